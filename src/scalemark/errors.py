@@ -1,0 +1,26 @@
+"""Errors that reach the user as one line, and the exit status of each."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+
+class ScalemarkError(Exception):
+    """The message names the cause and the next move."""
+
+    status = 1
+
+
+class BadInput(ScalemarkError):
+    status = 2
+
+
+def suggest(word: str, known: Iterable[str], otherwise: str = "") -> str:
+    close = difflib.get_close_matches(word.lower(), list(known), n=1)
+    return f"Did you mean {close[0]}?" if close else otherwise
+
+
+def one_line(text: object, limit: int = 400) -> str:
+    line = " ".join(str(text).split())
+    return line if len(line) <= limit else line[: limit - 3] + "..."

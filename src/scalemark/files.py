@@ -1,0 +1,73 @@
+"""Files that other processes read while we write them."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+
+def write_atomic(path: Path, data: bytes, *, durable: bool = True) -> None:
+    """Readers see the old file or the whole new one, whatever happens to us or to the disk."""
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any, *, indent: int | None = None, durable: bool = True) -> None:
+    text = json.dumps(value, indent=indent, allow_nan=False) + "\n"
+    write_atomic(path, text.encode(), durable=durable)
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def read_json_or_none(path: Path) -> Any:
+    try:
+        return read_json(path)
+    except (OSError, ValueError):
+        return None
+
+
+@contextlib.contextmanager
+def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
+    """An exclusive lock that the kernel drops if we die. With wait=False, raises BlockingIOError."""
+    with path.open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise
+        except OSError:
+            # Lustre without its flock option has no locks: writers go on, and nobody claims to be alone.
+            if not wait:
+                raise BlockingIOError from None
+        yield
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def typed_path(text: str) -> Path:
+    """A path as people type it: not every shell expands the ~ in key=~/x."""
+    return Path(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111
+
+
+def cache_folder() -> Path:
+    chosen = os.environ.get("SCALEMARK_CACHE")
+    base = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "scalemark"
+    return typed_path(chosen or str(base))

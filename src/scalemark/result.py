@@ -1,0 +1,132 @@
+"""The record of one run: result.json. docs/store.md describes the format."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import re
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from typing import Any
+
+from scalemark import __version__
+
+FORMAT = 1
+STATUSES = ("ok", "skipped", "oom", "timeout", "failed", "interrupted")
+
+
+def now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def finding(code: str, severity: str, message: str) -> dict[str, Any]:
+    """Severity is note, warning, or invalid: the last keeps a run out of all statistics."""
+    return {"code": code, "severity": severity, "message": message}
+
+
+@dataclass(frozen=True)
+class Result:
+    id: str
+    experiment: str
+    sweep: str
+    status: str
+    reason: str | None = None
+    repeat: int = 0
+    started: str | None = None
+    ended: str | None = None
+    version: str = __version__
+    source: str = "measured"
+    origin: str | None = None
+    method: str = "window"
+    overrides: list[str] = field(default_factory=list)  # the sweep's command line, which names it
+    requested: dict[str, Any] = field(default_factory=dict)
+    spec: dict[str, Any] = field(default_factory=dict)
+    dataset: dict[str, Any] | None = None
+    system: dict[str, Any] = field(default_factory=dict)
+    metrics: dict[str, Any] = field(default_factory=dict)
+    ranks: list[dict[str, Any]] = field(default_factory=list)
+    findings: list[dict[str, Any]] = field(default_factory=list)
+    unknown: dict[str, Any] = field(default_factory=dict)  # top-level keys that this version does not know
+
+    @property
+    def valid(self) -> bool:
+        """Whether the figure may be used."""
+        invalid = any(found["severity"] == "invalid" for found in self.findings)
+        return self.status == "ok" and not invalid and self.metrics.get("total_ips") is not None
+
+    @property
+    def started_at(self) -> datetime | None:
+        return _moment(self.started)
+
+    @property
+    def ended_at(self) -> datetime | None:
+        return _moment(self.ended)
+
+    @property
+    def data_label(self) -> str | None:
+        data = self.spec.get("data")
+        generated = self.dataset is not None and self.dataset.get("kind") == "generated"
+        return f"{data} (generated images)" if generated else data
+
+    @property
+    def name(self) -> str:
+        spec = self.spec
+        unit = "CPU" if spec.get("gpu") == "cpu" else (spec.get("gpu") or "GPU").upper()
+        parts = [
+            spec.get("gpus") and f"{spec['gpus']}x{unit}",
+            self.data_label,
+            spec.get("model"),
+            spec.get("precision"),
+            spec.get("batch") and f"b{spec['batch']}",
+            spec.get("tuning") != "eager" and spec.get("tuning"),
+            self.repeat and f"#{self.repeat + 1}",
+        ]
+        return " ".join(str(part) for part in parts if part) or self.id
+
+    def to_json(self) -> dict[str, Any]:
+        values = dataclasses.asdict(self)
+        unknown = values.pop("unknown")
+        return {"format": FORMAT, **values, **unknown}
+
+    @classmethod
+    def from_json(cls, record: Any) -> Result:
+        """Raises ValueError, with the cause, for anything that is not a record that we can read."""
+        if not isinstance(record, dict) or not isinstance(record.get("format"), int):
+            raise ValueError("it is not a scalemark record")
+        if record["format"] > FORMAT:
+            raise ValueError(f"it has format {record['format']}; upgrade scalemark to read it")
+        values = {key: value for key, value in record.items() if key in _TYPES and value is not None}
+        for key, kind in _TYPES.items():
+            required = key in ("id", "experiment", "sweep", "status")
+            if (required or key in values) and not isinstance(values.get(key), kind):
+                raise ValueError(f"its {key!r} is missing or malformed")
+        unknown = {key: value for key, value in record.items() if key not in _TYPES and key != "format"}
+        result = cls(**values, unknown=unknown)
+        result._check()
+        return result
+
+    def _check(self) -> None:
+        if not all(re.fullmatch(r"\w[\w.-]{0,99}", name, re.ASCII) for name in (self.id, self.sweep)):
+            raise ValueError("its id or sweep is not a plain name")
+        if self.status not in STATUSES:
+            raise ValueError(f"its status {self.status!r} is not one of {', '.join(STATUSES)}")
+        if not all(isinstance(f, dict) and {"code", "severity", "message"} <= set(f) for f in self.findings):
+            raise ValueError("its 'findings' are malformed")
+        for name, value in [("total_ips", self.metrics.get("total_ips")), ("gpus", self.spec.get("gpus"))]:
+            if value is not None and not (isinstance(value, (int, float)) and 0 < value < math.inf):
+                raise ValueError(f"its {name} is not a positive number")
+        _moment(self.started)
+        _moment(self.ended)
+
+
+_TYPES: dict[str, type] = {
+    **dict.fromkeys(["id", "experiment", "sweep", "status", "reason", "started", "ended"], str),
+    **dict.fromkeys(["version", "source", "origin", "method"], str),
+    **dict.fromkeys(["requested", "spec", "dataset", "system", "metrics"], dict),
+    **dict.fromkeys(["overrides", "ranks", "findings"], list),
+    "repeat": int,
+}
+
+
+def _moment(text: str | None) -> datetime | None:
+    return datetime.fromisoformat(text.replace("Z", "+00:00")) if text else None

@@ -1,0 +1,109 @@
+"""What one run does: every setting resolved, as the ranks read it from spec.json."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+MOMENTUM = 0.9
+WEIGHT_DECAY = 1e-4
+CLASSES = 1000
+
+
+@dataclass(frozen=True)
+class Data:
+    """All but the name are None for synthetic data."""
+
+    name: str
+    root: str | None = None  # None for the generated stand-in too
+    split: str | None = None
+    workers: int | None = None  # decoding processes or threads, for each rank
+    prefetch: int | None = None  # batches queued by each PyTorch worker, or by DALI's pipeline
+    cache: str | None = None
+
+
+@dataclass(frozen=True)
+class Tuning:
+    name: str
+    channels_last: bool = False
+    autotune: bool = False  # cuDNN times its algorithms for each convolution
+    fused_optimizer: bool = False
+    bucket_views: bool = False  # gradients live in DDP's all-reduce buffers, which saves a copy
+    static_graph: bool = False
+    overlap_copies: bool = False  # the next batch goes to the GPU on a stream of its own
+    keep_heap: bool = False  # on CPU, glibc keeps freed memory instead of faulting it in at every step
+
+
+@dataclass(frozen=True)
+class Spec:
+    model: str
+    image_size: int
+    phase: str
+    lr: float
+    backend: str
+    launcher: str
+    runtime: str
+    gpu: str | None  # "cpu", a profile's name, or None for a card that has no profile
+    gpus: int
+    nodes: int
+    devices: tuple[int, ...] | None  # for each local rank, an index into the visible GPUs
+    threads: int
+    batch: int
+    precision: str
+    loss_scale: float | str | None  # a number or "dynamic" for fp16, otherwise None
+    data: Data
+    tuning: Tuning
+    warmup: int
+    steps: int
+    seed: int
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.gpu == "cpu"
+
+    @property
+    def global_batch(self) -> int:
+        return self.batch * self.gpus
+
+    @property
+    def queue_capacity(self) -> int:
+        """Batches that a rank's loader can have ready when the window opens."""
+        if self.data.workers is None or self.data.prefetch is None:
+            return 0
+        if self.data.name == "dali":
+            return self.data.prefetch
+        return self.data.workers * self.data.prefetch + (self.tuning.overlap_copies and not self.on_cpu)
+
+    def flat(self) -> dict[str, Any]:
+        """As records hold it: under the keys that users type."""
+        values = dataclasses.asdict(self)
+        values["precision.loss_scale"] = values.pop("loss_scale")
+        values["devices"] = None if self.devices is None else list(self.devices)
+        return {**flatten(values), "global_batch": self.global_batch}
+
+    @classmethod
+    def from_flat(cls, flat: dict[str, Any]) -> Spec:
+        def group(name: str) -> dict[str, Any]:
+            options = {key.partition(".")[2]: value for key, value in flat.items() if key.startswith(name + ".")}
+            return {"name": flat[name], **options}
+
+        values = {field.name: flat.get(field.name) for field in dataclasses.fields(cls)}
+        nested: dict[str, Any] = {
+            "data": Data(**group("data")),
+            "tuning": Tuning(**group("tuning")),
+            "loss_scale": flat["precision.loss_scale"],
+            "devices": None if flat["devices"] is None else tuple(flat["devices"]),
+        }
+        return cls(**{**values, **nested})
+
+
+def flatten(config: dict[str, Any]) -> dict[str, Any]:
+    """{"data": {"name": "dali", "workers": 4}} becomes {"data": "dali", "data.workers": 4}."""
+    flat = {}
+    for key, value in config.items():
+        if isinstance(value, dict):
+            flat.update({key if inner == "name" else f"{key}.{inner}": item for inner, item in value.items()})
+        else:
+            flat[key] = value
+    return flat

@@ -1,0 +1,4 @@
+from scalemark.worker.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,90 @@
+"""What this process may really use: cores and memory, inside its affinity mask and control groups."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+ROOT = Path("/")
+
+
+def read(path: Path) -> str | None:
+    try:
+        return path.read_text(errors="replace").strip()
+    except OSError:
+        return None
+
+
+def field(path: Path, name: str) -> str | None:
+    """A value in a file of `name: value` or `name value` lines."""
+    found = re.search(rf"^{re.escape(name)}(?:[ \t]*:[ \t]*|[ \t]+)(.*)$", read(path) or "", re.MULTILINE)
+    return found[1] if found else None
+
+
+def kilobytes(path: Path, name: str) -> int | None:
+    """A line of /proc/meminfo or the like, in bytes."""
+    value = field(path, name)
+    return int(value.split()[0]) * 1024 if value else None
+
+
+def allowed_cpus() -> list[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
+
+
+def usable_cores(root: Path = ROOT) -> int:
+    """Logical CPUs."""
+    limits = [len(allowed_cpus())]
+    for group in _control_groups("cpu", root):
+        v1 = f"{read(group / 'cpu.cfs_quota_us')} {read(group / 'cpu.cfs_period_us')}"
+        quota, _, period = (read(group / "cpu.max") or v1).partition(" ")
+        if quota.isdigit() and period.isdigit():
+            limits.append(max(1, int(quota) // int(period)))
+    return min(limits)
+
+
+def physical_cores(root: Path = ROOT) -> int:
+    """Usable cores, counting the hardware threads of one core once."""
+    cpus = root / "sys/devices/system/cpu"
+    cores = {read(cpus / f"cpu{n}/topology/thread_siblings_list") or n for n in allowed_cpus()}
+    return min(len(cores), usable_cores(root))
+
+
+def available_memory(root: Path = ROOT) -> int | None:
+    limits = [kilobytes(root / "proc/meminfo", "MemAvailable")]
+    for group in _control_groups("memory", root):
+        limit = read(group / "memory.max") or read(group / "memory.limit_in_bytes") or ""
+        # File pages are left out of what is used: the kernel gives them back.
+        used = field(group / "memory.stat", "anon") or field(group / "memory.stat", "total_rss") or "0"
+        if limit.isdigit():
+            limits.append(max(0, int(limit) - int(used)))
+    return min((limit for limit in limits if limit is not None), default=None)
+
+
+def oom_kills() -> int:
+    return int(field(ROOT / "proc/vmstat", "oom_kill") or 0)
+
+
+def file_system(path: Path, root: Path = ROOT) -> str | None:
+    """The type of the file system that holds this path, or would hold it."""
+    target = path.resolve()
+    depth, kind = -1, None
+    for line in (read(root / "proc/self/mounts") or "").splitlines():
+        _, escaped, mounted, *_ = line.split(" ")
+        point = Path(re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), escaped))
+        if target.is_relative_to(point) and len(point.parts) >= depth:  # a later mount hides an earlier one
+            depth, kind = len(point.parts), mounted
+    return kind
+
+
+def _control_groups(controller: str, root: Path) -> Iterator[Path]:
+    """Our group and its ancestors, in cgroup v1 or v2: a limit on any of them binds us."""
+    for line in (read(root / "proc/self/cgroup") or "").splitlines():
+        _, controllers, name = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            ours = Path(name.lstrip("/"))
+            for group in (ours, *ours.parents):
+                yield root / "sys/fs/cgroup" / (controller if controllers else "") / group

@@ -1,0 +1,113 @@
+"""`python -m scalemark.worker run FOLDER`, or `probe FOLDER`. All talk with the driver is files in FOLDER."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import faulthandler
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+import traceback
+from pathlib import Path
+from typing import Any, NoReturn
+
+from scalemark.errors import ScalemarkError
+from scalemark.files import read_json, write_json
+from scalemark.spec import Spec
+from scalemark.worker import inventory
+from scalemark.worker.lifetime import die_with_parent
+from scalemark.worker.loop import Progress, measure
+from scalemark.worker.telemetry import Telemetry
+from scalemark.worker.workload import Job, Workload, backend_module
+
+
+def main() -> NoReturn:
+    die_with_parent(signal.SIGKILL)
+    command, folder = sys.argv[1], Path(sys.argv[2])
+    if command == "probe":
+        request = read_json(folder / "request.json")
+        write_json(folder / "probe.json", backend_module(request["backend"], "probe").probe(request))
+        _exit(0)
+
+    rank = int(os.environ["RANK"])
+    _log_to(folder / f"rank-{rank}.log")
+    try:
+        run(folder, rank, int(os.environ["LOCAL_RANK"]))
+    except BaseException as error:
+        with contextlib.suppress(OSError):  # the disk may be what failed
+            write_json(folder / f"rank-{rank}.error.json", _describe(error, rank), durable=False)
+            traceback.print_exc()
+        _exit(1)
+    _exit(0)
+
+
+def run(folder: Path, rank: int, local_rank: int) -> None:
+    order = read_json(folder / "spec.json")
+    spec = Spec.from_flat(order["spec"])
+    listing = Path(order["listing"]) if order["listing"] else None
+    progress = Progress()
+    _report_progress(progress, folder / "scratch" / f"progress-{rank}.json")
+    with contextlib.suppress(OSError):  # when memory runs out, the kernel should take a rank, not the driver
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+    job = Job(spec, rank, local_rank, listing, order["timeout"])
+    workload: Workload = backend_module(spec.backend, "workload").build(job)
+    about = {"rank": rank, "host": socket.gethostname(), **workload.describe()}
+    if local_rank == 0:
+        about["node"] = inventory.node(order["images"], with_gpus=not spec.on_cpu)
+        about["environment"] = inventory.environment(os.environ)
+    # Written before the first step, so that a run that fails there still says where it ran.
+    write_json(folder / f"rank-{rank}.system.json", about, durable=False)
+
+    telemetry = Telemetry(about["gpu"] and about["gpu"]["uuid"])
+    ready = time.time()
+    timings = measure(workload, spec.warmup, spec.steps, progress, telemetry)
+    raw = {
+        "ready": ready,
+        **dataclasses.asdict(timings),
+        **workload.outcome(),
+        "telemetry": telemetry.report(),
+    }
+    write_json(folder / f"rank-{rank}.json", raw)
+    workload.close()
+
+
+def _log_to(path: Path) -> None:
+    """By descriptor, to catch what native libraries print too, whatever the launcher."""
+    log = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    os.close(log)
+    faulthandler.enable()
+    faulthandler.register(signal.SIGTERM, chain=True)  # a rank that hung shows where
+
+
+def _report_progress(progress: Progress, path: Path) -> None:
+    def report() -> None:
+        while True:
+            with contextlib.suppress(OSError):
+                write_json(
+                    path,
+                    {"pid": os.getpid(), "time": time.time(), **dataclasses.asdict(progress)},
+                    durable=False,
+                )
+            time.sleep(1)
+
+    threading.Thread(target=report, daemon=True).start()
+
+
+def _describe(error: BaseException, rank: int) -> dict[str, Any]:
+    kind = None if isinstance(error, ScalemarkError) else type(error).__name__
+    return {"rank": rank, "time": time.time(), "type": kind, "message": str(error)}
+
+
+def _exit(status: int) -> NoReturn:
+    """Skip the interpreter's shutdown, in which a broken process group or a busy loader can hang."""
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError):
+            stream.flush()
+    os._exit(status)

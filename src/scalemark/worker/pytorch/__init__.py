@@ -1,0 +1,1 @@
+"""The PyTorch backend: torchvision models under DistributedDataParallel."""

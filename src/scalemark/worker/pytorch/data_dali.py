@@ -1,0 +1,56 @@
+"""data=dali: one pipeline, which decodes on the GPU when there is one and on the CPU otherwise."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from nvidia.dali import Pipeline, fn, types
+from nvidia.dali.plugin.pytorch import DALIGenericIterator
+
+from scalemark.worker.listing import read_shard
+from scalemark.worker.pytorch.device import Batch, Cpu
+from scalemark.worker.workload import Job
+
+# Room for ImageNet's largest photograph, as in NVIDIA's own pipelines: growing a buffer stalls the GPU.
+_GPU_DECODER = {
+    "device": "mixed",
+    "device_memory_padding": 211_025_920,
+    "host_memory_padding": 140_544_512,
+    "preallocate_width_hint": 5980,
+    "preallocate_height_hint": 6430,
+}
+
+
+def batches(job: Job, device: Cpu) -> Iterator[Batch]:
+    # Given no size, the iterator never ends an epoch: the reader wraps around, and every batch is full.
+    iterator = DALIGenericIterator(_pipeline(job, device.index), ["images", "labels"])
+    return ((out["images"].permute(0, 3, 1, 2), out["labels"].view(-1)) for (out,) in iterator)
+
+
+def _pipeline(job: Job, gpu: int | None) -> Any:
+    spec = job.spec
+    assert job.listing is not None
+    paths, classes = zip(*read_shard(job.listing, job.rank, spec.gpus, spec.seed))
+    pipeline = Pipeline(
+        batch_size=spec.batch,
+        num_threads=spec.data.workers,
+        device_id=gpu,
+        seed=spec.seed + job.rank,
+        prefetch_queue_depth=spec.data.prefetch,
+    )
+    with pipeline:
+        encoded, labels = fn.readers.file(files=list(paths), labels=list(classes), shuffle_after_epoch=True)
+        images = fn.decoders.image_random_crop(
+            encoded,
+            output_type=types.RGB,
+            random_area=[0.08, 1.0],
+            random_aspect_ratio=[3 / 4, 4 / 3],
+            **({"device": "cpu"} if gpu is None else _GPU_DECODER),
+        )
+        images = fn.resize(images, size=[spec.image_size] * 2, interp_type=types.INTERP_LINEAR, antialias=True)
+        images = fn.flip(images, horizontal=fn.random.coin_flip())
+        labels = fn.cast(labels, dtype=types.INT64)
+        pipeline.set_outputs(images, labels if gpu is None else labels.gpu())
+    pipeline.build()
+    return pipeline

@@ -1,0 +1,25 @@
+"""data=synthetic: one batch of random images that stays on the device."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+
+import torch
+
+from scalemark.spec import CLASSES
+from scalemark.worker.pytorch.device import Batch, Cpu
+from scalemark.worker.workload import Job
+
+# With fixed labels the model learns the batch by heart, and vanishing gradients are not real training:
+# they draw less power on a GPU, and are slow denormals on a CPU.
+_LABEL_SETS = 256
+
+
+def batches(job: Job, device: Cpu) -> Iterator[Batch]:
+    spec = job.spec
+    images = torch.randn(spec.batch, 3, spec.image_size, spec.image_size, device=device.torch)
+    if spec.tuning.channels_last:
+        images = images.contiguous(memory_format=torch.channels_last)
+    label_sets = torch.randint(CLASSES, (_LABEL_SETS, spec.batch), device=device.torch)
+    return itertools.cycle([(images, labels) for labels in label_sets])

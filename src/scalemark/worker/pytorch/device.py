@@ -1,0 +1,152 @@
+"""All that differs between a CUDA device and a CPU: clock, synchronisation, copies and memory."""
+
+from __future__ import annotations
+
+import datetime
+import importlib.metadata
+import platform
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.distributed as dist
+import torchvision
+
+from scalemark.worker import host
+from scalemark.worker.loop import HostTimeline
+from scalemark.worker.workload import Job, Timeline
+
+Batch = tuple[torch.Tensor, torch.Tensor]
+
+
+class Cpu:
+    process_group = "gloo"
+
+    def __init__(self) -> None:
+        self.torch = torch.device("cpu")
+        self.index: int | None = None
+
+    def join(self, job: Job) -> None:
+        # Longer than the driver's timeout, so that a hang is reported as one and not as a lost peer.
+        patience = datetime.timedelta(seconds=job.timeout + 60)
+        dist.init_process_group(self.process_group, timeout=patience)
+
+    def barrier(self) -> None:
+        dist.barrier()
+
+    def timeline(self, marks: int) -> Timeline:
+        return HostTimeline()
+
+    def deliver(self, batches: Iterator[Batch], overlap: bool) -> Iterator[Batch]:
+        return batches
+
+    def reset_peak_memory(self) -> None:
+        """A process's high-water mark covers its whole life."""
+
+    def peak_memory(self) -> dict[str, int | None]:
+        return {"peak_memory": host.kilobytes(Path("/proc/self/status"), "VmHWM"), "peak_reserved": None}
+
+    def describe(self) -> dict[str, Any] | None:
+        return None
+
+
+class Cuda(Cpu):
+    process_group = "nccl"
+
+    def __init__(self, index: int) -> None:
+        self.torch = torch.device("cuda", index)
+        self.index = index
+        torch.cuda.set_device(index)
+
+    def barrier(self) -> None:
+        torch.cuda.synchronize()
+        dist.barrier(device_ids=[self.torch.index])
+        torch.cuda.synchronize()
+
+    def timeline(self, marks: int) -> Timeline:
+        return CudaTimeline(marks)
+
+    def deliver(self, batches: Iterator[Batch], overlap: bool) -> Iterator[Batch]:
+        if not overlap:
+            for images, labels in batches:
+                yield self._copy(images, labels)
+            return
+        # The host runs ahead of the GPU, so a copy on its own stream overlaps the previous step's kernels.
+        copies, compute = torch.cuda.Stream(), torch.cuda.current_stream()
+        for images, labels in batches:
+            with torch.cuda.stream(copies):
+                batch = self._copy(images, labels)
+            compute.wait_stream(copies)
+            for tensor in batch:
+                tensor.record_stream(compute)
+            yield batch
+
+    def _copy(self, images: torch.Tensor, labels: torch.Tensor) -> Batch:
+        return images.to(self.torch, non_blocking=True), labels.to(self.torch, non_blocking=True)
+
+    def reset_peak_memory(self) -> None:
+        torch.cuda.reset_peak_memory_stats()  # autotuning tries workspaces that training never uses
+
+    def peak_memory(self) -> dict[str, int | None]:
+        return {
+            "peak_memory": torch.cuda.max_memory_allocated(),
+            "peak_reserved": torch.cuda.max_memory_reserved(),
+        }
+
+    def describe(self) -> dict[str, Any] | None:
+        return describe_gpu(self.torch.index)
+
+
+class CudaTimeline:
+    """Events on the compute stream. A host that waits while the GPU has work queued leaves no gap here."""
+
+    def __init__(self, marks: int) -> None:
+        self._stream = torch.cuda.current_stream()
+        self._events = [torch.cuda.Event(enable_timing=True) for _ in range(marks)]
+        for event in self._events:
+            event.record(self._stream)  # CUDA creates an event at its first use: pay for that now
+        self._next = iter(self._events)
+
+    def mark(self) -> None:
+        next(self._next).record(self._stream)
+
+    def intervals(self) -> list[float]:
+        return [a.elapsed_time(b) / 1000 for a, b in zip(self._events, self._events[1:])]
+
+
+def open_device(job: Job) -> Cpu:
+    return Cpu() if job.spec.devices is None else Cuda(job.spec.devices[job.local_rank])
+
+
+def describe_gpu(index: int) -> dict[str, Any]:
+    card = torch.cuda.get_device_properties(index)
+    uuid = getattr(card, "uuid", None)  # absent in older torch
+    return {
+        "name": card.name,
+        "uuid": uuid and f"{'MIG' if ' MIG ' in card.name else 'GPU'}-{uuid}",
+        "memory": card.total_memory,
+        "capability": [card.major, card.minor],
+    }
+
+
+def software(on_gpu: bool) -> dict[str, Any]:
+    return {
+        "python": platform.python_version(),
+        "torch": str(torch.__version__),
+        "torchvision": torchvision.__version__,
+        "cuda": torch.version.cuda if on_gpu else None,
+        "cudnn": torch.backends.cudnn.version() if on_gpu else None,
+        "nccl": ".".join(map(str, torch.cuda.nccl.version())) if on_gpu and dist.is_nccl_available() else None,
+        "dali": _installed("nvidia-dali-cuda120", "nvidia-dali-cuda130", "nvidia-dali-cuda110"),
+        "pillow": _installed("pillow-simd", "pillow"),
+    }
+
+
+def _installed(*distributions: str) -> str | None:
+    for name in distributions:
+        try:
+            return importlib.metadata.version(name)
+        except importlib.metadata.PackageNotFoundError:
+            continue
+    return None

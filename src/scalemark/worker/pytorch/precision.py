@@ -1,0 +1,58 @@
+"""The four precisions, and fp16's loss scale."""
+
+from __future__ import annotations
+
+import contextlib
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+
+from scalemark.spec import Spec
+
+_AUTOCAST = {"fp16": torch.float16, "bf16": torch.bfloat16}
+
+
+class Precision:
+    def __init__(self, spec: Spec, device: torch.device) -> None:
+        # By default TF32 is on for convolutions and off for matrix products: neither fp32 nor tf32.
+        torch.backends.cudnn.allow_tf32 = spec.precision == "tf32"
+        torch.backends.cuda.matmul.allow_tf32 = spec.precision == "tf32"
+        self._device = device
+        self._dtype = _AUTOCAST.get(spec.precision)
+        self._fixed = None if spec.loss_scale in (None, "dynamic") else float(spec.loss_scale or 0)
+        self._scaler = _scaler(device, self._fixed or 2.0**16) if spec.precision == "fp16" else None
+        self._one = torch.ones((), device=device)
+        self._skipped = torch.zeros((), dtype=torch.int64, device=device)
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        if self._dtype is None:
+            return contextlib.nullcontext()
+        return torch.autocast(self._device.type, self._dtype)
+
+    def update(self, loss: torch.Tensor, optimizer: torch.optim.Optimizer) -> None:
+        scaler = self._scaler
+        if scaler is None:
+            loss.backward()
+            optimizer.step()
+            return
+        # The scale falls exactly when a step was skipped. scale(1) reads it on the device; get_scale() waits.
+        before = scaler.scale(self._one)
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        self._skipped += scaler.scale(self._one) < before
+        if self._fixed is not None:
+            scaler.update(new_scale=self._fixed)
+
+    def reset_count(self) -> None:
+        self._skipped.zero_()
+
+    def skipped_steps(self) -> int | None:
+        return None if self._scaler is None else int(self._skipped)
+
+
+def _scaler(device: torch.device, scale: float) -> Any:
+    if hasattr(torch.amp, "GradScaler"):
+        return torch.amp.GradScaler(device.type, init_scale=scale)
+    return torch.cuda.amp.GradScaler(init_scale=scale)  # before torch 2.3

@@ -1,0 +1,53 @@
+"""What a backend provides: a folder here with workload.build(job) and probe.probe(request)."""
+
+from __future__ import annotations
+
+import importlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from scalemark.spec import Spec
+
+
+@dataclass(frozen=True)
+class Job:
+    """One rank's part in a run."""
+
+    spec: Spec
+    rank: int
+    local_rank: int
+    listing: Path | None  # the dataset's files; None for synthetic data
+    timeout: float
+
+
+class Timeline(Protocol):
+    def mark(self) -> None:
+        """Note when the device reaches this point in its work, without waiting for it."""
+
+    def intervals(self) -> list[float]:
+        """Seconds from each mark to the next. Called once the device is idle."""
+
+
+class Workload(Protocol):
+    def next_batch(self) -> Any: ...
+
+    def step(self, batch: Any) -> None: ...
+
+    def barrier(self) -> None:
+        """Return when every rank's device has finished all its work."""
+
+    def open_window(self, marks: int) -> Timeline:
+        """Forget warm-up's counters, and give a timeline with room for this many marks."""
+
+    def outcome(self) -> dict[str, Any]:
+        """Of the window: `losses`, `skipped_steps`, `peak_memory` and `peak_reserved` (bytes)."""
+
+    def describe(self) -> dict[str, Any]:
+        """`gpu` (name, uuid, memory, capability; None on CPU) and `software` (versions)."""
+
+    def close(self) -> None: ...
+
+
+def backend_module(backend: str, name: str) -> Any:
+    return importlib.import_module(f"scalemark.worker.{backend}.{name}")
