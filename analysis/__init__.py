@@ -1,0 +1,1 @@
+"""From runs to speedup, efficiency, tables and figures. Installs as scalemark.analysis."""

@@ -1,0 +1,69 @@
+"""Which runs may be set against each other, and which may be pooled."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from scalemark.result import Result
+
+# They do not change the rate of a step, or are what a scaling group varies.
+_IGNORED = ("gpus", "nodes", "devices", "seed", "steps", "warmup", "lr", "batch", "global_batch")
+_LOADER_SOFTWARE = {"dali": "dali", "pillow": "imagenet"}
+
+
+def conditions(result: Result) -> dict[str, Any]:
+    """All that a scaling group shares, apart from its batch. A key that we do not know counts too."""
+    spec, system, dataset = result.spec, result.system, result.dataset or {}
+    node = (system.get("nodes") or [{}])[0]
+    shared = {
+        "device": system.get("device"),
+        **{key: value for key, value in spec.items() if key not in _IGNORED},
+        "dataset": dataset.get("kind"),
+        "dataset.id": dataset.get("id"),
+        "dataset.file_system": node.get("dataset_file_system"),
+        "method": result.method,
+        "source": result.source,
+        "origin": None if system.get("device") else result.origin,
+        "cpu": node.get("cpu"),
+        # The highest: one card that is held low should spoil its group's efficiency, not leave the group.
+        "power_limit_w": max(_power_limits(result), default=None),
+    }
+    if result.requested.get("data.workers") == "auto" and spec.get("data.workers") is not None:
+        shared["data.workers"] = "auto"
+    for name, version in (system.get("software") or {}).items():
+        if _LOADER_SOFTWARE.get(name, spec.get("data")) == spec.get("data"):
+            shared[f"software.{name}"] = version
+    for name, value in (system.get("environment") or {}).items():
+        if name not in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "NCCL_DEBUG"):
+            shared[f"env.{name}"] = value
+    return {key: value for key, value in shared.items() if value is not None}
+
+
+def hosts(result: Result) -> tuple[str, ...]:
+    return tuple(sorted(result.system.get("hosts") or []))
+
+
+def devices(result: Result) -> tuple[str, ...]:
+    return tuple(sorted(map(str, result.system.get("uuids") or result.spec.get("devices") or [])))
+
+
+def placement(result: Result) -> tuple[Any, ...]:
+    """Within a group, runs are repeats of each other only if this is the same."""
+    cores = tuple(node.get("usable_cores") for node in result.system.get("nodes") or [])
+    where = hosts(result) or result.origin
+    spec = result.spec
+    return (
+        spec.get("gpus"),
+        spec.get("nodes"),
+        where,
+        devices(result),
+        cores,
+        spec.get("data.workers"),
+        _power_limits(result),
+    )
+
+
+def _power_limits(result: Result) -> tuple[float, ...]:
+    used = result.system.get("uuids") or []
+    cards = [gpu for node in result.system.get("nodes") or [] for gpu in node.get("gpus") or []]
+    return tuple(gpu["power_limit_w"] for gpu in cards if gpu.get("uuid") in used and gpu.get("power_limit_w"))

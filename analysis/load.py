@@ -1,0 +1,38 @@
+"""Reads the runs that MLflow holds."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+
+from scalemark import terminal
+from scalemark.errors import one_line
+from scalemark.files import read_json
+from scalemark.result import Result
+from scalemark.store import tracking
+from scalemark.store.entities import RUN_TAG
+from scalemark.store.records import Store
+from scalemark.store.sync import Tracker
+
+
+def load(store: Store) -> list[Result]:
+    """MLflow says which runs there are, so that deleting one there takes it out. Its params are only
+    strings, so each run's values come from its record: the store's copy, or else the run's artifact."""
+    with tracking.view(store) as tracker:
+        with tracking.faults_of(tracker.client.tracking_uri):
+            runs = {run.data.tags[RUN_TAG]: run.info.run_id for run in tracker.runs()}
+        here = set(store.ids())
+        if left_out := tracker.sent() & here - runs.keys():
+            terminal.say(f"Leaving out {terminal.count(len(left_out), 'run')} deleted in MLflow.")
+        results = store.load(here & runs.keys())
+        results += filter(None, (_download(tracker, runs[name]) for name in runs.keys() - here))
+    return sorted(results, key=lambda result: (result.started or "", result.id))
+
+
+def _download(tracker: Tracker, run: str) -> Result | None:
+    try:
+        with tempfile.TemporaryDirectory(prefix="scalemark-") as folder:
+            return Result.from_json(read_json(Path(tracker.client.download_artifacts(run, "result.json", folder))))
+    except Exception as error:  # whatever the artifact store's own library raises
+        terminal.warn(f"Leaving out MLflow run {run}: cannot read its result.json ({one_line(error, 150)}).")
+        return None

@@ -1,0 +1,1 @@
+"""The config tree, which Hydra finds as pkg://scalemark.conf."""

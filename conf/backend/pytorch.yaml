@@ -1,0 +1,2 @@
+# The folder of this name in scalemark/worker provides the workload and the probe.
+name: pytorch

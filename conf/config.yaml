@@ -1,0 +1,66 @@
+# Every key, with its default. docs/configuration.md explains them.
+# This file comes first, so an option of a group need only say what it changes.
+defaults:
+  - _self_
+  - gpu: auto
+  - precision: auto
+  - data: synthetic
+  - tuning: eager
+  - backend: pytorch
+  - launcher: local
+  - runtime: host
+  - study: null
+
+model: resnet50
+image_size: auto
+phase: train
+lr: 0.001
+
+gpus: 1
+nodes: auto
+devices: null
+threads: auto
+batch: auto
+global_batch: null
+
+warmup: auto
+steps: auto
+repeats: 1
+timeout: 1800
+seed: 0
+
+store: mlruns
+experiment: scalemark
+tracking: online
+resume: false
+dry_run: false
+
+gpu:
+  name: ???
+  match: null
+  batch: 256
+  precisions: []
+  peak_tflops: []
+
+precision:
+  name: ???
+  loss_scale: dynamic
+
+data:
+  name: ???
+  root: ${oc.env:IMAGENET_DIR,null}
+  split: train
+  workers: auto
+  prefetch: 2
+  cache: as-is
+  generated_images: 1024
+
+tuning:
+  name: ???
+  channels_last: false
+  autotune: false
+  fused_optimizer: false
+  bucket_views: false
+  static_graph: false
+  overlap_copies: false
+  keep_heap: false

@@ -1,0 +1,2 @@
+# PyTorch's DataLoader over class folders.
+name: imagenet

@@ -1,0 +1,2 @@
+# Whatever is here: the profile that matches the card, or CPU ranks where there is no NVIDIA card.
+name: auto

@@ -1,0 +1,8 @@
+name: v100
+match: '\bV100S?\b'
+batch: 256
+precisions: [fp16, fp32]
+peak_tflops:  # NVIDIA's data-sheet rates without sparsity; the first match holds
+  - {match: V100S, fp32: 16.4, fp16: 130}
+  - {match: SXM2, fp32: 15.7, fp16: 125}
+  - {match: PCIE, fp32: 14, fp16: 112}

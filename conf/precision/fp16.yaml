@@ -1,0 +1,2 @@
+# Autocast to half precision, with precision.loss_scale.
+name: fp16

@@ -1,0 +1,3 @@
+# Ranks run in the driver's own Python.
+name: host
+command: ["{python}"]

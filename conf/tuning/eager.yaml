@@ -1,0 +1,9 @@
+# All that is fast without compiling.
+name: eager
+channels_last: true
+autotune: true
+fused_optimizer: true
+bucket_views: true
+static_graph: true
+overlap_copies: true
+keep_heap: true

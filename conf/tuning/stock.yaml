@@ -1,0 +1,2 @@
+# The framework's defaults.
+name: stock

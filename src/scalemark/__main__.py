@@ -1,0 +1,3 @@
+from scalemark.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,147 @@
+"""The `scalemark` command. Each subcommand imports what it needs, so that --help and mistakes are quick."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from scalemark import __version__, terminal
+from scalemark.driver import interrupts
+from scalemark.errors import BadInput, ScalemarkError
+from scalemark.files import typed_path
+from scalemark.store.records import Store
+
+_CONF = Path(__file__).parent / "conf"
+_DEFAULT_STORE = "mlruns"
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    interrupts.install()
+    try:
+        if arguments[:1] == ["run"]:  # apart, because argparse cannot mix flags and values in a subcommand
+            return _run(_run_parser().parse_intermixed_args(arguments[1:]))
+        options = _parser().parse_args(arguments)
+        status: int = options.command(options)
+        return status
+    except ScalemarkError as error:
+        terminal.warn(f"scalemark: {error}")
+        return error.status
+    except interrupts.Interrupted as signal:
+        return signal.status
+    except OSError as error:
+        place = f" at {error.filename}" if error.filename else ""
+        terminal.warn(
+            f"scalemark: {error.strerror or error}{place}. Check the path, its permissions and its free space."
+        )
+        return 1
+
+
+def train() -> int:
+    return main(["run", *sys.argv[1:]])
+
+
+def _run(options: argparse.Namespace) -> int:
+    from scalemark.driver.compose import compose
+
+    request = compose(options.overrides, multirun=options.multirun, config_dir=options.config_dir)
+    if options.cfg:
+        import yaml
+
+        terminal.say(yaml.safe_dump_all([point.settings for point in request.points], sort_keys=False).rstrip())
+        return 0
+
+    from scalemark.driver.sweep import sweep
+
+    return sweep(request)
+
+
+def _report(options: argparse.Namespace) -> int:
+    from scalemark.analysis.report import report
+
+    report(_store(options), options.out)
+    return 0
+
+
+def _ui(options: argparse.Namespace) -> int:
+    from scalemark.store.ui import serve
+
+    serve(_store(options), options.port)
+    return 0
+
+
+def _sync(options: argparse.Namespace) -> int:
+    from scalemark.store.tracking import sync
+
+    store = _store(options)
+    added = sync(store, everything=options.all) if store.path.exists() else 0
+    terminal.say(f"{terminal.count(added, 'run')} added to MLflow, from {terminal.count(len(store.ids()), 'record')}.")
+    return 0
+
+
+def _info(options: argparse.Namespace) -> int:
+    from scalemark.driver.info import as_text, machine
+
+    terminal.say(json.dumps(machine(), indent=2) if options.json else as_text(machine()))
+    return 0
+
+
+def _store(options: argparse.Namespace) -> Store:
+    store = Store(options.store or typed_path(_DEFAULT_STORE))
+    if options.store and not store.path.is_dir():
+        raise BadInput(f"There is no store at {store.path}. Give the folder that a sweep had as store=.")
+    return store
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise BadInput(f"{message}. See `{self.prog} --help`.")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="scalemark", description="How fast your machines train, and how that scales.")
+    parser.add_argument("--version", action="version", version=f"scalemark {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands.add_parser("run", help="one run, or with -m a sweep")
+
+    stored = _Parser(add_help=False)
+    stored.add_argument("--store", type=typed_path, metavar="DIR", help=f"default: {_DEFAULT_STORE}")
+
+    report = commands.add_parser("report", parents=[stored], help="tables and figures from the store")
+    report.add_argument("--out", type=typed_path, default="reports", metavar="DIR", help="default: reports")
+    report.set_defaults(command=_report)
+
+    ui = commands.add_parser("ui", parents=[stored], help="the MLflow UI, on loopback")
+    ui.add_argument("--port", type=int, help="default: the first free one from 5000")
+    ui.set_defaults(command=_ui)
+
+    sync = commands.add_parser("sync", parents=[stored], help="send records to MLflow")
+    sync.add_argument("--all", action="store_true", help="also runs that MLflow has purged or lost")
+    sync.set_defaults(command=_sync)
+
+    info = commands.add_parser("info", help="this machine's inventory")
+    info.add_argument("--json", action="store_true")
+    info.set_defaults(command=_info)
+    return parser
+
+
+def _run_parser() -> argparse.ArgumentParser:
+    groups = {folder.name: sorted(path.stem for path in folder.glob("*.yaml")) for folder in sorted(_CONF.iterdir())}
+    options = "\n".join(f"  {group}: {', '.join(names)}" for group, names in groups.items() if names)
+    keys = (_CONF / "config.yaml").read_text().split("\n\n", 1)[1].replace("  name: ???\n", "")
+    parser = _Parser(
+        prog="scalemark run",
+        description="Run the benchmark. Example: scalemark run -m gpus=1,2,4,8 data=dali",
+        epilog=f"groups and their options:\n{options}\n\nkeys, before an option changes them "
+        f"(nested ones are typed as data.root):\n\n{keys}\ndocs/configuration.md explains each.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
+    parser.add_argument("-m", "--multirun", action="store_true", help="sweep over values such as gpus=1,2,4")
+    parser.add_argument("--config-dir", "-cd", type=typed_path, metavar="DIR", help="a folder of your own options")
+    parser.add_argument("--cfg", "-c", choices=["job"], help="print each point's settings and stop")
+    return parser

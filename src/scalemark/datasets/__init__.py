@@ -1,0 +1,1 @@
+"""Finding the user's images, and generating a stand-in when there are none."""

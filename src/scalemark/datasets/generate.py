@@ -1,0 +1,114 @@
+"""A deterministic stand-in for ImageNet: JPEGs that cost about what its photographs cost to read and decode.
+
+benchmarks/stand_in.py compares the two.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import io
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from scalemark import terminal
+from scalemark.datasets.find import Dataset, scan
+from scalemark.errors import BadInput, ScalemarkError
+from scalemark.files import cache_folder, locked, read_json_or_none, write_json
+from scalemark.worker.host import usable_cores
+
+RECIPE = 1  # raise it when the pictures change: it is part of the dataset's identity
+MEAN_BYTES = 110_000
+_CLASSES = 100
+_SHAPES = {  # width and height: share
+    (500, 375): 0.38,
+    (500, 333): 0.28,
+    (375, 500): 0.09,
+    (333, 500): 0.07,
+    (500, 500): 0.04,
+    (400, 300): 0.05,
+    (320, 240): 0.03,
+    (160, 120): 0.02,
+    (640, 480): 0.03,
+    (1024, 768): 0.01,
+}
+
+
+def identity(count: int) -> dict[str, Any]:
+    """What is known before the pictures exist."""
+    return {"kind": "generated", "id": f"generated-{RECIPE}-{count}", "format": "folders", "count": count}
+
+
+def stand_in(count: int) -> Dataset:
+    """From the cache, made first if it is missing or was altered."""
+    folder = cache_folder() / identity(count)["id"]
+    try:
+        dataset = _cached(folder)
+        if dataset is None:
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with locked(folder.with_suffix(".lock")):
+                dataset = _cached(folder) or _generate(folder, count)
+    except OSError as error:
+        raise ScalemarkError(
+            f"Cannot write generated images to {folder}: {error.strerror}. "
+            "Set SCALEMARK_CACHE to another folder, or give data.root."
+        ) from None
+    return dataclasses.replace(dataset, identity={**dataset.identity, **identity(count)})
+
+
+def picture(index: int) -> bytes:
+    """Noise with a photograph's spectrum (amplitude falling with frequency), at ImageNet's JPEG settings."""
+    import numpy as np
+    from PIL import Image
+
+    random = np.random.RandomState([RECIPE, index])  # the one generator whose stream NumPy has frozen
+    width, height = list(_SHAPES)[random.choice(len(_SHAPES), p=list(_SHAPES.values()))]
+    frequency = np.hypot(np.fft.fftfreq(height)[:, None], np.fft.rfftfreq(width))
+    frequency[0, 0] = np.inf
+
+    def plane(slope: float, contrast: float) -> Any:
+        phases = np.exp(2j * np.pi * random.random_sample(frequency.shape))
+        noise = np.fft.irfft2(phases / frequency**slope, s=(height, width))
+        return 128 + noise * (contrast / noise.std())
+
+    slope = random.uniform(1.0, 1.75)
+    planes = np.dstack([plane(slope, 48), plane(slope + 0.15, 12), plane(slope + 0.15, 12)])
+    image = Image.frombytes("YCbCr", (width, height), planes.clip(0, 255).astype(np.uint8).tobytes())
+    # Most of ImageNet came from Flickr, at quality 96 with no chroma subsampling.
+    quality, subsampling = (96, 0) if random.random_sample() < 0.8 else (85, 2)
+    encoded = io.BytesIO()
+    image.save(encoded, "JPEG", quality=quality, subsampling=subsampling, optimize=True)
+    return encoded.getvalue()
+
+
+def _cached(folder: Path) -> Dataset | None:
+    expected = read_json_or_none(folder / "complete.json")
+    try:
+        dataset = scan(folder) if expected else None
+    except BadInput:
+        return None
+    return dataset if dataset and dataset.identity == expected else None
+
+
+def _generate(folder: Path, count: int) -> Dataset:
+    shutil.rmtree(folder, ignore_errors=True)
+    if shutil.disk_usage(folder.parent).free < 1.2 * count * MEAN_BYTES:
+        raise OSError(0, f"they need {count * MEAN_BYTES / 1e6:,.0f} MB, and the disk has too little room")
+
+    def write(index: int) -> None:
+        path = folder / f"class{index % _CLASSES:03d}" / f"generated{index:07d}.JPEG"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(picture(index))
+
+    pool = ThreadPoolExecutor(min(usable_cores(), 16))
+    try:
+        with terminal.live(f"Generating {count:,} stand-in images, once, in {folder}") as show:
+            for done, _ in enumerate(pool.map(write, range(count)), 1):
+                if done % 32 == 0:
+                    show(f"{done:,} of {count:,}")
+    finally:
+        pool.shutdown(cancel_futures=True)
+    dataset = scan(folder)
+    write_json(folder / "complete.json", dataset.identity)
+    return dataset

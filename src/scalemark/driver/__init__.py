@@ -1,0 +1,1 @@
+"""Composes a sweep, starts its ranks, and turns what they wrote into results."""

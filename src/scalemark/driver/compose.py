@@ -1,0 +1,169 @@
+"""The only use of Hydra's composition: from a command line to the validated settings of every point.
+
+We compose and do not use hydra.main, which would start the first job before it had read the last.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+import itertools
+import math
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import hydra
+import yaml
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from scalemark.driver import overrides as arguments
+from scalemark.driver import settings
+from scalemark.driver.profiles import Profile
+from scalemark.errors import BadInput, one_line, suggest
+from scalemark.spec import flatten
+
+GROUPS = ("gpu", "precision", "data", "tuning", "backend", "launcher", "runtime", "study")
+_WHOLE_SWEEP = ("store", "experiment", "tracking", "resume", "dry_run")
+
+
+@dataclass(frozen=True)
+class Point:
+    settings: dict[str, Any]  # flat and valid; "auto" is still "auto"
+    swept: tuple[str, ...]  # the overrides that set it apart from the sweep's other points
+
+
+@dataclass(frozen=True)
+class Request:
+    overrides: list[str]
+    points: list[Point]
+    profiles: list[Profile]
+
+    def __getitem__(self, key: str) -> Any:
+        """A setting that the whole sweep shares."""
+        return self.points[0].settings[key]
+
+
+def compose(overrides: list[str], *, multirun: bool = False, config_dir: Path | None = None) -> Request:
+    if config_dir is not None and not config_dir.is_dir():
+        raise BadInput(f"--config-dir {config_dir} is not a folder. Give one that holds gpu/, data/ or study/.")
+    try:
+        with hydra.initialize_config_module("scalemark.conf", version_base="1.3"):
+            composer = _Composer(config_dir)
+            points = composer.points(overrides, multirun)
+            profiles = composer.profiles()
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError, OSError) as error:
+        cause = one_line(str(error).split("Config search path")[0].split("full_key")[0], 300)
+        raise BadInput(f"Cannot compose the config: {cause.rstrip('.')}. See docs/configuration.md.") from None
+    for key in _WHOLE_SWEEP:
+        if any(point.settings[key] != points[0].settings[key] for point in points):
+            raise BadInput(f"{key} holds for a whole sweep. Give it one value.")
+    return Request(overrides, points, profiles)
+
+
+class _Composer:
+    def __init__(self, config_dir: Path | None) -> None:
+        self._loader = GlobalHydra.instance().config_loader()
+        self._parser = OverridesParser.create(self._loader)
+        folders = [arguments.quoted(f"file://{config_dir.absolute()}")] if config_dir else []
+        self._search = [f"hydra.searchpath=[{folder}]" for folder in folders]
+        # Composing takes a tenth of a second, so plain values are set afterwards, on a copy.
+        self._composed = functools.cache(self._compose)
+        self._value = functools.cache(lambda override: arguments.value_of(override, self._parser))
+        self._keys = set(flatten(self._composed(())[0])) | set(GROUPS)
+
+    def points(self, typed: list[str], multirun: bool) -> list[Point]:
+        axes: dict[str, arguments.Axis] = {}
+        for argument in typed:
+            axis = self._axis(argument, multirun)
+            if axis.key in axes:
+                raise BadInput(f"{axis.key} is given twice. To run both values, write -m {axis.key}=A,B.")
+            axes[axis.key] = axis
+
+        sweeps = []
+        for study in axes.pop("study").overrides() if "study" in axes else ["study=null"]:
+            preset = self._composed(() if study == "study=null" else (study,))[1]
+            merged = {key: self._axis(f"{key}={_text(value)}", True) for key, value in preset.items()} | axes
+            sweeps.append((study, [axis.overrides() for axis in merged.values()]))
+        if sum(math.prod(map(len, choices)) for _, choices in sweeps) > arguments.MAX_POINTS:
+            raise BadInput(f"The sweep has more than {arguments.MAX_POINTS:,} points. Split it.")
+
+        points = []
+        for study, choices in sweeps:
+            fixed = [] if study == "study=null" else [study]
+            first = [values[0] for values in choices]
+            for index, values in enumerate(choices):  # each value once, to refuse a bad one early
+                for value in values[1:]:
+                    settings.check_each(self._settings([*fixed, *first[:index], value, *first[index + 1 :]]))
+            for chosen in itertools.product(*choices):
+                swept = [value for value, values in zip(chosen, choices, strict=True) if len(values) > 1]
+                valid = settings.validate(self._settings([*fixed, *chosen]))
+                points.append(Point(valid, (*fixed, *swept) if len(sweeps) > 1 else tuple(swept)))
+        return points
+
+    def profiles(self) -> list[Profile]:
+        """Every gpu option, the user's own first: gpu=auto takes the first that matches the card."""
+        blank = self._composed(())[0]["gpu"]
+        ours = {path.stem for path in (Path(__file__).parents[1] / "conf/gpu").glob("*.yaml")}
+        profiles = []
+        for name in sorted(self._options("gpu"), key=lambda name: name in ours):
+            source = next(source for source in self._loader.get_sources() if source.is_config(f"gpu/{name}"))
+            option: Any = OmegaConf.to_container(source.load_config(f"gpu/{name}").config)
+            if "defaults" in option:
+                option = self._composed((f"gpu={name}",))[0]["gpu"]
+            profiles.append(Profile.from_settings(flatten({"gpu": blank | {"name": name} | option})))
+        return profiles
+
+    def _options(self, group: str) -> list[str]:
+        return self._loader.get_group_options(group, config_name="config", overrides=self._search)
+
+    def _axis(self, argument: str, multirun: bool) -> arguments.Axis:
+        axis = arguments.parse(argument, self._parser, multirun=multirun)
+        key = axis.key.lstrip("+~")
+        if key not in self._keys:
+            raise settings.unknown_key(key, self._keys)
+        if axis.key.startswith("~") or not axis.values:
+            raise BadInput(f"{key} cannot be removed. Leave it out to get its default.")
+        if key not in GROUPS:
+            return arguments.Axis(key, axis.values)
+        options = self._options(key) + (["null"] if key == "study" else [])
+        values = [value if value in options else value.strip("'\"").lower() for value in axis.values]
+        for value in values:
+            if value not in options:
+                raise BadInput(
+                    f"{key}={value} is not known. {suggest(value, options)} The options: {', '.join(options)}.".replace(
+                        "  ", " "
+                    )
+                )
+        return arguments.Axis(key, values)
+
+    def _compose(self, groups: tuple[str, ...]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The config, unresolved, and the sweep that its study sets out."""
+        config = hydra.compose("config", [*self._search, *groups], return_hydra_config=True)
+        plain: Any = OmegaConf.to_container(config)
+        return plain, plain.pop("hydra")["sweeper"].get("params") or {}
+
+    def _settings(self, overrides: list[str]) -> dict[str, Any]:
+        keyed = {override.partition("=")[0]: override for override in overrides}
+        config = copy.deepcopy(self._composed(tuple(keyed[key] for key in GROUPS if key in keyed))[0])
+        for key, override in keyed.items():
+            if key not in GROUPS:
+                group, _, name = key.rpartition(".")
+                (config[group] if group else config)[name] = self._value(override)
+        resolved: Any = OmegaConf.to_container(OmegaConf.create(config), resolve=True)
+        flat = flatten(resolved)
+        if flat.get("data.root") == "" and "data.root" not in keyed and not os.environ.get("IMAGENET_DIR"):
+            flat["data.root"] = None  # the variable is set, but empty
+        return flat
+
+
+def _text(value: Any) -> str:
+    """A study's axis, written as 1,2,4 or as a YAML list."""
+    if isinstance(value, list):
+        return ",".join(str(item).replace(" ", "") if isinstance(item, list) else _text(item) for item in value)
+    return "null" if value is None else str(value)

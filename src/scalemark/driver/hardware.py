@@ -1,0 +1,137 @@
+"""Which devices a point gets on this machine, or why it gets none."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from scalemark.driver.probe import Machine
+from scalemark.driver.profiles import Profile, precisions_of
+from scalemark.errors import ScalemarkError
+from scalemark.terminal import count
+
+
+@dataclass(frozen=True)
+class Placement:
+    profile: Profile
+    name: str | None  # the record's spec.gpu
+    device: str | None  # the record's system.device
+    precisions: list[str]
+    devices: tuple[int, ...] | None = None
+    cards: list[dict[str, Any]] = field(default_factory=list)
+    skip: str | None = None
+
+
+def on_cpu(settings: dict[str, Any], machine: Machine) -> bool:
+    return settings["gpu"] == "cpu" or (settings["gpu"] == "auto" and not machine.gpus and not machine.cards)
+
+
+def cpu_name(model: str) -> str:
+    return f"CPU ({model})"
+
+
+def fitting_counts(settings: dict[str, Any], machine: Machine) -> list[int]:
+    """gpus=fit: the powers of two up to the number of GPUs, and that number."""
+    if on_cpu(settings, machine):
+        most = min(2, machine.usable_cores)
+    else:
+        most = max(1, len(settings["devices"] or machine.gpus))
+    counts = sorted({2**power for power in range(most.bit_length())} | {most})
+    return [n for n in counts if (settings["global_batch"] or n) % n == 0]
+
+
+def place(settings: dict[str, Any], gpus: int, machine: Machine, profiles: list[Profile]) -> Placement:
+    asked = Profile.from_settings(settings)
+    if on_cpu(settings, machine):
+        profile = (
+            asked if asked.name == "cpu" else _adopt(asked, next(p for p in profiles if p.name == "cpu"), profiles)
+        )
+        skip = settings["devices"] and "devices picks GPUs, and these ranks are CPU processes. Leave it out."
+        return Placement(profile, "cpu", cpu_name(machine.cpu), profile.precisions, skip=skip or None)
+    if not machine.gpus:
+        if machine.cards:
+            raise ScalemarkError(_unusable(machine))
+        return Placement(asked, asked.name, None, asked.precisions or ["fp16"], skip="this machine has no NVIDIA GPU.")
+
+    offered = settings["devices"] or list(range(len(machine.gpus)))
+    devices = tuple(offered[:gpus])
+    cards = [machine.gpus[index] for index in devices if index < len(machine.gpus)] or machine.gpus[:1]
+    names = sorted({card["name"] for card in cards})
+    matching = next((p for p in profiles if all(map(p.matches, names))), None)
+    profile = _adopt(asked, matching, profiles) if asked.name == "auto" and matching else asked
+    able = precisions_of(min(card["capability"] for card in cards))
+    precisions = [precision for precision in profile.precisions or able if precision in able] or able
+
+    shown = f"this machine shows {count(len(machine.gpus), 'GPU')}{_visible()}."
+    skip = None
+    if asked.match is not None and not all(map(asked.matches, names)):
+        skip = f"gpu={asked.name} expects another card than {' and '.join(names)}. Use gpu=auto."
+    elif gpus > len(machine.gpus):
+        skip = shown
+    elif max(offered) >= len(machine.gpus):
+        skip = f"devices names GPU {max(offered)}, but {shown} They count from 0."
+    elif gpus > len(offered):
+        skip = f"devices lists only {count(len(offered), 'GPU')}."
+    else:
+        for card in cards:
+            _require_kernels(card, machine)
+    name = None if profile.name == "auto" else profile.name
+    return Placement(profile, name, " + ".join(names), precisions, None if skip else devices, cards, skip)
+
+
+def has_kernels(capability: list[int], architectures: list[str]) -> bool:
+    """Machine code runs on later cards of its own major version; PTX on any later card."""
+    card = tuple(capability)
+    for architecture in architectures:
+        parts = re.fullmatch(r"(sm|compute)_(\d+)(\d)([a-z]?)", architecture)
+        if parts:
+            built = (int(parts[2]), int(parts[3]))
+            if parts[4] == "a":
+                fits = built == card
+            else:
+                fits = built <= card and (built[0] == card[0] or (parts[1] == "compute" and not parts[4]))
+            if fits:
+                return True
+    return False
+
+
+def _adopt(asked: Profile, found: Profile, profiles: list[Profile]) -> Profile:
+    """The profile that gpu=auto found, with the gpu.* keys that the user changed."""
+    blank = vars(next(profile for profile in profiles if profile.name == "auto"))
+    return Profile(**{**vars(found), **{key: value for key, value in vars(asked).items() if value != blank[key]}})
+
+
+def _require_kernels(card: dict[str, Any], machine: Machine) -> None:
+    if machine.architectures and not has_kernels(card["capability"], machine.architectures):
+        raise ScalemarkError(
+            f"torch {machine.software['torch']} has no kernels for {card['name']} (compute capability "
+            f"{'.'.join(map(str, card['capability']))}; it has {', '.join(machine.architectures)}). "
+            "Run `make setup` on this machine to get a build that has them, or choose other cards with devices=[...]."
+        )
+
+
+def _unusable(machine: Machine) -> str:
+    if machine.built_for_cuda is None:
+        advice = "This torch is a CPU build: run `make setup` on this machine"
+    elif machine.driver is None:
+        advice = "No driver answers: install or load it, or give this job or container the GPUs"
+    elif int(machine.driver.split(".")[0]) < {"12": 525, "13": 580}.get(machine.built_for_cuda.split(".")[0], 0):
+        advice = (
+            f"Driver {machine.driver} is too old for CUDA {machine.built_for_cuda}: "
+            "upgrade it, or run `make setup` on this machine for an older build of torch"
+        )
+    elif _visible():
+        advice = f"Check the devices named{_visible()}"
+    else:
+        advice = "Check nvidia-smi, and on an NVSwitch machine that the fabric manager runs"
+    return (
+        f"This machine has {count(machine.cards, 'NVIDIA GPU')} that torch cannot use "
+        f"({machine.gpu_problem or 'it sees none'}). {advice}. For CPU ranks, say gpu=cpu."
+    )
+
+
+def _visible() -> str:
+    value = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return "" if value is None else f" (CUDA_VISIBLE_DEVICES={value})"

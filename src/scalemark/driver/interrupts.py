@@ -1,0 +1,54 @@
+"""Ctrl-C, SIGTERM and a lost terminal, as one exception that can be held back while a record is written."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+from collections.abc import Iterator
+
+_received: int | None = None
+_raised = False
+_holds = 0
+
+
+class Interrupted(KeyboardInterrupt):
+    def __init__(self, number: int) -> None:
+        super().__init__(signal.Signals(number).name)
+        self.status = 128 + number
+
+
+def install() -> None:
+    signal.signal(signal.SIGINT, _handle)
+    signal.signal(signal.SIGTERM, _handle)
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # nohup
+        signal.signal(signal.SIGHUP, _handle)
+
+
+@contextlib.contextmanager
+def deferred() -> Iterator[None]:
+    global _holds
+    _holds += 1
+    try:
+        yield
+    finally:
+        _holds -= 1
+    if not _raised:
+        _raise_if_due()
+
+
+def check() -> None:
+    """Raise again if a library swallowed the exception."""
+    _raise_if_due()
+
+
+def _handle(number: int, _: object) -> None:
+    global _received, _raised
+    _received, _raised = number, False
+    _raise_if_due()
+
+
+def _raise_if_due() -> None:
+    global _raised
+    if _received is not None and not _holds:
+        _raised = True
+        raise Interrupted(_received)

@@ -1,0 +1,121 @@
+"""From the ranks' raw timings to a run's figures. docs/measurement.md defines each."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+Raw = dict[str, Any]  # a rank-N.json
+Series = dict[str, list[tuple[int, float]]]
+
+_MAX_SERIES = 1000
+_SENSORS = ("utilisation", "power_w", "temperature_c", "sm_clock_mhz", "memory_clock_mhz")
+
+
+def summarise(
+    ranks: Sequence[Raw], batch: int, *, launched: float, flops: int | None, peak_tflops: float | None
+) -> dict[str, Any]:
+    steps = len(ranks[0]["step_seconds"])
+    images = batch * steps * len(ranks)
+    seconds = max(rank["seconds"] for rank in ranks)
+    waited = sum(_longest(ranks, "wait_seconds"))
+    step_times = sorted(_slowest_rank(ranks)["step_seconds"])
+    total_ips = images / seconds
+    tflops = None if flops is None else total_ips * flops / len(ranks) / 1e12
+    watts = [(rank["telemetry"] or {}).get("power_w") for rank in ranks]
+    power = sum(filter(None, watts)) if all(watts) else None
+    return {
+        "total_ips": total_ips,
+        "compute_ips": images / (seconds - waited) if waited < seconds else None,
+        "images": images,
+        "seconds": seconds,
+        "step_ms": 1000 * seconds / steps,
+        "data_ms": 1000 * waited / steps,
+        "loss": _losses(ranks)[-1],
+        **{f"step_p{p}_ms": 1000 * percentile(step_times, p) for p in (50, 95, 99)},
+        "step_max_ms": 1000 * step_times[-1],
+        "skipped_steps": _most(rank["skipped_steps"] for rank in ranks),
+        "peak_memory_gb": _gigabytes(_most(rank["peak_memory"] for rank in ranks)),
+        "peak_reserved_gb": _gigabytes(_most(rank["peak_reserved"] for rank in ranks)),
+        "startup_s": max(rank["ready"] for rank in ranks) - launched,
+        "warmup_s": max(rank["warmup_seconds"] for rank in ranks),
+        "model_tflops": tflops,
+        "peak_share": 100 * tflops / peak_tflops if tflops and peak_tflops else None,
+        "power_w": power,
+        "images_per_joule": total_ips / power if power else None,
+        "utilisation": _mean([_sensor(rank, "utilisation") for rank in ranks]),
+    }
+
+
+def per_rank(rank: Raw, batch: int) -> dict[str, Any]:
+    steps, telemetry = len(rank["step_seconds"]), rank["telemetry"] or {}
+    return {
+        "ips": batch * steps / rank["seconds"],
+        "seconds": rank["seconds"],
+        "step_p50_ms": 1000 * statistics.median(rank["step_seconds"]),
+        "data_ms": 1000 * statistics.fmean(rank["wait_seconds"]),
+        "peak_memory_gb": _gigabytes(rank["peak_memory"]),
+        **{sensor: _sensor(rank, sensor) for sensor in _SENSORS},
+        "power_w": telemetry.get("power_w"),
+        "throttle_reasons": telemetry.get("throttle_reasons"),
+    }
+
+
+def series(ranks: Sequence[Raw]) -> Series:
+    """For charts: by step, and for telemetry by millisecond of the window."""
+    lines: dict[str, list[tuple[int, Any]]] = {
+        "step/ms": [(step, 1000 * value) for step, value in enumerate(_slowest_rank(ranks)["step_seconds"])],
+        "step/data_ms": [(step, 1000 * value) for step, value in enumerate(_longest(ranks, "wait_seconds"))],
+        "step/loss": list(enumerate(_losses(ranks))),
+    }
+    for number, rank in enumerate(ranks):
+        samples = (rank["telemetry"] or {}).get("samples", [])
+        for sensor in (*_SENSORS, "throttle"):
+            lines[f"gpu{number}/{sensor}"] = [(round(1000 * s["seconds"]), s[sensor]) for s in samples]
+    known = {name: [point for point in line if point[1] is not None] for name, line in lines.items()}
+    return {name: _thinned(line) for name, line in known.items() if line}
+
+
+def percentile(ordered: Sequence[float], percent: float) -> float:
+    position = (len(ordered) - 1) * percent / 100
+    low, high = ordered[math.floor(position)], ordered[math.ceil(position)]
+    return low + (high - low) * (position % 1)
+
+
+def _thinned(line: list[tuple[int, float]]) -> list[tuple[int, float]]:
+    """The highest point of each stretch, so that a stall stays in sight."""
+    width = math.ceil(len(line) / _MAX_SERIES)
+    return [max(line[start : start + width], key=lambda point: point[1]) for start in range(0, len(line), width)]
+
+
+def _slowest_rank(ranks: Sequence[Raw]) -> Raw:
+    """One rank's steps add up to the window. The longest of each step over all ranks would count a stall
+    twice, when the ranks meet it in different steps."""
+    return max(ranks, key=lambda rank: rank["seconds"])
+
+
+def _longest(ranks: Sequence[Raw], key: str) -> list[float]:
+    return [max(step) for step in zip(*(rank[key] for rank in ranks), strict=True)]
+
+
+def _losses(ranks: Sequence[Raw]) -> list[float | None]:
+    return [_mean(step) for step in zip(*(rank["losses"] for rank in ranks), strict=True)]
+
+
+def _sensor(rank: Raw, name: str) -> float | None:
+    samples = (rank["telemetry"] or {}).get("samples", [])
+    return _mean([sample[name] for sample in samples if sample[name] is not None])
+
+
+def _mean(values: Sequence[Any]) -> float | None:
+    return statistics.fmean(values) if values and None not in values else None
+
+
+def _most(values: Iterable[int | None]) -> int | None:
+    return max((value for value in values if value is not None), default=None)
+
+
+def _gigabytes(size: int | None) -> float | None:
+    return None if size is None else size / 1e9

@@ -1,0 +1,201 @@
+"""Resolves every "auto" against this machine, and decides before the first run which points it can run."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from scalemark import __version__, terminal
+from scalemark.datasets import find, generate
+from scalemark.driver import command, hardware
+from scalemark.driver.compose import Point, Request
+from scalemark.driver.hardware import Placement
+from scalemark.driver.probe import Machine, probe
+from scalemark.driver.profiles import Profile
+from scalemark.errors import BadInput, suggest
+from scalemark.files import typed_path
+from scalemark.spec import Data, Spec, Tuning
+from scalemark.worker import inventory
+
+WINDOW_OVER_QUEUE = 20  # a queue that filled during warm-up then flatters the window by 5% at most
+MAX_RUNS = 20_000
+_GB = 1e9
+
+
+@dataclass(frozen=True)
+class Planned:
+    """One point, ready to launch."""
+
+    label: str
+    settings: dict[str, Any]
+    spec: Spec
+    machine: Machine
+    placement: Placement
+    cost: dict[str, Any]  # of the model: parameters, flops and activations
+    folder: Path | None  # the user's class folders
+    dataset: dict[str, Any] | None
+    skip: str | None
+
+    @property
+    def peak_tflops(self) -> float | None:
+        peaks = {self.placement.profile.peak(card["name"], self.spec.precision) for card in self.placement.cards}
+        return peaks.pop() if len(peaks) == 1 else None
+
+    @property
+    def system(self) -> dict[str, Any]:
+        """What is known before the ranks say where they really ran."""
+        software = {**self.machine.software, "driver": self.machine.driver, "scalemark": __version__}
+        if self.spec.on_cpu:
+            software |= dict.fromkeys(["cuda", "cudnn", "nccl", "driver"])
+        return {
+            "device": self.placement.device,
+            "hosts": [self.machine.host],
+            "uuids": [card["uuid"] for card in self.placement.cards if card["uuid"] and self.spec.devices],
+            "software": software,
+            "environment": inventory.environment(command.rank_environment(self.spec)),
+        }
+
+    def images(self) -> find.Dataset | None:
+        if self.dataset is None:
+            return None
+        return _scan(self.folder) if self.folder else _stand_in(self.dataset["count"])
+
+
+def plan(request: Request) -> list[Planned]:
+    folders = [_folder(point.settings) for point in request.points]  # before the probe, which is slow
+    machines = _probe_all(request.points)
+    sized = []
+    for point, folder, machine in zip(request.points, folders, machines, strict=True):
+        fit = point.settings["gpus"] == "fit"
+        for gpus in hardware.fitting_counts(point.settings, machine) if fit else [point.settings["gpus"]]:
+            label = " ".join([*(s for s in point.swept if s != "gpus=fit"), *([f"gpus={gpus}"] if fit else [])])
+            sized.append((label or f"gpus={gpus}", point.settings, gpus, folder, machine))
+    if sum(settings["repeats"] for _, settings, *_ in sized) > MAX_RUNS:
+        raise BadInput(f"The sweep has more than {MAX_RUNS:,} runs. Lower repeats, or split it.")
+    # A CPU rank is the same size at every count, as a GPU is; otherwise speedup would mean nothing.
+    most = max((gpus for _, settings, gpus, _, machine in sized if hardware.on_cpu(settings, machine)), default=1)
+    return [resolve(*point, request.profiles, most) for point in sized]
+
+
+def resolve(
+    label: str,
+    settings: dict[str, Any],
+    gpus: int,
+    folder: Path | None,
+    machine: Machine,
+    profiles: list[Profile],
+    most_cpu_ranks: int,
+) -> Planned:
+    def given(key: str, otherwise: Any) -> Any:
+        return otherwise if settings[key] == "auto" else settings[key]
+
+    cost = _model_cost(settings, machine)
+    placement = hardware.place(settings, gpus, machine, profiles)
+    cpu = placement.name == "cpu"
+    precision = given("precision", placement.precisions[0])
+    threads = given("threads", max(1, machine.physical_cores // most_cpu_ranks) if cpu else 1)
+    spare = machine.usable_cores // gpus - threads
+    workers = given("data.workers", max(1, min(spare, 2 if cpu else 32)))
+    total = settings["global_batch"]
+
+    data, dataset = Data("synthetic"), None
+    if settings["data"] != "synthetic":
+        root, split = (str(typed_path(settings["data.root"])), settings["data.split"]) if folder else (None, None)
+        data = Data(settings["data"], root, split, workers, settings["data.prefetch"], settings["data.cache"])
+        dataset = _scan(folder).identity if folder else generate.identity(settings["data.generated_images"])
+    techniques = {key.removeprefix("tuning."): value for key, value in settings.items() if key.startswith("tuning.")}
+    spec = Spec(
+        **{key: settings[key] for key in ("model", "phase", "lr", "backend", "launcher", "runtime", "seed")},
+        image_size=cost["image_size"],
+        gpu=placement.name,
+        gpus=gpus,
+        nodes=given("nodes", 1),
+        devices=placement.devices,
+        threads=threads,
+        batch=total // gpus if total else given("batch", _default_batch(placement, cost, precision)),
+        precision=precision,
+        loss_scale=settings["precision.loss_scale"] if precision == "fp16" else None,
+        data=data,
+        tuning=Tuning(settings["tuning"], **techniques),
+        warmup=given("warmup", 3 if cpu else 50),
+        steps=0,
+    )
+    steps = given("steps", 10 if cpu else max(200, WINDOW_OVER_QUEUE * spec.queue_capacity))
+    spec = dataclasses.replace(spec, steps=steps)
+    skip = placement.skip or _obstacle(spec, placement, machine, cost, dataset)
+    return Planned(label, settings, spec, machine, placement, cost, folder, dataset, skip)
+
+
+def _obstacle(
+    spec: Spec, placement: Placement, machine: Machine, cost: dict[str, Any], dataset: dict[str, Any] | None
+) -> str | None:
+    if spec.nodes > 1:
+        return f"launcher={spec.launcher} runs on one machine, and nodes={spec.nodes}."
+    if spec.precision not in placement.precisions:
+        return f"{placement.device} has no {spec.precision}. It runs {', '.join(placement.precisions)}."
+    if spec.data.name == "dali" and machine.software["dali"] is None:
+        return "DALI is not installed. Run `make setup`, or `pip install nvidia-dali-cuda120`."
+    if spec.on_cpu and machine.memory is not None:
+        # Measured: the framework takes 0.7 GB, and a heap that is never trimmed grows past the live tensors.
+        batches = 3 * spec.image_size**2 * spec.batch * (8 + spec.queue_capacity)
+        need = spec.gpus * (0.7 * _GB + 20 * cost["parameters"] + 1.5 * cost["activations"] * spec.batch + batches)
+        if need > machine.memory:
+            return (
+                f"{terminal.count(spec.gpus, 'CPU rank')} at batch={spec.batch} would need about {need / _GB:,.0f} GB "
+                f"of memory, and {machine.memory / _GB:,.1f} GB is free. Lower batch or gpus."
+            )
+    if dataset is not None and dataset["count"] < spec.gpus:
+        return f"{terminal.count(dataset['count'], 'image')} cannot be shared among {spec.gpus} ranks. Use a larger dataset."
+    return None
+
+
+def _default_batch(placement: Placement, cost: dict[str, Any], precision: str) -> int:
+    """The profile's, halved until it should fit the smallest card."""
+    batch = placement.profile.batch
+    if placement.cards:
+        room = min(card["memory"] for card in placement.cards) - 1.5 * _GB - 20 * cost["parameters"]
+        image = 1.2 * cost["activations"] * (0.5 if precision in ("fp16", "bf16") else 1)
+        while batch > 2 and batch * image > room:
+            batch //= 2
+    return batch
+
+
+def _model_cost(settings: dict[str, Any], machine: Machine) -> dict[str, Any]:
+    name, size = _model_key(settings)
+    if name not in machine.model_names:
+        advice = suggest(name, machine.model_names, "Use a name from torchvision, such as resnet50.")
+        raise BadInput(f"model={name} is not a torchvision classifier. {advice}")
+    cost = machine.model(name, size)
+    if "problem" in cost:
+        raise BadInput(
+            f"{name} cannot take image_size={cost['image_size']} ({cost['problem']}). Its own size is {cost['own_size']}."
+        )
+    return cost
+
+
+def _model_key(settings: dict[str, Any]) -> tuple[str, int | None]:
+    return settings["model"], None if settings["image_size"] == "auto" else settings["image_size"]
+
+
+def _probe_all(points: list[Point]) -> list[Machine]:
+    """A machine for each point, from one probe for each backend and runtime."""
+    targets = [(point.settings["backend"], tuple(point.settings["runtime.command"])) for point in points]
+    machines = {}
+    for target in dict.fromkeys(targets):
+        settings = [point.settings for point, own in zip(points, targets, strict=True) if own == target]
+        models = list(dict.fromkeys(map(_model_key, settings)))
+        machines[target] = probe(target[0], list(target[1]), models, gpus=any(s["gpu"] != "cpu" for s in settings))
+    return [machines[target] for target in targets]
+
+
+def _folder(settings: dict[str, Any]) -> Path | None:
+    if settings["data"] == "synthetic" or settings["data.root"] is None:
+        return None
+    return find.split_folder(typed_path(settings["data.root"]), settings["data.split"])
+
+
+_scan = functools.cache(find.scan)
+_stand_in = functools.cache(generate.stand_in)

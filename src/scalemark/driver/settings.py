@@ -1,0 +1,143 @@
+"""What each key accepts. A value that no machine could run stops the sweep here."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from scalemark.driver.profiles import PRECISIONS, Profile
+from scalemark.errors import BadInput, one_line, suggest
+from scalemark.spec import Tuning
+
+MAX_STEPS = 1_000_000
+_WORKER = Path(__file__).parents[1] / "worker"
+
+
+@dataclass(frozen=True)
+class Rule:
+    expected: str
+    accepts: Callable[[Any], bool]
+
+
+def _whole(low: int, high: int, *words: str | None) -> Rule:
+    others = "".join(f", or {word or 'null'}" for word in words)
+    return Rule(
+        f"a whole number from {low} to {high:,}{others}",
+        lambda value: value in words or (type(value) is int and low <= value <= high),
+    )
+
+
+def _positive(high: float, *words: str) -> Rule:
+    return Rule(
+        f"a number above 0 and at most {high:,.0f}" + "".join(f", or {word}" for word in words),
+        lambda value: value in words or (type(value) in (int, float) and math.isfinite(value) and 0 < value <= high),
+    )
+
+
+def _one_of(*words: str) -> Rule:
+    return Rule(" or ".join(words), lambda value: value in words)
+
+
+def _is_text(value: Any, limit: int = 4096) -> bool:
+    return isinstance(value, str) and bool(value.strip()) and len(value) <= limit and value.isprintable()
+
+
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str) and 0 < len(value) <= 4096 and "\0" not in value
+
+
+def _is_devices(value: Any) -> bool:
+    indices = isinstance(value, list) and all(type(index) is int and index >= 0 for index in value)
+    return value is None or (indices and 0 < len(value) == len(set(value)))
+
+
+_NAME = Rule("a name of at most 250 characters", lambda value: _is_text(value, 250))
+_SWITCH = Rule("true or false", lambda value: isinstance(value, bool))
+_COMMAND = Rule(
+    "a list of arguments", lambda value: isinstance(value, list) and bool(value) and all(map(_is_text, value))
+)
+_PROFILE = Rule("", lambda value: True)  # Profile checks these together
+
+RULES: dict[str, Rule] = {
+    "model": _NAME,
+    "image_size": _whole(8, 8192, "auto"),
+    "phase": _one_of("train"),
+    "lr": _positive(1e12),
+    "gpus": _whole(1, 65_536, "fit"),
+    "nodes": _whole(1, 65_536, "auto"),
+    "devices": Rule("a list of different GPU indices, such as [4,5,6,7]", _is_devices),
+    "threads": _whole(1, 4096, "auto"),
+    "batch": _whole(1, 1_000_000, "auto"),
+    "global_batch": _whole(1, 1_000_000_000, None),
+    "warmup": _whole(0, MAX_STEPS, "auto"),
+    "steps": _whole(1, MAX_STEPS, "auto"),
+    "repeats": _whole(1, 1000),
+    "timeout": _positive(30 * 86_400),
+    "seed": _whole(0, 2**31 - 1),
+    "store": Rule("a folder", _is_path),
+    "experiment": _NAME,
+    "tracking": _one_of("online", "offline"),
+    "resume": _SWITCH,
+    "dry_run": _SWITCH,
+    "gpu": _NAME,
+    **{f"gpu.{field.name}": _PROFILE for field in dataclasses.fields(Profile) if field.name != "name"},
+    "precision": _one_of("auto", *PRECISIONS),
+    "precision.loss_scale": _positive(2.0**100, "dynamic"),
+    "data": _one_of(*sorted({path.stem.removeprefix("data_") for path in _WORKER.glob("*/data_*.py")})),
+    "data.root": Rule("a folder, or null", lambda value: value is None or _is_path(value)),
+    "data.split": _NAME,
+    "data.workers": _whole(0, 1024, "auto"),
+    "data.prefetch": _whole(1, 64),
+    "data.cache": _one_of("as-is"),
+    "data.generated_images": _whole(1, 2_000_000),
+    "tuning": _NAME,
+    **{f"tuning.{field.name}": _SWITCH for field in dataclasses.fields(Tuning) if field.name != "name"},
+    "backend": _one_of(*sorted(path.parent.name for path in _WORKER.glob("*/workload.py"))),
+    "launcher": _NAME,
+    "launcher.command": _COMMAND,
+    "runtime": _NAME,
+    "runtime.command": _COMMAND,
+}
+_OTHER_TOOLS = {
+    "batch_size": "batch",
+    "num_gpus": "gpus",
+    "workers": "data.workers",
+    "loss_scale": "precision.loss_scale",
+}
+
+
+def unknown_key(key: str, known: Iterable[str] = RULES) -> BadInput:
+    advice = suggest(_OTHER_TOOLS.get(key, key), known, "--help lists the keys.")
+    return BadInput(f"{one_line(key, 80)} is not a key. {advice}")
+
+
+def check_each(flat: dict[str, Any]) -> None:
+    for key in flat.keys() - RULES.keys():
+        raise unknown_key(key)
+    for key, rule in RULES.items():
+        if flat.get(key, "???") == "???":
+            missing = key if "." in key else f"{key}.name"
+            raise BadInput(f"{missing} has no value. Set it in the option's YAML file.")
+        if not rule.accepts(flat[key]):
+            shown = "null" if flat[key] is None else one_line(flat[key], 80)
+            raise BadInput(f"{key}={shown} is not valid. Use {rule.expected}.")
+
+
+def validate(flat: dict[str, Any]) -> dict[str, Any]:
+    check_each(flat)
+    Profile.from_settings(flat)
+    gpus, batch, total, nodes = flat["gpus"], flat["batch"], flat["global_batch"], flat["nodes"]
+    if gpus != "fit":
+        if total is not None and total % gpus:
+            raise BadInput(f"global_batch={total} does not divide among gpus={gpus}. Use a multiple of {gpus}.")
+        if nodes != "auto" and gpus % nodes:
+            raise BadInput(f"gpus={gpus} does not divide among nodes={nodes}. gpus counts the ranks on all nodes.")
+    if total is not None and batch != "auto" and (gpus == "fit" or batch * gpus != total):
+        raise BadInput(f"batch={batch} and global_batch={total} disagree at gpus={gpus}. Give only one of them.")
+    if flat["data"] == "dali" and flat["data.workers"] == 0:
+        raise BadInput("data.workers=0 is not valid for DALI, which needs a thread. Use 1 or more.")
+    return {**flat, "model": flat["model"].lower()}

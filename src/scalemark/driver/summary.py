@@ -1,0 +1,78 @@
+"""What a sweep prints: its plan, each run's outcome, and the closing table."""
+
+from __future__ import annotations
+
+import shlex
+from collections import Counter
+from pathlib import Path
+
+from scalemark.analysis import scaling, tables
+from scalemark.driver.plan import Planned
+from scalemark.result import Result
+from scalemark.store.records import Store
+from scalemark.terminal import count, rate, say, table
+
+
+def opening(points: list[Planned]) -> None:
+    if any(point.spec.on_cpu and point.settings["gpu"] == "auto" for point in points):
+        say("No NVIDIA GPU found: ranks are CPU processes with small defaults. The figures say nothing of any GPU.")
+    if any(point.dataset and point.dataset["kind"] == "generated" and not point.skip for point in points):
+        say("No data.root given: reading generated images that stand in for ImageNet.")
+
+
+def plan(points: list[Planned], to_do: list[Planned]) -> None:
+    launches = Counter(id(point) for point in to_do if not point.skip)
+    rows = []
+    for point in points:
+        spec, left = point.spec, launches[id(point)]
+        generated = " (generated images)" if point.dataset and point.dataset["kind"] == "generated" else ""
+        values = [
+            spec.gpus,
+            spec.model,
+            spec.precision,
+            spec.batch,
+            spec.data.name + generated,
+            spec.warmup,
+            spec.steps,
+        ]
+        action = f"skipped: {point.skip}" if point.skip else count(left, "run") if left else "already measured"
+        rows.append([point.label, point.placement.device or "-", *map(str, values), action])
+    say(
+        table(
+            ["point", "device", "gpus", "model", "precision", "batch", "data", "warmup", "steps", "plan"],
+            rows,
+        )
+    )
+    say(f"Dry run: {count(launches.total(), 'run')} to launch. Nothing was started or stored.")
+
+
+def outcome(result: Result, store: Store, *, resumed: bool) -> None:
+    if result.status != "ok":
+        logs = "" if result.status == "skipped" else f"\n    Logs: {store.folder(result.id)}"
+        say(f"    {result.status}: {result.reason}{logs}")
+        return
+    figures = result.metrics
+    say(
+        f"    {rate(figures['total_ips'])} images/s on {result.system['device']}, {result.data_label}; "
+        f"step {rate(figures['step_ms'])} ms, of which {rate(figures['data_ms'])} ms waiting for data"
+        + (" (measured earlier)" if resumed else "")
+    )
+    for found in result.findings:
+        if found["severity"] != "note":
+            say(f"    {found['severity']} {found['code']}: {found['message']}")
+
+
+def closing(results: list[tuple[str, Result]]) -> None:
+    curves = scaling.curves([result for _, result in results])
+    if curves:
+        say("\n" + tables.scaling_text(curves))
+    others = [(label, result) for label, result in results if not result.valid]
+    if others:
+        say()
+    for label, result in others:
+        say(f"{label} {tables.problem(result)}")
+
+
+def next_steps(store: Store) -> None:
+    option = "" if store.path == Path("mlruns").absolute() else f" --store {shlex.quote(str(store.path))}"
+    say(f"\nNext: `scalemark report{option}` for tables and figures, `scalemark ui{option}` for MLflow.")

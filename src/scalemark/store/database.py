@@ -1,0 +1,86 @@
+"""MLflow's client, and the SQLite database that lives in a store."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sqlite3
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from scalemark.worker.host import file_system
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+# MLflow reports its use to its makers and fetches a catalogue of models, unless told not to.
+SILENT = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "MLFLOW_DISABLE_AGENT_HINT": "true",
+}
+_DEFAULTS = {
+    "MLFLOW_LOGGING_LEVEL": "ERROR",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    # Its defaults retry a dead server for minutes. We lose nothing by giving up: the next sync tries again.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
+}
+_NETWORKED = ("nfs", "lustre", "gpfs", "beegfs", "cifs", "smb", "ceph", "wekafs", "panfs", "9p", "afs", "dvs")
+_NETWORKED_FUSE = ("sshfs", "glusterfs", "ceph", "s3fs", "gcsfuse", "rclone", "juicefs", "daos", "mountpoint")
+
+
+def client(uri: str) -> MlflowClient:
+    os.environ.update(SILENT)
+    for name, value in _DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    from mlflow import MlflowClient  # here, because the import takes seconds
+
+    return MlflowClient(uri)
+
+
+def unsafe_file_system(folder: Path) -> str | None:
+    """SQLite needs locks that network file systems do not reliably give."""
+    kind = file_system(folder) or ""
+    fuse = kind.startswith("fuse.") and kind.removeprefix("fuse.").startswith(_NETWORKED_FUSE)
+    return kind if fuse or kind.startswith(_NETWORKED) else None
+
+
+def uri(folder: Path) -> str:
+    return "sqlite:///" + str(folder / "mlflow.db").replace("%", "%25").replace("?", "%3F")
+
+
+def prepare(folder: Path) -> None:
+    """Make the database if there is none, and point it at the artifacts beside it. Hold the store's lock."""
+    database = folder / "mlflow.db"
+    if not database.exists():
+        # Made aside and moved in: MLflow cannot open a schema that was cut short.
+        with tempfile.TemporaryDirectory(prefix=".new-", dir=folder) as name:
+            client(uri(Path(name))).get_experiment("0")
+            (Path(name) / "mlflow.db").rename(database)
+    with contextlib.closing(sqlite3.connect(database, timeout=30)) as connection, connection:
+        _relocate(connection, folder)
+
+
+def artifact_root(folder: Path) -> str:
+    return (folder / "artifacts").as_uri()
+
+
+def _relocate(connection: sqlite3.Connection, folder: Path) -> None:
+    """MLflow keeps absolute paths, which are wrong once a store has been copied or moved."""
+    ours = connection.execute(
+        "SELECT experiment_id, artifact_location FROM experiments JOIN experiment_tags USING (experiment_id) "
+        "WHERE key = 'scalemark.artifacts'"
+    ).fetchall()
+    here = artifact_root(folder)
+    for experiment, old in ours:
+        if old != here:
+            connection.execute(
+                "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?", (here, experiment)
+            )
+            connection.execute(
+                "UPDATE runs SET artifact_uri = ? || substr(artifact_uri, ?) WHERE substr(artifact_uri, 1, ?) = ?",
+                (here, len(old) + 1, len(old) + 1, old + "/"),
+            )

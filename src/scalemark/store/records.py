@@ -1,0 +1,96 @@
+"""STORE/records/ID/result.json. A run works in STORE/running/ID, and is moved over when it has a result."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import secrets
+import shutil
+import socket
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from scalemark import terminal
+from scalemark.errors import BadInput
+from scalemark.files import locked, read_json, read_json_or_none, write_json
+from scalemark.result import Result
+
+
+def new_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
+
+
+@dataclass(frozen=True)
+class Store:
+    path: Path
+
+    def folder(self, run: str) -> Path:
+        return self.path / "records" / run
+
+    @property
+    def writable(self) -> bool:
+        nearest = next(folder for folder in (self.path, *self.path.parents) if os.path.lexists(folder))
+        return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
+
+    def check_writable(self) -> None:
+        if not self.writable:
+            raise BadInput(f"The store {self.path} is not a folder that you can write to. Choose another.")
+
+    def ids(self) -> list[str]:
+        return sorted(path.parent.name for path in self.path.glob("records/*/result.json"))
+
+    def load(self, ids: Iterable[str] | None = None) -> list[Result]:
+        """Oldest first. A record that cannot be read is named and left alone."""
+        results = []
+        for run in self.ids() if ids is None else ids:
+            path = self.folder(run) / "result.json"
+            try:
+                result = Result.from_json(read_json(path))
+                if result.id != run:
+                    raise ValueError(f"its folder should be named {result.id}")
+                results.append(result)
+            except (OSError, ValueError, RecursionError) as error:
+                terminal.warn(f"Leaving out {path}: {error}.")
+        return sorted(results, key=lambda result: (result.started or "", result.id))
+
+    @contextlib.contextmanager
+    def begin(self, pending: Result) -> Iterator[Path]:
+        """A working folder. If we die in it, recover() stores the pending record."""
+        folder = self._running(pending.id)
+        folder.mkdir(parents=True)
+        with locked(folder / ".lock"):
+            write_json(folder / "pending.json", {"host": socket.gethostname(), "record": pending.to_json()})
+            yield folder
+
+    def finish(self, result: Result) -> None:
+        folder = self._running(result.id)
+        shutil.rmtree(folder / "scratch", ignore_errors=True)
+        write_json(folder / "result.json", result.to_json(), indent=2)
+        self._publish(folder)
+
+    def recover(self) -> None:
+        """Store the runs whose driver died on this host. Another host's locks may not show here."""
+        for folder in self.path.glob("running/*"):
+            pending = read_json_or_none(folder / "pending.json")
+            if pending and pending["host"] == socket.gethostname():
+                # Locked: it is still running. Gone: another sweep got there first.
+                with (
+                    contextlib.suppress(BlockingIOError, FileNotFoundError),
+                    locked(folder / ".lock", wait=False),
+                ):
+                    if (folder / "result.json").exists():
+                        self._publish(folder)
+                    else:
+                        self.finish(Result.from_json(pending["record"]))
+
+    def _running(self, run: str) -> Path:
+        return self.path / "running" / run
+
+    def _publish(self, folder: Path) -> None:
+        final = self.folder(folder.name)
+        final.parent.mkdir(exist_ok=True)
+        folder.rename(final)
+        for name in ("pending.json", ".lock"):
+            (final / name).unlink(missing_ok=True)

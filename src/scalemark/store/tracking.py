@@ -1,0 +1,147 @@
+"""Chooses where MLflow is (a server, the store's database, or a temporary one), and survives its faults."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from scalemark import terminal
+from scalemark.errors import ScalemarkError, one_line
+from scalemark.files import locked
+from scalemark.result import Result
+from scalemark.store import database
+from scalemark.store.entities import RUN_TAG
+from scalemark.store.records import Store
+from scalemark.store.sync import Tracker
+
+
+class TrackingError(ScalemarkError):
+    pass
+
+
+def remote_uri() -> str | None:
+    return os.environ.get("MLFLOW_TRACKING_URI", "").strip() or None
+
+
+def sync(store: Store, *, everything: bool = False) -> int:
+    """To MLFLOW_TRACKING_URI, or else to the store's own database. The number of runs added."""
+    if not remote_uri() and (kind := database.unsafe_file_system(store.path)):
+        raise TrackingError(
+            f"{store.path} is on {kind}, where SQLite is unsafe, so it keeps records only. "
+            "`scalemark ui` and `scalemark report` read them; to sync, set MLFLOW_TRACKING_URI to a server."
+        )
+    with _open(store, remote_uri()) as tracker:
+        return tracker.sync(everything=everything)
+
+
+@contextlib.contextmanager
+def view(store: Store, *, local: bool = False) -> Iterator[Tracker]:
+    """An up-to-date MLflow to read. Where the usual one cannot be had, a temporary database stands in."""
+    uri = None if local else remote_uri()
+    tracker = None
+    if uri or (store.writable and store.path.exists() and not database.unsafe_file_system(store.path)):
+        try:
+            with _open(store, uri) as opened:
+                opened.sync()
+            tracker = opened
+        except TrackingError as error:
+            terminal.warn(f"{error}\nReading the records in {store.path} instead.")
+    with tempfile.TemporaryDirectory(prefix="scalemark-") as name:
+        yield tracker or _temporary(store, Path(name))
+
+
+class Follower:
+    """Syncs between a sweep's runs. A fault is told once, and MLflow is then left alone until the end."""
+
+    def __init__(self, store: Store, *, online: bool) -> None:
+        self._store, self._online = store, online
+        self._fault: str | None = None
+        self._fault_is_fresh = False
+
+    def follow(self) -> None:
+        self._fault_is_fresh = False
+        if self._fault is None:
+            self._sync()
+
+    def finish(self) -> None:
+        if not self._fault_is_fresh:
+            self._sync()
+        if not self._online:
+            terminal.say("\ntracking=offline: only records were written. `scalemark sync` sends them to MLflow.")
+
+    def kept_results(self) -> list[Result]:
+        """The store's records, without those whose runs the user has deleted in MLflow."""
+        results = self._store.load()
+        has_database = (self._store.path / "mlflow.db").exists() and not database.unsafe_file_system(self._store.path)
+        if results and self._online and (remote_uri() or has_database):
+            with contextlib.suppress(TrackingError), _open(self._store, remote_uri()) as tracker:
+                deleted = tracker.sent() - {run.data.tags[RUN_TAG] for run in tracker.runs()}
+                return [result for result in results if result.id not in deleted]
+        return results
+
+    def _sync(self) -> None:
+        if self._online:
+            try:
+                sync(self._store)
+            except TrackingError as error:
+                if self._fault is None:
+                    terminal.warn(f"    {error}")
+                self._fault, self._fault_is_fresh = str(error), True
+
+
+@contextlib.contextmanager
+def _open(store: Store, uri: str | None) -> Iterator[Tracker]:
+    with faults_of(uri or str(store.path / "mlflow.db")), contextlib.ExitStack() as held:
+        if store.writable and store.path.exists():
+            # One at a time: two first uses would race on the schema, and two syncs would both add a run.
+            held.enter_context(locked(store.path / ".lock"))
+            store.recover()
+        if uri is None:
+            database.prepare(store.path)
+        served = uri is not None and uri.startswith(("http://", "https://", "databricks"))
+        artifacts = None if served else database.artifact_root(store.path)
+        yield Tracker(database.client(uri or database.uri(store.path)), store, artifacts)
+
+
+def _temporary(store: Store, folder: Path) -> Tracker:
+    def synced() -> Tracker:
+        with faults_of(str(folder)):
+            database.prepare(folder)
+            tracker = Tracker(
+                database.client(database.uri(folder)), store, database.artifact_root(folder), remember=False
+            )
+            tracker.sync()
+            return tracker
+
+    # A copy of the store's database keeps the user's deletions.
+    with contextlib.suppress(OSError, TrackingError):
+        shutil.copyfile(store.path / "mlflow.db", folder / "mlflow.db")
+        (folder / "artifacts").mkdir()
+        for run in store.path.glob("artifacts/*"):
+            (folder / "artifacts" / run.name).symlink_to(run)
+        return synced()
+    folder = folder / "new"
+    folder.mkdir()
+    return synced()
+
+
+@contextlib.contextmanager
+def faults_of(place: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # MLflow passes on whatever its database, HTTP and storage libraries raise
+        text = str(error)
+        known = re.search(r"Connection refused|timed out|Name or service not known|disk is full|No space left", text)
+        advice = "once it is back" if "://" in place else "when that is mended"
+        if re.search(r"not a database|malformed|no such table", text):
+            advice = "after moving that file away, to rebuild it"
+        elif "out-of-date database schema" in text:
+            text, advice = "another version of MLflow made it", f"after `mlflow db upgrade sqlite:///{place}`"
+        message = f"MLflow at {place} failed: {one_line(known[0] if known else text, 200).rstrip('.')}."
+        message = re.sub(r"://[^/\s]*@", "://***@", message)
+        raise TrackingError(f"{message} The records are safe: run `scalemark sync` {advice}.") from None

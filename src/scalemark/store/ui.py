@@ -1,0 +1,93 @@
+"""The MLflow UI on a store, on loopback."""
+
+from __future__ import annotations
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from scalemark import terminal
+from scalemark.errors import BadInput, ScalemarkError, one_line
+from scalemark.store import database, tracking
+from scalemark.store.records import Store
+from scalemark.worker.lifetime import die_with_parent
+
+_HOST = "127.0.0.1"
+_FIRST_PORT = 5000
+
+
+def serve(store: Store, port: int | None) -> None:
+    """Until interrupted."""
+    port = _free_port(port)
+    if tracking.remote_uri():
+        terminal.say(f"Showing {store.path}. The server in MLFLOW_TRACKING_URI has a UI of its own.")
+    with (
+        tracking.view(store, local=True) as tracker,
+        tempfile.TemporaryDirectory(prefix="scalemark-") as folder,
+    ):
+        newest = next(tracker.runs(), None)
+        page = f"/#/experiments/{newest.info.experiment_id}/runs" if newest else "/"
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_")}
+        environment |= {**database.SILENT, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+        line = [
+            sys.executable,
+            "-m",
+            "mlflow",
+            "server",
+            "--host",
+            _HOST,
+            "--port",
+            str(port),
+            "--workers",
+            "1",
+        ]
+        line += ["--backend-store-uri", tracker.client.tracking_uri, "--no-serve-artifacts"]
+        line += ["--default-artifact-root", str(tracker.artifacts)]
+        log = Path(folder) / "log"
+        with log.open("wb") as output:
+            server = subprocess.Popen(
+                line,
+                env=environment,
+                cwd=folder,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+                preexec_fn=lambda: die_with_parent(signal.SIGTERM),
+            )
+        try:
+            while server.poll() is None and not _listening(port):
+                time.sleep(0.2)
+            if server.poll() is None:
+                terminal.say(f"MLflow UI: http://{_HOST}:{port}{page}  (Ctrl-C stops it)")
+                terminal.say(f"From another machine: ssh -L {port}:{_HOST}:{port} {socket.gethostname()}")
+            server.wait()
+        finally:
+            if server.poll() is None:
+                os.killpg(server.pid, signal.SIGTERM)
+                server.wait()
+        last = (log.read_text(errors="replace").strip().splitlines() or ["no message"])[-1]
+        raise ScalemarkError(f"The MLflow server stopped: {one_line(last)}. The UI needs the full mlflow package.")
+
+
+def _free_port(wanted: int | None) -> int:
+    if wanted is not None and not 0 < wanted < 65536:
+        raise BadInput(f"--port {wanted} is not a port. Use one from 1024 to 65535.")
+    for port in [wanted] if wanted else range(_FIRST_PORT, _FIRST_PORT + 100):
+        with socket.socket() as trial:
+            trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            try:
+                trial.bind((_HOST, port))
+                return port
+            except OSError:
+                continue
+    raise BadInput(f"Port {wanted or _FIRST_PORT} is taken or not allowed. Choose another with --port.")
+
+
+def _listening(port: int) -> bool:
+    with socket.socket() as trial:
+        return trial.connect_ex((_HOST, port)) == 0

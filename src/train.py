@@ -1,0 +1,3 @@
+from scalemark.cli import train
+
+raise SystemExit(train())
