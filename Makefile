@@ -1,0 +1,39 @@
+# `make setup` takes PYTHON, TORCH, TORCH_INDEX and DALI: see docs/install.md.
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: bench test setup lint analysis ui gpu-check package-check
+
+bench: $(READY)
+	$(BIN)/python -m src.train study=quick $(ARGS)
+	$(BIN)/scalemark report
+
+test: $(READY)
+	$(BIN)/pytest $(ARGS)
+
+setup:
+	$(PYTHON) scripts/setup_venv.py
+
+$(READY): pyproject.toml
+	$(PYTHON) scripts/setup_venv.py
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p scalemark
+	$(BIN)/mypy src/train.py scripts benchmarks
+	$(BIN)/lint-imports --no-logo
+
+analysis: $(READY)
+	$(BIN)/scalemark report $(ARGS)
+
+ui: $(READY)
+	$(BIN)/scalemark ui $(ARGS)
+
+# Installs nothing, so that it runs on a machine with no network.
+gpu-check:
+	$(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON)) scripts/gpu_check.py $(ARGS)
+
+package-check: $(READY)
+	$(BIN)/python scripts/package_check.py

@@ -1,0 +1,110 @@
+"""ResNet-50 under scalemark against a bare loop with the same settings, each in a fresh process.
+
+Arguments are scalemark's, such as batch=8 or tuning=stock. The bare loop runs one rank on synthetic data.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from pairs import interleave, ratio
+
+from scalemark.driver.command import rank_environment
+from scalemark.spec import Spec
+
+
+def bare(spec: Spec) -> float:
+    """Nothing of scalemark's runs here."""
+    import torch
+    import torch.distributed as dist
+    import torchvision
+
+    tuning, device = spec.tuning, torch.device("cpu" if spec.on_cpu else "cuda")
+    torch.backends.cudnn.benchmark = tuning.autotune
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = spec.precision == "tf32"
+    dist.init_process_group(
+        "gloo" if spec.on_cpu else "nccl", store=dist.TCPStore("127.0.0.1", 0, 1, is_master=True), rank=0, world_size=1
+    )
+    layout = torch.channels_last if tuning.channels_last else torch.contiguous_format
+    model = torch.nn.parallel.DistributedDataParallel(
+        torchvision.models.get_model(spec.model).to(device, memory_format=layout),
+        gradient_as_bucket_view=tuning.bucket_views,
+        static_graph=tuning.static_graph,
+    )
+    optimizer = torch.optim.SGD(
+        model.parameters(), spec.lr, 0.9, weight_decay=1e-4, fused=tuning.fused_optimizer or None
+    )
+    scaler = torch.amp.GradScaler(device.type, init_scale=128, enabled=spec.precision == "fp16")
+    half = {"fp16": torch.float16, "bf16": torch.bfloat16}.get(spec.precision)
+    images = torch.randn(spec.batch, 3, spec.image_size, spec.image_size, device=device).contiguous(
+        memory_format=layout
+    )
+    labels = torch.randint(1000, (spec.warmup + spec.steps, spec.batch), device=device)
+
+    def train(steps: Any) -> float:
+        for targets in steps:
+            optimizer.zero_grad()
+            with torch.autocast(device.type, half, enabled=half is not None):
+                loss = torch.nn.functional.cross_entropy(model(images), targets)
+            scaler.scale(loss).backward()
+            scaler.step(optimizer)
+            scaler.update()
+        if not spec.on_cpu:
+            torch.cuda.synchronize()
+        return time.perf_counter()
+
+    began = train(labels[: spec.warmup])
+    return spec.batch * spec.steps / (train(labels[spec.warmup :]) - began)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
+    parser.add_argument("--pairs", type=int, default=8)
+    parser.add_argument("--bare", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.bare:
+        print(bare(Spec.from_flat(json.loads(options.bare))), flush=True)
+        os._exit(0)
+
+    record: dict[str, Any] = {}
+
+    def ours() -> float:
+        with tempfile.TemporaryDirectory() as store:
+            line = [
+                sys.executable,
+                "-m",
+                "scalemark",
+                "run",
+                f"store={store}",
+                "tracking=offline",
+                "gpus=1",
+                "data=synthetic",
+            ]
+            done = subprocess.run([*line, *options.overrides], capture_output=True, text=True)
+            if done.returncode:
+                raise SystemExit(done.stdout + done.stderr)
+            record.update(json.loads(next(Path(store).glob("records/*/result.json")).read_bytes()))
+        return float(record["metrics"]["total_ips"])
+
+    def theirs() -> float:
+        line = [sys.executable, __file__, "--bare", json.dumps(record["spec"])]
+        environment = rank_environment(Spec.from_flat(record["spec"]))
+        return float(subprocess.run(line, env=environment, stdout=subprocess.PIPE, check=True).stdout.split()[-1])
+
+    print("images/s, ours against a bare loop")
+    results = interleave(ours, theirs, options.pairs)
+    spec = record["spec"]
+    print(
+        f"{record['system']['device']}, {spec['model']}, {spec['precision']}, batch {spec['batch']}: {ratio(results)}"
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,30 @@
+"""Interleaved pairs, which cancel a machine's drift."""
+
+import math
+from collections.abc import Callable
+
+from scalemark.analysis.statistics import mean
+
+
+def interleave(ours: Callable[[], float], theirs: Callable[[], float], pairs: int) -> list[tuple[float, float]]:
+    """Who goes first alternates."""
+    results = []
+    for pair in range(pairs):
+        if pair % 2:
+            other, own = theirs(), ours()
+        else:
+            own, other = ours(), theirs()
+        print(f"  pair {pair + 1}: {own:.4f} against {other:.4f}", flush=True)
+        results.append((own, other))
+    return results
+
+
+def interval(values: list[float], back: Callable[[float], float] = float) -> str:
+    estimate = mean(values)
+    if estimate.low is None or estimate.high is None:
+        return f"{back(estimate.value):.4f} (one pair: no interval)"
+    return f"{back(estimate.value):.4f} (95% interval {back(estimate.low):.4f} to {back(estimate.high):.4f}, {len(values)} pairs)"
+
+
+def ratio(results: list[tuple[float, float]]) -> str:
+    return interval([math.log(own / other) for own, other in results], math.exp)
