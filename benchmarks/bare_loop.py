@@ -28,9 +28,7 @@ def bare(spec: Spec) -> float:
     tuning, device = spec.tuning, torch.device("cpu" if spec.on_cpu else "cuda")
     torch.backends.cudnn.benchmark = tuning.autotune
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = spec.precision == "tf32"
-    dist.init_process_group(
-        "gloo" if spec.on_cpu else "nccl", store=dist.TCPStore("127.0.0.1", 0, 1, is_master=True), rank=0, world_size=1
-    )
+    dist.init_process_group("gloo" if spec.on_cpu else "nccl", init_method="tcp://127.0.0.1:0", rank=0, world_size=1)
     layout = torch.channels_last if tuning.channels_last else torch.contiguous_format
     model = torch.nn.parallel.DistributedDataParallel(
         torchvision.models.get_model(spec.model).to(device, memory_format=layout),

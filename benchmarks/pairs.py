@@ -23,7 +23,8 @@ def interval(values: list[float], back: Callable[[float], float] = float) -> str
     estimate = mean(values)
     if estimate.low is None or estimate.high is None:
         return f"{back(estimate.value):.4f} (one pair: no interval)"
-    return f"{back(estimate.value):.4f} (95% interval {back(estimate.low):.4f} to {back(estimate.high):.4f}, {len(values)} pairs)"
+    value, low, high = map(back, (estimate.value, estimate.low, estimate.high))
+    return f"{value:.4f} (95% interval {low:.4f} to {high:.4f}, {len(values)} pairs)"
 
 
 def ratio(results: list[tuple[float, float]]) -> str:

@@ -109,15 +109,10 @@ class _Composer:
     def profiles(self) -> list[Profile]:
         """Every gpu option, the user's own first: gpu=auto takes the first that matches the card."""
         blank = self._composed(())[0]["gpu"]
-        ours = {path.stem for path in (Path(__file__).parents[1] / "conf/gpu").glob("*.yaml")}
-        profiles = []
-        for name in sorted(self._options("gpu"), key=lambda name: name in ours):
-            source = next(source for source in self._loader.get_sources() if source.is_config(f"gpu/{name}"))
-            option: Any = OmegaConf.to_container(source.load_config(f"gpu/{name}").config)
-            if "defaults" in option:
-                option = self._composed((f"gpu={name}",))[0]["gpu"]
-            profiles.append(Profile.from_settings(flatten({"gpu": blank | {"name": name} | option})))
-        return profiles
+        ours = {path.stem: path for path in sorted((Path(__file__).parents[1] / "conf/gpu").glob("*.yaml"))}
+        options = [self._composed((f"gpu={name}",))[0]["gpu"] for name in self._options("gpu") if name not in ours]
+        options += [blank | yaml.safe_load(path.read_bytes()) for path in ours.values()]  # quicker than composing
+        return [Profile.from_settings(flatten({"gpu": option})) for option in options]
 
     def _options(self, group: str) -> list[str]:
         return self._loader.get_group_options(group, config_name="config", overrides=self._search)
@@ -135,11 +130,8 @@ class _Composer:
         values = [value if value in options else value.strip("'\"").lower() for value in axis.values]
         for value in values:
             if value not in options:
-                raise BadInput(
-                    f"{key}={value} is not known. {suggest(value, options)} The options: {', '.join(options)}.".replace(
-                        "  ", " "
-                    )
-                )
+                advice = f"{suggest(value, options)} The options: {', '.join(options)}."
+                raise BadInput(f"{key}={value} is not known. {advice.strip()}")
         return arguments.Axis(key, values)
 
     def _compose(self, groups: tuple[str, ...]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -69,13 +69,14 @@ def explain_timeout(states: list[dict[str, Any] | None], timeout: float) -> str:
     else:
         first = states[0] or {}
         where = f"the ranks were at {first['stage']}" + (f" step {first['step'] + 1}" if first["step"] else "")
-    return f"No result in {timeout:g} s: {where}. Raise timeout if the run is only slow; the rank logs show where each stood."
+    return f"No result in {timeout:g} s: {where}. Raise timeout if the run is only slow; the rank logs have stacks."
 
 
 def _ending(code: int) -> str:
     if code >= 0:
         return f"exited with status {code}"
-    return f"was killed by {signal.Signals(-code).name if -code in iter(signal.Signals) else f'signal {-code}'}"
+    names = {int(number): number.name for number in signal.Signals}
+    return f"was killed by {names.get(-code, f'signal {-code}')}"
 
 
 def _text(error: dict[str, Any]) -> str:

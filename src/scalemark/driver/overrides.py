@@ -46,13 +46,13 @@ def parse(argument: str, parser: OverridesParser, *, multirun: bool) -> Axis:
     if re.search(r"shuffle\(.*range", text):  # Hydra would build the whole range before we could count it
         raise BadInput(f"{argument}: a range cannot be shuffled. List its values.")
     try:
-        override = parser.parse_override(f"{key}={text}")
+        (override,) = parser.parse_overrides([f"{key}={text}"])
         if not override.is_sweep_override():
             return Axis(key, [text])
         values = list(itertools.islice(override.sweep_string_iterator(), MAX_POINTS + 1))
     except (HydraException, RecursionError) as error:
         raise BadInput(
-            f"Cannot read {one_line(argument, 80)} ({one_line(error, 100)}). "
+            f"Cannot read {one_line(argument, 80)} ({one_line(str(error).split('See https')[0], 100)}). "
             "Write a sweep as gpus=1,2,4 and a list as devices=[0,1]."
         ) from None
     if not multirun:

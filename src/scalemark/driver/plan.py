@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from scalemark import __version__, terminal
+from scalemark import __version__
 from scalemark.datasets import find, generate
 from scalemark.driver import command, hardware
 from scalemark.driver.compose import Point, Request
@@ -18,6 +18,7 @@ from scalemark.driver.profiles import Profile
 from scalemark.errors import BadInput, suggest
 from scalemark.files import typed_path
 from scalemark.spec import Data, Spec, Tuning
+from scalemark.terminal import count
 from scalemark.worker import inventory
 
 WINDOW_OVER_QUEUE = 20  # a queue that filled during warm-up then flatters the window by 5% at most
@@ -144,11 +145,11 @@ def _obstacle(
         need = spec.gpus * (0.7 * _GB + 20 * cost["parameters"] + 1.5 * cost["activations"] * spec.batch + batches)
         if need > machine.memory:
             return (
-                f"{terminal.count(spec.gpus, 'CPU rank')} at batch={spec.batch} would need about {need / _GB:,.0f} GB "
+                f"{count(spec.gpus, 'CPU rank')} at batch={spec.batch} would need about {need / _GB:,.0f} GB "
                 f"of memory, and {machine.memory / _GB:,.1f} GB is free. Lower batch or gpus."
             )
     if dataset is not None and dataset["count"] < spec.gpus:
-        return f"{terminal.count(dataset['count'], 'image')} cannot be shared among {spec.gpus} ranks. Use a larger dataset."
+        return f"{count(dataset['count'], 'image')} cannot be shared among {spec.gpus} ranks. Use a larger dataset."
     return None
 
 
@@ -171,7 +172,8 @@ def _model_cost(settings: dict[str, Any], machine: Machine) -> dict[str, Any]:
     cost = machine.model(name, size)
     if "problem" in cost:
         raise BadInput(
-            f"{name} cannot take image_size={cost['image_size']} ({cost['problem']}). Its own size is {cost['own_size']}."
+            f"{name} cannot take image_size={cost['image_size']} ({cost['problem']}). "
+            f"Its own size is {cost['own_size']}."
         )
     return cost
 

@@ -8,7 +8,8 @@ from typing import Any
 from nvidia.dali import Pipeline, fn, types
 from nvidia.dali.plugin.pytorch import DALIGenericIterator
 
-from scalemark.worker.listing import read_shard
+from scalemark.worker.listing import Sample, read_shard
+from scalemark.worker.pytorch.data_imagenet import open_rgb
 from scalemark.worker.pytorch.device import Batch, Cpu
 from scalemark.worker.workload import Job
 
@@ -23,15 +24,32 @@ _GPU_DECODER = {
 
 
 def batches(job: Job, device: Cpu) -> Iterator[Batch]:
-    # Given no size, the iterator never ends an epoch: the reader wraps around, and every batch is full.
-    iterator = DALIGenericIterator(_pipeline(job, device.index), ["images", "labels"])
-    return ((out["images"].permute(0, 3, 1, 2), out["labels"].view(-1)) for (out,) in iterator)
-
-
-def _pipeline(job: Job, gpu: int | None) -> Any:
     spec = job.spec
     assert job.listing is not None
-    paths, classes = zip(*read_shard(job.listing, job.rank, spec.gpus, spec.seed))
+    samples = read_shard(job.listing, job.rank, spec.gpus, spec.seed)
+    # Given no size, the iterator never ends an epoch: the reader wraps around, and every batch is full.
+    iterator = DALIGenericIterator(
+        _pipeline(job, samples, device.index), ["images", "labels"], prepare_first_batch=False
+    )
+
+    def deliver() -> Iterator[Batch]:
+        delivered = 0
+        try:
+            for (out,) in iterator:
+                yield out["images"].permute(0, 3, 1, 2), out["labels"].view(-1)
+                delivered += spec.batch
+        except RuntimeError:
+            # DALI does not say which file it failed on. It reads in order, so look among those it had reached.
+            for index in range(delivered, delivered + (spec.queue_capacity + 1) * spec.batch):
+                open_rgb(samples[index % len(samples)][0])
+            raise
+
+    return deliver()
+
+
+def _pipeline(job: Job, samples: list[Sample], gpu: int | None) -> Any:
+    spec = job.spec
+    paths, classes = zip(*samples)
     pipeline = Pipeline(
         batch_size=spec.batch,
         num_threads=spec.data.workers,
@@ -40,7 +58,7 @@ def _pipeline(job: Job, gpu: int | None) -> Any:
         prefetch_queue_depth=spec.data.prefetch,
     )
     with pipeline:
-        encoded, labels = fn.readers.file(files=list(paths), labels=list(classes), shuffle_after_epoch=True)
+        encoded, labels = fn.readers.file(files=list(paths), labels=list(classes))  # the shard is already shuffled
         images = fn.decoders.image_random_crop(
             encoded,
             output_type=types.RGB,

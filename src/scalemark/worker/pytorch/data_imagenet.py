@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 from torch.utils.data import DataLoader, Dataset, Sampler
 from torchvision import transforms
 
@@ -19,6 +19,16 @@ from scalemark.worker.pytorch.device import Batch, Cpu
 from scalemark.worker.workload import Job
 
 
+def open_rgb(path: str) -> Image.Image:
+    try:
+        with Image.open(path) as image:
+            image.load()
+            return image if image.mode == "RGB" else image.convert("RGB")
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        cause = "it is not an image" if isinstance(error, UnidentifiedImageError) else error
+        raise ScalemarkError(f"Cannot read the image {path}: {cause}. Replace or remove it.") from None
+
+
 class Crops(Dataset[tuple[torch.Tensor, int]]):
     def __init__(self, samples: list[Sample], size: int) -> None:
         # Arrays, because reading a list of strings dirties its pages in every forked worker.
@@ -27,12 +37,7 @@ class Crops(Dataset[tuple[torch.Tensor, int]]):
         self._augment = transforms.Compose([transforms.RandomResizedCrop(size), transforms.RandomHorizontalFlip()])
 
     def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
-        path = self._paths[index].decode(errors="surrogateescape")
-        try:
-            with Image.open(path) as file:
-                crop = self._augment(file if file.mode == "RGB" else file.convert("RGB"))
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            raise ScalemarkError(f"Cannot read the image {path} ({error}). Replace or remove it.") from None
+        crop = self._augment(open_rgb(self._paths[index].decode(errors="surrogateescape")))
         return torch.from_numpy(np.array(crop)), int(self._labels[index])
 
 

@@ -1,0 +1,46 @@
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from scalemark.worker import inventory, nvml
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not (inventory.cards_on_bus() or nvml.inventory()["gpus"]):
+        pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated(tmp_path_factory):
+    """No test sees the user's cache, dataset or MLflow server."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SCALEMARK_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+        patch.delenv("IMAGENET_DIR", raising=False)
+        patch.delenv("MLFLOW_TRACKING_URI", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def samples():
+    if not os.environ.get("SCALEMARK_SAMPLES"):
+        pytest.skip("SCALEMARK_SAMPLES is not set")
+    return Path(os.environ["SCALEMARK_SAMPLES"]).absolute()
+
+
+@pytest.fixture(scope="session")
+def fake_driver(tmp_path_factory):
+    """An environment in which the unmodified pynvml finds four cards."""
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+    folder = tmp_path_factory.mktemp("driver")
+    source = Path(__file__).parent / "support/fake_nvml.c"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", folder / "libnvidia-ml.so.1", source], check=True)
+    return {"LD_LIBRARY_PATH": str(folder)}

@@ -1,0 +1,67 @@
+import numpy
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scalemark.driver import findings, metrics
+
+
+def rank(steps, waits=None, **changes):
+    raw = {"ready": 15.0, "warmup_seconds": 2.0, "seconds": sum(steps), "step_seconds": steps, "telemetry": None}
+    raw |= {"wait_seconds": waits or [0.0] * len(steps), "losses": [1.0] * len(steps), "skipped_steps": None}
+    return {**raw, "peak_memory": 2 * 10**9, "peak_reserved": None, **changes}
+
+
+def figures(*ranks):
+    return metrics.summarise(ranks, 10, launched=10.0, flops=10**12, peak_tflops=100)
+
+
+def test_a_stall_counts_in_full():
+    # The mean of the per-step rates would be 90.1.
+    assert figures(rank([0.1] * 9 + [9.1]))["total_ips"] == pytest.approx(10)
+
+
+def test_a_worked_example_on_two_ranks():
+    first = rank([1.0, 1.0], [0.5, 0.0], telemetry={"power_w": 300}, losses=[9.0, 2.0])
+    second = rank([1.0, 1.5], [0.1, 0.25], telemetry={"power_w": 100}, losses=[9.0, 4.0], ready=17.0)
+    expected = {"images": 40, "seconds": 2.5, "total_ips": 16, "step_ms": 1250, "data_ms": 375, "loss": 3}
+    expected |= {"compute_ips": 40 / 1.75, "startup_s": 7, "model_tflops": 8, "peak_share": 8, "images_per_joule": 0.04}
+    got = figures(first, second)
+    assert {name: got[name] for name in expected} == pytest.approx(expected)
+
+
+def test_energy_is_unknown_unless_every_gpu_told_it():
+    assert figures(rank([1.0], telemetry={"power_w": 300}), rank([1.0]))["images_per_joule"] is None
+
+
+@given(st.lists(st.floats(0.001, 100), min_size=1, max_size=50), st.integers(0, 100))
+def test_percentiles_agree_with_numpy(values, percent):
+    assert metrics.percentile(sorted(values), percent) == pytest.approx(numpy.percentile(values, percent))
+
+
+@given(st.lists(st.tuples(st.floats(0.001, 10), st.floats(0, 10)), min_size=1, max_size=30), st.integers(1, 8))
+def test_the_figures_agree_with_each_other(steps, count):
+    got = figures(*[rank([work + wait for work, wait in steps], [wait for _, wait in steps])] * count)
+    assert got["total_ips"] * got["step_ms"] == pytest.approx(1000 * 10 * count)
+    assert got["compute_ips"] == pytest.approx(10 * count * len(steps) / sum(work for work, _ in steps))
+
+
+def test_a_long_series_is_thinned_and_keeps_its_stall():
+    steps = [0.1] * 5000
+    steps[1234] = 7.0
+    line = metrics.series([rank(steps)])["step/ms"]
+    assert len(line) <= 1000 and (1234, 7000) in line
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({}, []),
+        ({"losses": [1.0, None]}, [("non-finite-loss", "invalid")]),
+        ({"skipped_steps": 1}, [("skipped-steps", "note")]),
+        ({"skipped_steps": 20}, [("skipped-steps", "warning")]),
+        ({"skipped_steps": 100}, [("skipped-steps", "invalid")]),
+    ],
+)
+def test_what_was_not_real_training_is_flagged(changes, expected):
+    assert [(f["code"], f["severity"]) for f in findings.of_run([rank([0.1] * 100, **changes)])] == expected

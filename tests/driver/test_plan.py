@@ -1,0 +1,141 @@
+import pytest
+
+from scalemark.driver import command, findings, hardware, plan
+from scalemark.driver.compose import compose
+from scalemark.errors import ScalemarkError
+from scalemark.spec import Spec
+from support.cli import scalemark
+from support.made import H100, V100, machine, spec
+
+
+@pytest.fixture
+def planned(monkeypatch):
+    def on(found, *arguments):
+        monkeypatch.setattr(plan, "probe", lambda *_, **__: found)
+        return plan.plan(compose(list(arguments), multirun=True))
+
+    return on
+
+
+def test_auto_resolves_to_the_cards_profile(planned):
+    (point,) = planned(machine(H100))
+    assert (point.spec.gpu, point.spec.precision, point.spec.batch, point.spec.devices) == ("h100", "fp16", 256, (0,))
+    assert point.peak_tflops == 989.5
+    assert "auto" not in point.spec.flat().values()
+    assert Spec.from_flat(point.spec.flat()) == point.spec
+
+
+@pytest.mark.parametrize(
+    ("name", "profile", "peak"),
+    [
+        ("NVIDIA H100 PCIe", "h100", 756),
+        ("NVIDIA A100 80GB PCIe", "a100", 312),
+        ("NVIDIA A100-SXM4-40GB MIG 1g.5gb", "a100", None),
+        ("NVIDIA RTX A1000", None, None),
+        ("NVIDIA GH200 480GB", None, None),
+        ("NVIDIA L40", None, None),
+    ],
+)
+def test_a_peak_rate_is_given_only_for_a_card_that_we_know(planned, name, profile, peak):
+    (point,) = planned(machine((name, 40e9, [8, 0])))
+    assert (point.spec.gpu, point.peak_tflops, point.skip) == (profile, peak, None)
+
+
+def test_the_default_batch_fits_the_card(planned):
+    assert [p.spec.batch for p in planned(machine(V100), "precision=fp16,fp32")] == [256, 128]
+
+
+def test_strong_scaling_divides_the_batch(planned):
+    assert [p.spec.batch for p in planned(machine(*[H100] * 4), "gpus=1,2,4", "global_batch=512")] == [512, 256, 128]
+
+
+def test_fit_takes_powers_of_two_and_the_whole_machine(planned):
+    assert [p.spec.gpus for p in planned(machine(*[H100] * 6), "gpus=fit")] == [1, 2, 4, 6]
+
+
+def test_devices_choose_the_cards(planned):
+    (point,) = planned(machine(V100, H100, H100), "gpus=2", "devices=[2,1]")
+    assert (point.spec.devices, point.system["uuids"], point.spec.gpu) == ((2, 1), ["GPU-2", "GPU-1"], "h100")
+
+
+@pytest.mark.parametrize(
+    ("found", "arguments", "words"),
+    [
+        (machine(*[H100] * 4), "gpus=8", "shows 4 GPUs (CUDA_VISIBLE_DEVICES=0,1,2,3)"),
+        (machine(V100), "precision=bf16", "has no bf16"),
+        (machine(V100), "gpu=h100", "another card"),
+        (machine(H100), "devices=[1]", "names GPU 1"),
+        (machine(), "gpu=h100", "no NVIDIA GPU"),
+        (machine(), "precision=tf32", "has no tf32"),
+        (machine(), "gpus=2 nodes=2", "one machine"),
+        (machine(memory=8 * 10**9), "gpus=8", "of memory"),
+        (machine(software={"dali": None}), "data=dali", "not installed"),
+        (machine(), "gpus=4 data=dali data.generated_images=3", "3 images"),
+    ],
+)
+def test_what_this_machine_cannot_run_is_skipped(planned, monkeypatch, found, arguments, words):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1,2,3")
+    assert words in planned(found, *arguments.split())[0].skip
+
+
+@pytest.mark.parametrize(
+    ("found", "words"),
+    [
+        (machine(V100, architectures=["sm_75", "sm_90", "compute_120"]), "no kernels for Tesla V100"),
+        (machine(cards=8, driver="535.104.05", gpu_problem="too old"), "too old for CUDA 13.0"),
+        (machine(cards=8, driver=None), "No driver answers"),
+        (machine(cards=1, driver="580.1", built_for_cuda=None), "CPU build"),
+    ],
+)
+def test_cards_that_torch_cannot_use_are_an_error_and_never_a_cpu_run(planned, found, words):
+    with pytest.raises(ScalemarkError, match=words):
+        planned(found)
+    assert planned(found, "gpu=cpu")[0].skip is None
+
+
+def test_a_driver_that_torch_cannot_reach_stops_the_command(tmp_path, fake_driver):
+    done = scalemark("run", cwd=tmp_path, env={**fake_driver, "CUDA_VISIBLE_DEVICES": ""})
+    assert done.returncode == 1
+    assert "GPUs that torch cannot use" in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("capability", "built", "works"),
+    [
+        ([8, 9], "sm_86", True),
+        ([8, 0], "sm_86", False),
+        ([9, 0], "sm_86", False),
+        ([12, 0], "compute_90", True),
+        ([10, 3], "sm_100", True),
+        ([10, 3], "sm_100a", False),
+    ],
+)
+def test_kernels_follow_cudas_compatibility_rules(capability, built, works):
+    assert hardware.has_kernels(capability, [built]) is works
+
+
+def test_every_cpu_rank_of_a_sweep_gets_the_same_threads(planned):
+    assert [p.spec.threads for p in planned(machine(), "gpus=1,2,8")] == [4, 4, 4]
+    crowded = planned(machine(usable_cores=2, physical_cores=2), "gpus=2,4")
+    assert ["oversubscribed" in [f["code"] for f in findings.of_plan(p)] for p in crowded] == [False, True]
+
+
+def test_gpu_defaults_share_the_cores_and_avoid_a_short_window(planned):
+    points = planned(machine(*[H100] * 8), "data=imagenet,dali", "gpus=1,8")
+    assert [p.spec.data.workers for p in points] == [32, 7, 32, 7]
+    assert {f["code"] for p in points for f in findings.of_plan(p)} == {"generated-data"}
+    (short,) = planned(machine(H100), "data=dali", "steps=39")
+    assert "short-window" in [f["code"] for f in findings.of_plan(short)]
+
+
+def test_the_environment_cannot_overrule_the_precision(monkeypatch):
+    monkeypatch.setenv("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "1")
+    assert "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE" not in command.rank_environment(spec())
+
+
+def test_a_dry_run_prints_the_plan_and_writes_nothing(tmp_path):
+    done = scalemark("run", "-m", "gpu=cpu", "precision=fp32,tf32", "repeats=3", "dry_run=true", cwd=tmp_path)
+    assert done.returncode == 0
+    assert "3 runs to launch" in done.stdout and "skipped" in done.stdout
+    assert not list(tmp_path.iterdir())

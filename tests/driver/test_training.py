@@ -1,0 +1,76 @@
+"""Real ranks under torchrun."""
+
+import json
+
+import pytest
+
+from support import sabotage
+from support.cli import records, rows, scalemark, tiny
+from support.made import pictures
+
+
+@pytest.fixture(scope="module")
+def timed(tmp_path_factory):
+    store = tmp_path_factory.mktemp("timed")
+    seeds = f"seed={sabotage.NONE},{sabotage.SLOW_LOADER},{sabotage.STALL}"
+    done = scalemark(*tiny(store, sabotage.RUNTIME, "gpus=2", "steps=8", seeds))
+    assert done.returncode == 0, done.text
+    return {record["spec"]["seed"]: record for record in records(store)}
+
+
+def test_a_stall_lowers_throughput(timed):
+    healthy, stalled = timed[sabotage.NONE]["metrics"], timed[sabotage.STALL]["metrics"]
+    assert stalled["images"] == 2 * 4 * 8
+    assert stalled["total_ips"] < stalled["images"] / sabotage.STALL_SECONDS < healthy["total_ips"]
+    assert stalled["step_p50_ms"] < 1000 * sabotage.STALL_SECONDS <= stalled["step_max_ms"] + 100
+
+
+def test_a_slow_loader_on_one_rank_lowers_total_but_not_compute_throughput(timed):
+    healthy, slow = timed[sabotage.NONE], timed[sabotage.SLOW_LOADER]
+    ceiling = 2 * 4 / sabotage.LOADER_DELAY
+    assert slow["metrics"]["total_ips"] < ceiling < healthy["metrics"]["total_ips"]
+    assert slow["metrics"]["compute_ips"] > max(2 * ceiling, healthy["metrics"]["compute_ips"] / 3)
+    waits = [rank["data_ms"] for rank in slow["ranks"]]
+    assert waits[0] < 100 and waits[1] >= 1000 * sabotage.LOADER_DELAY
+    assert slow["metrics"]["data_ms"] == pytest.approx(waits[1])
+
+
+@pytest.mark.parametrize("arguments", ["data=imagenet tuning=stock", "data=dali tuning=eager"])
+def test_two_ranks_learn_a_small_set_and_hold_the_same_weights(tmp_path, arguments):
+    if "dali" in arguments:
+        pytest.importorskip("nvidia.dali")
+    root = pictures(tmp_path / "mes données (1)", ["red", "green", "blue"], each=6)
+    settings = ["gpus=2", "model=resnet18", "batch=8", "steps=20", "lr=0.005", f"data.root={root}", *arguments.split()]
+    done = scalemark(*tiny(tmp_path / "store", sabotage.RUNTIME, *settings))
+    assert done.returncode == 0, done.text
+    (folder,) = tmp_path.glob("store/records/*")
+    assert (folder / "weights-0").read_text() == (folder / "weights-1").read_text()
+    losses = [loss for _, loss in json.loads((folder / "series.json").read_bytes())["step/loss"]]
+    assert min(losses[-5:]) < 0.3  # guessing among the three classes gives 1.1
+
+
+def test_a_sweep_on_photographs_ends_in_a_report_and_leaves_no_litter(tmp_path, samples):
+    pytest.importorskip("nvidia.dali")
+    arguments = tiny("mlruns", "gpus=1,2", "data=dali", f"data.root={samples}/imagenet-128", "tracking=online")
+    done = scalemark(*arguments, cwd=tmp_path, env={"NCCL_ALGO": "Ring", "NCCL_API_TOKEN": "hunter2"})
+    assert done.returncode == 0, done.text
+    assert "efficiency" in done.stdout and "\x1b" not in done.stdout and not done.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["mlruns"]
+    one, two = records(tmp_path / "mlruns")
+    assert (two["dataset"]["kind"], two["dataset"]["count"]) == ("real", 128)
+    assert two["system"]["environment"]["NCCL_ALGO"] == "Ring"
+    assert two["system"]["nodes"][0]["dataset_file_system"]
+    assert not any(b"hunter2" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+
+    assert scalemark("report", cwd=tmp_path).returncode == 0
+    speedup = two["metrics"]["total_ips"] / one["metrics"]["total_ips"]
+    efficiencies = [float(row["efficiency"]) for row in rows(tmp_path / "reports/scaling.csv")]
+    assert efficiencies == pytest.approx([100, 50 * speedup])
+
+
+def test_with_no_root_the_images_are_generated_and_called_so(tmp_path):
+    done = scalemark(*tiny(tmp_path, "data=imagenet", "data.generated_images=8"))
+    (record,) = records(tmp_path)
+    assert (record["status"], record["dataset"]["kind"], record["spec"]["data.root"]) == ("ok", "generated", None)
+    assert "imagenet (generated images)" in done.stdout
+    assert record["system"]["device"].startswith("CPU")

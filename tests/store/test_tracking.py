@@ -1,0 +1,167 @@
+"""Against real MLflow: its SQLite store and its server."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import urllib.request
+from pathlib import Path
+
+import psutil
+import pytest
+
+from scalemark.analysis.load import load
+from scalemark.store import database, tracking
+from scalemark.store.records import Store
+from support.cli import free_port, processes_of, records, scalemark, started, tiny, wait_for
+from support.made import result, stored
+
+
+def client(store):
+    return database.client(database.uri(store.path))
+
+
+def runs(mlflow):
+    experiment = mlflow.get_experiment_by_name("tests").experiment_id
+    return {run.data.tags.get("scalemark.id", "parent"): run for run in mlflow.search_runs([experiment])}
+
+
+def get(port, path):
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://127.0.0.1:{port}{path}") as reply:
+        return reply.read()
+
+
+def test_every_run_is_in_mlflow_once_under_its_sweep(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    good, bad = result(4, 1234.5, overrides=["gpus=4,8"]), result(8, None, status="oom", reason="Out of memory.")
+    store = stored(tmp_path / "50% dés?", good, bad)
+    (store.folder(good.id) / "series.json").write_text(json.dumps({"step/ms": [[0, 5.0], [1, 6.0]]}))
+    assert [tracking.sync(store), tracking.sync(store), tracking.sync(store, everything=True)] == [2, 0, 0]
+
+    found = runs(client(store))
+    run = found[good.id]
+    assert (len(found), found["parent"].info.run_name) == (3, "gpus=4,8")
+    assert run.info.run_name == "4xH100 synthetic resnet50 fp16 b256"
+    assert (run.data.params["gpus"], run.data.metrics["total_ips"]) == ("4", 1234.5)
+    expected = {"status": "ok", "source": "measured", "device": "NVIDIA H100"}
+    assert (expected | {"mlflow.parentRunId": found["parent"].info.run_id}).items() <= run.data.tags.items()
+    assert [point.value for point in client(store).get_metric_history(run.info.run_id, "step/ms")] == [5, 6]
+    assert "rank-0.log" in [artifact.path for artifact in client(store).list_artifacts(run.info.run_id)]
+    assert (found[bad.id].info.status, found[bad.id].data.tags["reason"]) == ("FAILED", "Out of memory.")
+    assert "total_ips" not in found[bad.id].data.metrics
+    assert (store.path / "mlflow.db").exists()
+
+
+def test_deleted_runs_stay_deleted_and_a_lost_database_is_rebuilt(tmp_path):
+    kept, deleted, purged = result(1), result(2), result(4)
+    store = stored(tmp_path / "store", kept, deleted, purged)
+    tracking.sync(store)
+    found = runs(client(store))
+    client(store).delete_run(found[deleted.id].info.run_id)
+    client(store).delete_run(found[purged.id].info.run_id)
+    line = [sys.executable, "-m", "mlflow", "gc", "--run-ids", found[purged.id].info.run_id]
+    subprocess.run(line, cwd=tmp_path, env={**os.environ, "MLFLOW_TRACKING_URI": database.uri(store.path)}, check=True)
+    assert tracking.sync(store) == 0
+    assert load(store) == tracking.Follower(store, online=True).kept_results() == [kept]
+
+    shutil.copytree(store.path, tmp_path / "copy", ignore=shutil.ignore_patterns("mlflow.db"))
+    assert load(Store(tmp_path / "copy")) == [kept, deleted, purged]
+
+
+def test_a_sync_that_was_cut_short_is_finished(tmp_path, monkeypatch):
+    from mlflow import MlflowClient
+
+    made = result()
+    store = stored(tmp_path, made)
+    with monkeypatch.context() as patch, pytest.raises(tracking.TrackingError):
+        patch.setattr(MlflowClient, "log_artifacts", None)
+        tracking.sync(store)
+    assert tracking.sync(store) == 1
+    assert len(client(store).search_runs(["1"])) == 2
+    assert client(store).list_artifacts(runs(client(store))[made.id].info.run_id)
+
+
+def test_a_store_where_sqlite_is_unsafe_keeps_records_and_can_be_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(database, "file_system", lambda path: "lustre")
+    made = result()
+    store = stored(tmp_path, made)
+    with pytest.raises(tracking.TrackingError, match="lustre"):
+        tracking.sync(store)
+    assert load(store) == [made]
+    assert not (tmp_path / "mlflow.db").exists()
+
+
+def test_a_damaged_database_loses_nothing(tmp_path, capsys):
+    made = result()
+    store = stored(tmp_path, made)
+    (tmp_path / "mlflow.db").write_bytes(b"not a database" * 100)
+    assert load(store) == [made]
+    assert "moving that file away" in capsys.readouterr().err
+
+
+def test_the_ui_serves_a_moved_store_on_loopback_only(tmp_path):
+    made = result()
+    tracking.sync(stored(tmp_path / "old", made))
+    moved = (tmp_path / "old").rename(tmp_path / "new place")
+    port = free_port()
+    with started("ui", "--store", moved, "--port", port) as ui:
+        assert f"http://127.0.0.1:{port}" in ui.stdout.readline()
+        run = runs(client(Store(moved)))[made.id].info.run_id
+        assert get(port, f"/get-artifact?run_id={run}&path=rank-0.log") == f"log of {made.id}".encode()
+        servers = psutil.Process(ui.pid).children(recursive=True)
+        assert {link.laddr.ip for server in servers for link in server.net_connections()} == {"127.0.0.1"}
+        ui.send_signal(signal.SIGINT)
+        assert ui.wait(60) == 130
+    wait_for(lambda: not any(server.is_running() and server.status() != "zombie" for server in servers), 30)
+    assert not processes_of(moved)
+
+
+@contextlib.contextmanager
+def server(folder, port):
+    line = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+    environment = {**os.environ, **database.SILENT, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    folder.mkdir()
+
+    def answers():
+        with contextlib.suppress(OSError):
+            return get(port, "/health")
+
+    with subprocess.Popen(line, cwd=folder, env=environment, start_new_session=True) as process:
+        try:
+            wait_for(answers)
+            yield
+        finally:
+            os.killpg(process.pid, signal.SIGTERM)
+
+
+def test_a_server_that_is_down_costs_no_data_and_sync_catches_up(tmp_path, monkeypatch):
+    port = free_port()
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:hunter2@127.0.0.1:{port}")
+    done = scalemark(*tiny(tmp_path / "store", "tracking=online", "experiment=tests"))
+    assert done.returncode == 0
+    assert done.stderr.count("Connection refused") == 1 and "hunter2" not in done.text
+    (record,) = records(tmp_path / "store")
+
+    with server(tmp_path / "server", port):
+        store = Store(tmp_path / "store")
+        assert [tracking.sync(store), tracking.sync(store)] == [1, 0]
+        run = runs(database.client(f"http://127.0.0.1:{port}"))[record["id"]]
+        assert run.data.metrics["total_ips"] == record["metrics"]["total_ips"]
+        # Another machine, with none of the records, reports from the server alone.
+        assert [found.to_json() for found in load(Store(tmp_path / "elsewhere"))] == [record]
+    assert not Path(tmp_path / "store/mlflow.db").exists()
+
+
+def test_a_server_that_never_answers_is_given_up(tmp_path):
+    stored(tmp_path, result())
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        uri = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        done = scalemark(
+            "sync", "--store", tmp_path, env={"MLFLOW_TRACKING_URI": uri, "MLFLOW_HTTP_REQUEST_TIMEOUT": "1"}
+        )
+    assert done.returncode == 1
+    assert "timed out" in done.stderr and "records are safe" in done.stderr

@@ -1,0 +1,69 @@
+"""The product, run as a user runs it."""
+
+import contextlib
+import csv
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+SCALEMARK = [sys.executable, "-m", "scalemark"]
+TINY = {"gpu": "cpu", "model": "squeezenet1_1", "image_size": 32, "warmup": 2, "steps": 3, "tracking": "offline"}
+
+
+def scalemark(*arguments, cwd=None, env=None, prefix=()):
+    line = [*prefix, *SCALEMARK, *map(str, arguments)]
+    done = subprocess.run(line, cwd=cwd, env={**os.environ, **(env or {})}, capture_output=True, text=True, timeout=500)
+    done.text = done.stdout + done.stderr
+    assert "Traceback" not in done.text, done.text
+    return done
+
+
+def tiny(store, *overrides):
+    """The arguments of a small sweep."""
+    given = {override.partition("=")[0] for override in overrides}
+    return ["run", "-m", f"store={store}", *(f"{k}={v}" for k, v in TINY.items() if k not in given), *overrides]
+
+
+@contextlib.contextmanager
+def started(*arguments, **options):
+    line = [*SCALEMARK, *map(str, arguments)]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def records(store):
+    found = [json.loads(path.read_bytes()) for path in Path(store).glob("records/*/result.json")]
+    return sorted(found, key=lambda record: record["started"])
+
+
+def rows(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def processes_of(folder):
+    """Live processes whose command line names this folder."""
+    return [p for p in psutil.process_iter(["cmdline"]) if any(str(folder) in word for word in p.info["cmdline"] or [])]
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.1)
+    return value
+
+
+def free_port():
+    with socket.socket() as trial:
+        trial.bind(("127.0.0.1", 0))
+        return trial.getsockname()[1]

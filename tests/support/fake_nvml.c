@@ -1,0 +1,54 @@
+/* NVIDIA's driver library, for a machine with four cards.
+ * 0 and 1 are joined by two NVLinks. 2 is an older card with no energy counter. 3 has fallen off the bus. */
+#include <stdint.h>
+#include <stdio.h>
+#include <time.h>
+
+enum { OK = 0, NOT_SUPPORTED = 3, NOT_FOUND = 6, LOST = 15 };
+typedef void *Device;
+typedef struct { char legacy[16]; unsigned domain, bus, device, id, subsystem; char name[32]; } Pci;
+#define N(d) ((int)(intptr_t)(d) - 1)
+#define ALIVE if (N(d) == 3) return LOST
+#define NUMBER(name, value) int nvmlDeviceGet##name(Device d, unsigned *out) { ALIVE; *out = (value); return OK; }
+
+int nvmlInitWithFlags(unsigned flags) { return OK; }
+int nvmlSystemGetDriverVersion(char *out, unsigned size) { snprintf(out, size, "535.104.05"); return OK; }
+int nvmlDeviceGetCount_v2(unsigned *out) { *out = 4; return OK; }
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, Device *out) { *out = (Device)(intptr_t)(index + 1); return OK; }
+int nvmlDeviceGetHandleByUUID(const char *uuid, Device *out) {
+    unsigned index;
+    return sscanf(uuid, "GPU-fake-%u", &index) == 1 ? nvmlDeviceGetHandleByIndex_v2(index, out) : NOT_FOUND;
+}
+int nvmlDeviceGetUUID(Device d, char *out, unsigned size) { ALIVE; snprintf(out, size, "GPU-fake-%d", N(d)); return OK; }
+int nvmlDeviceGetName(Device d, char *out, unsigned size) { ALIVE; snprintf(out, size, "Fake %d", N(d)); return OK; }
+int nvmlDeviceGetPciInfo_v3(Device d, Pci *out) { ALIVE; out->bus = 0x10 + N(d); return OK; }
+int nvmlDeviceGetMemoryInfo(Device d, unsigned long long *out) { ALIVE; out[0] = 80000000000; return OK; }
+int nvmlDeviceGetMaxClockInfo(Device d, int clock, unsigned *out) { ALIVE; *out = clock == 1 ? 1980 : 2619; return OK; }
+int nvmlDeviceGetClockInfo(Device d, int clock, unsigned *out) { ALIVE; *out = clock == 1 ? 1755 : 2600; return OK; }
+int nvmlDeviceGetTemperature(Device d, int sensor, unsigned *out) { ALIVE; *out = 60 + N(d); return OK; }
+NUMBER(EnforcedPowerLimit, 500000)
+NUMBER(PowerManagementDefaultLimit, 700000)
+NUMBER(CurrPcieLinkWidth, 8)
+NUMBER(MaxPcieLinkWidth, 16)
+NUMBER(PowerUsage, 250000)
+NUMBER(UtilizationRates, 97)
+int nvmlDeviceGetCurrentClocksThrottleReasons(Device d, unsigned long long *out) { ALIVE; *out = 0x44; return OK; }
+int nvmlDeviceGetTotalEnergyConsumption(Device d, unsigned long long *out) {
+    struct timespec now;
+    ALIVE;
+    if (N(d) == 2) return NOT_SUPPORTED;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    *out = 400 * (now.tv_sec * 1000ULL + now.tv_nsec / 1000000); /* 400 W, in millijoules */
+    return OK;
+}
+int nvmlDeviceGetNvLinkState(Device d, unsigned link, unsigned *out) {
+    if (N(d) > 1 || link > 3) return NOT_SUPPORTED;
+    *out = link < 2;
+    return OK;
+}
+int nvmlDeviceGetNvLinkRemotePciInfo_v2(Device d, unsigned link, Pci *out) { out->bus = 0x11 - N(d); return OK; }
+int nvmlDeviceGetTopologyCommonAncestor(Device d, Device other, unsigned *out) {
+    if (N(d) == 3 || N(other) == 3) return LOST;
+    *out = 50;
+    return OK;
+}

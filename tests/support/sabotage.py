@@ -1,0 +1,59 @@
+"""A runtime that runs the real worker, with a fault on its last rank. The run's seed chooses the fault."""
+
+import hashlib
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+NONE, CRASH, OUT_OF_MEMORY, KILLED, SEGFAULT, HANG, SLOW_LOADER, STALL = range(8)
+LOADER_DELAY, STALL_SECONDS = 0.5, 3.0
+RUNTIME = f"runtime.command=['{sys.executable}','{__file__}']"
+
+
+def sabotage():
+    import torch
+
+    from scalemark.worker.pytorch import workload
+
+    class Faulty(workload.Training):
+        def __init__(self, job):
+            super().__init__(job)
+            self.job, self.calls = job, 0
+            self.fault = job.spec.seed if job.rank == job.spec.gpus - 1 else NONE
+
+        def next_batch(self):
+            if self.fault == SLOW_LOADER:
+                time.sleep(LOADER_DELAY)
+            return super().next_batch()
+
+        def step(self, batch):
+            self.calls += 1
+            if self.calls == self.job.spec.warmup + 2:
+                if self.fault == CRASH:
+                    raise ValueError("the flux capacitor\nis cold")
+                if self.fault == OUT_OF_MEMORY:
+                    torch.empty(2**55, dtype=torch.uint8, device=self.device.torch)
+                if self.fault in (KILLED, SEGFAULT):
+                    os.kill(os.getpid(), signal.SIGKILL if self.fault == KILLED else signal.SIGSEGV)
+                if self.fault in (HANG, STALL):
+                    Path("hanging").touch()
+                    time.sleep(3600 if self.fault == HANG else STALL_SECONDS)
+            super().step(batch)
+
+        def close(self):
+            weights = torch.cat([parameter.detach().flatten() for parameter in self.model.parameters()])
+            Path(f"weights-{self.job.rank}").write_text(hashlib.sha256(weights.cpu().numpy()).hexdigest())
+            super().close()
+
+    workload.Training = Faulty
+
+
+if __name__ == "__main__":
+    from scalemark.worker.main import main
+
+    del sys.argv[1:3]  # -m scalemark.worker
+    if sys.argv[1] == "run":
+        sabotage()
+    main()
