@@ -27,6 +27,7 @@ NEEDED = (
     "alembic",
     "seaborn",
     "psutil",
+    "pynvml",
     "pytest",
     "hypothesis",
 )
@@ -84,7 +85,7 @@ def check(checks: Checks, options: argparse.Namespace) -> dict[str, Any]:
         }
 
     sweep = ["-m", "scalemark", "run", "-m", f"store={store}", "timeout=120"]
-    sweep += ["gpu=cpu", "image_size=32", "steps=2"] if options.rehearse else ["warmup=20", "steps=100"]
+    sweep += ["gpu=cpu", "image_size=32", "steps=2"] if options.rehearse else ["warmup=20", "data.prefetch=1"]
     loaders = "imagenet,dali" if machine.get("software", {}).get("dali") else "imagenet"
     images = f"data.root={options.images.absolute()}" if options.images else "data.generated_images=256"
     checks.run("synthetic", 110, *sweep, "precision=" + ("fp32" if options.rehearse else "fp16,bf16"))

@@ -83,6 +83,7 @@ def test_what_this_machine_cannot_run_is_skipped(planned, monkeypatch, found, ar
     [
         (machine(V100, architectures=["sm_75", "sm_90", "compute_120"]), "no kernels for Tesla V100"),
         (machine(cards=8, driver="535.104.05", gpu_problem="too old"), "too old for CUDA 13.0"),
+        (machine(cards=1, driver="580.1", gpu_problem="cuDNN is not compatible with SM < 7.5"), "make setup"),
         (machine(cards=8, driver=None), "No driver answers"),
         (machine(cards=1, driver="580.1", built_for_cuda=None), "CPU build"),
     ],
@@ -123,7 +124,7 @@ def test_every_cpu_rank_of_a_sweep_gets_the_same_threads(planned):
 
 def test_gpu_defaults_share_the_cores_and_avoid_a_short_window(planned):
     points = planned(machine(*[H100] * 8), "data=imagenet,dali", "gpus=1,8")
-    assert [p.spec.data.workers for p in points] == [32, 7, 32, 7]
+    assert [p.spec.data.workers for p in points] == [32, 7, 8, 7]
     assert {f["code"] for p in points for f in findings.of_plan(p)} == {"generated-data"}
     (short,) = planned(machine(H100), "data=dali", "steps=39")
     assert "short-window" in [f["code"] for f in findings.of_plan(short)]

@@ -70,7 +70,7 @@ def test_nvml_sees_the_card_that_trains(tmp_path):
 
 
 def test_running_out_of_gpu_memory_is_survived(tmp_path):
-    runs = on_gpu(tmp_path, "precision=fp32", "batch=8192,8")
+    runs = on_gpu(tmp_path, "precision=fp32", "batch=1000000,8")
     assert [run["status"] for run in runs] == ["oom", "ok"]
 
 

@@ -13,7 +13,9 @@ from scalemark.files import read_json_or_none
 from scalemark.worker.host import read
 
 _NO_MEMORY = re.compile(
-    r"out of memory|OutOfMemory|MemoryError|can(no|')t allocate|ALLOC_FAILED|bad_alloc|cudaErrorMemoryAllocation",
+    r"out of memory|OutOfMemory|MemoryError|can(no|')t allocate|bad_alloc|cudaErrorMemoryAllocation"
+    r"|ALLOC(ATION)?_FAILED|ALLOCATOR_FAILURE"  # cuBLAS, cuDNN and nvJPEG
+    r"|NVML_SUCCESS == r.*CUDACachingAllocator",  # how older torch runs out on MIG
     re.I,
 )
 _SHARED_MEMORY = re.compile(r"bus error|shared memory|/dev/shm|file </torch_", re.I)

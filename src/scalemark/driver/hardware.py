@@ -108,7 +108,7 @@ def _require_kernels(card: dict[str, Any], machine: Machine) -> None:
         raise ScalemarkError(
             f"torch {machine.software['torch']} has no kernels for {card['name']} (compute capability "
             f"{'.'.join(map(str, card['capability']))}; it has {', '.join(machine.architectures)}). "
-            "Run `make setup` on this machine to get a build that has them, or choose other cards with devices=[...]."
+            "Run `make setup` on this machine to get a build that has them, or hide the card with CUDA_VISIBLE_DEVICES."
         )
 
 
@@ -122,10 +122,14 @@ def _unusable(machine: Machine) -> str:
             f"Driver {machine.driver} is too old for CUDA {machine.built_for_cuda}: "
             "upgrade it, or run `make setup` on this machine for an older build of torch"
         )
+    elif "not compatible" in (machine.gpu_problem or ""):
+        advice = (
+            "Run `make setup` on this machine for a build that suits them, or hide old cards with CUDA_VISIBLE_DEVICES"
+        )
     elif _visible():
         advice = f"Check the devices named{_visible()}"
     else:
-        advice = "Check nvidia-smi, and on an NVSwitch machine that the fabric manager runs"
+        advice = "Check nvidia-smi. NVSwitch needs its fabric manager, and MIG needs CUDA_VISIBLE_DEVICES=MIG-UUID"
     return (
         f"This machine has {count(machine.cards, 'NVIDIA GPU')} that torch cannot use "
         f"({machine.gpu_problem or 'it sees none'}). {advice}. For CPU ranks, say gpu=cpu."

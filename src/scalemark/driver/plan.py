@@ -99,7 +99,8 @@ def resolve(
     precision = given("precision", placement.precisions[0])
     threads = given("threads", max(1, machine.physical_cores // most_cpu_ranks) if cpu else 1)
     spare = machine.usable_cores // gpus - threads
-    workers = given("data.workers", max(1, min(spare, 2 if cpu else 32)))
+    # DALI's threads only feed the GPU's decoder, and each holds buffers on the card.
+    workers = given("data.workers", max(1, min(spare, 2 if cpu else 8 if settings["data"] == "dali" else 32)))
     total = settings["global_batch"]
 
     data, dataset = Data("synthetic"), None
@@ -157,8 +158,9 @@ def _default_batch(placement: Placement, cost: dict[str, Any], precision: str) -
     """The profile's, halved until it should fit the smallest card."""
     batch = placement.profile.batch
     if placement.cards:
-        room = min(card["memory"] for card in placement.cards) - 1.5 * _GB - 20 * cost["parameters"]
-        image = 1.2 * cost["activations"] * (0.5 if precision in ("fp16", "bf16") else 1)
+        # The 2.5 GB is for the CUDA context, NCCL and DALI. It is always set aside, so that loaders share a batch.
+        room = min(card["memory"] for card in placement.cards) - 2.5 * _GB - 20 * cost["parameters"]
+        image = 1.15 * cost["activations"] * (0.5 if precision in ("fp16", "bf16") else 1)
         while batch > 2 and batch * image > room:
             batch //= 2
     return batch

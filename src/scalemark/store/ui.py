@@ -31,7 +31,7 @@ def serve(store: Store, port: int | None) -> None:
         tempfile.TemporaryDirectory(prefix="scalemark-") as folder,
     ):
         newest = next(tracker.runs(), None)
-        page = f"/#/experiments/{newest.info.experiment_id}/runs" if newest else "/"
+        page = f"/#/experiments/{newest.info.experiment_id}/runs?workflowType=machine_learning" if newest else "/"
         environment = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_")}
         environment |= {**database.SILENT, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
         line = [

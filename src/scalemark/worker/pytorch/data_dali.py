@@ -13,15 +13,6 @@ from scalemark.worker.pytorch.data_imagenet import open_rgb
 from scalemark.worker.pytorch.device import Batch, Cpu
 from scalemark.worker.workload import Job
 
-# Room for ImageNet's largest photograph, as in NVIDIA's own pipelines: growing a buffer stalls the GPU.
-_GPU_DECODER = {
-    "device": "mixed",
-    "device_memory_padding": 211_025_920,
-    "host_memory_padding": 140_544_512,
-    "preallocate_width_hint": 5980,
-    "preallocate_height_hint": 6430,
-}
-
 
 def batches(job: Job, device: Cpu) -> Iterator[Batch]:
     spec = job.spec
@@ -64,7 +55,8 @@ def _pipeline(job: Job, samples: list[Sample], gpu: int | None) -> Any:
             output_type=types.RGB,
             random_area=[0.08, 1.0],
             random_aspect_ratio=[3 / 4, 4 / 3],
-            **({"device": "cpu"} if gpu is None else _GPU_DECODER),
+            # No memory padding: it is taken for each thread, and NVIDIA's usual 211 MB would fill a 16 GB card.
+            device="cpu" if gpu is None else "mixed",
         )
         images = fn.resize(images, size=[spec.image_size] * 2, interp_type=types.INTERP_LINEAR, antialias=True)
         images = fn.flip(images, horizontal=fn.random.coin_flip())

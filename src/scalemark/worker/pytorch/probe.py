@@ -30,6 +30,7 @@ def _gpus() -> tuple[list[dict[str, Any]], str | None]:
         warnings.simplefilter("ignore")
         try:
             torch.cuda.init()  # unlike is_available(), this says why not
+            torch.backends.cudnn.version()  # raises if cuDNN has dropped any visible card
             return [device.describe_gpu(index) for index in range(torch.cuda.device_count())], None
         except Exception as error:
             return [], one_line(error, 200)

@@ -11,6 +11,7 @@ import torch
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
+from scalemark.errors import ScalemarkError
 from scalemark.spec import MOMENTUM, WEIGHT_DECAY, Spec
 from scalemark.worker.pytorch import models
 from scalemark.worker.pytorch.device import Batch, open_device, software
@@ -95,6 +96,8 @@ def build(job: Job) -> Training:
 
 
 def _sgd(model: torch.nn.Module, spec: Spec) -> torch.optim.Optimizer:
+    if spec.tuning.fused_optimizer and torch.__version__ < "2.4":
+        raise ScalemarkError(f"torch {torch.__version__} is too old for fused SGD. Use tuning.fused_optimizer=false.")
     fused: dict[str, Any] = {"fused": True} if spec.tuning.fused_optimizer else {}
     optimizer = torch.optim.SGD(model.parameters(), spec.lr, MOMENTUM, weight_decay=WEIGHT_DECAY, **fused)
     # Fused SGD leaves its momentum uninitialised if the loss scaler skips the first step, as it often does.
