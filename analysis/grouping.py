@@ -47,20 +47,17 @@ def devices(result: Result) -> tuple[str, ...]:
     return tuple(sorted(map(str, result.system.get("uuids") or result.spec.get("devices") or [])))
 
 
+def cores(result: Result) -> int | None:
+    """That the run could use, on its smallest node."""
+    return min(
+        (node["usable_cores"] for node in result.system.get("nodes") or [] if node.get("usable_cores")), default=None
+    )
+
+
 def placement(result: Result) -> tuple[Any, ...]:
     """Within a group, runs are repeats of each other only if this is the same."""
-    cores = tuple(node.get("usable_cores") for node in result.system.get("nodes") or [])
-    where = hosts(result) or result.origin
-    spec = result.spec
-    return (
-        spec.get("gpus"),
-        spec.get("nodes"),
-        where,
-        devices(result),
-        cores,
-        spec.get("data.workers"),
-        _power_limits(result),
-    )
+    counts = tuple(result.spec.get(key) for key in ("gpus", "nodes", "data.workers"))
+    return counts, hosts(result) or result.origin, devices(result), cores(result), _power_limits(result)
 
 
 def _power_limits(result: Result) -> tuple[float, ...]:

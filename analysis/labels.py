@@ -7,29 +7,30 @@ from typing import Any
 
 Conditions = dict[str, Any]
 
+# Always said: in the caption if all share it, otherwise in each label.
 _LEADING = ("device", "model", "precision", "data", "batch", "global_batch")
-_NEXT = (
-    "source",
-    "phase",
-    "backend",
-    "tuning",
-    "image_size",
-    "threads",
-    "data.workers",
-    "data.root",
-    "method",
-)
+# The same, but left out of the caption when it has its usual value.
+_USUAL = {
+    "image_size": 224,
+    "tuning": "eager",
+    "phase": "train",
+    "backend": "pytorch",
+    "source": "measured",
+    "method": "window",
+}
+_NEXT = ("threads", "data.workers", "data.root")
 
 
 def distinguish(groups: Sequence[Conditions]) -> tuple[str, list[str]]:
     """A caption for all the groups, and a label for each."""
-    words = [{key: _word(key, group) for key in _LEADING} for group in groups]
-    varying = [key for key in _LEADING if len({word[key] for word in words}) > 1]
-    caption = [words[0][key] for key in _LEADING if key not in varying] if words else []
+    keys = [*_LEADING, *(key for key, usual in _USUAL.items() if any(g.get(key, usual) != usual for g in groups))]
+    words = [{key: _word(key, group) for key in keys} for group in groups]
+    varying = [key for key in keys if len({word[key] for word in words}) > 1]
+    caption = [words[0][key] for key in keys if key not in varying] if words else []
     labels = [[word[key] for key in varying] for word in words]
 
     # Then any other key, but only where it tells apart groups that would otherwise look the same.
-    others = sorted({key for group in groups for key in group} - {*_LEADING, *_NEXT, "dataset"})
+    others = sorted({key for group in groups for key in group} - {*keys, *_NEXT, "dataset"})
     for key in (*_NEXT, *others):
         values: dict[tuple[str, ...], set[str]] = {}
         for label, group in zip(labels, groups, strict=True):
@@ -48,7 +49,9 @@ def _word(key: str, group: Conditions) -> str:
         return ""
     if key == "data" and group.get("dataset"):
         return f"{value} ({group['dataset']} images)"
-    return f"{key.replace('_', ' ')} {value}" if "batch" in key else str(value)
+    if key == "image_size":
+        return f"{value} px"
+    return f"{key.replace('_', ' ')} {value}" if key in ("batch", "global_batch", "method") else str(value)
 
 
 def _joined(words: list[str]) -> str:

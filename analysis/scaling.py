@@ -41,7 +41,12 @@ class Point:
 
     @property
     def warnings(self) -> list[str]:
-        return sorted({found["code"] for run in self.runs for found in run.findings if found["severity"] == "warning"})
+        """Its base's too, since they bear on its speedup."""
+        own, base = (
+            {f["code"] for run in runs for f in run.findings if f["severity"] == "warning"}
+            for runs in (self.runs, self.base)
+        )
+        return [*sorted(own), *(f"base:{code}" for code in sorted(base - own))]
 
 
 @dataclass(frozen=True)
@@ -91,14 +96,16 @@ def _points(runs: list[Result]) -> list[Point]:
 
 
 def _base_of(run: Result, bases: list[list[Result]]) -> list[Result]:
-    """Where several machines ran the smallest count: the one that this run used, in this sweep if it can be."""
+    """Where the smallest count ran in several places: the one most like this run's, and then the newest."""
 
-    def closeness(base: list[Result]) -> tuple[bool, bool, bool, int]:
+    def closeness(base: list[Result]) -> tuple[Any, ...]:
         return (
             set(grouping.hosts(base[0])) <= set(grouping.hosts(run)),
+            base[0].origin == run.origin,
+            grouping.cores(base[0]) == grouping.cores(run),
             set(grouping.devices(base[0])) <= set(grouping.devices(run)),
             any(other.sweep == run.sweep for other in base),
-            len(base),
+            base[-1].started or "",
         )
 
     return max(bases, key=closeness)

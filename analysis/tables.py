@@ -53,7 +53,7 @@ def run_row(result: Result) -> Row:
         **result.metrics,
         **{key: getattr(result, key) for key in ("id", "experiment", "sweep", "repeat", "started", "origin")},
         "status": result.status,
-        "reason": result.reason,
+        "reason": None if result.valid else reason(result),
         "valid": result.valid,
         "findings": " ".join(found["code"] for found in result.findings),
         "hosts": " ".join(grouping.hosts(result)),
@@ -77,6 +77,7 @@ def scaling_rows(curves: Sequence[Curve]) -> list[Row]:
             "group": number,
             "hosts": " ".join(grouping.hosts(point.runs[0])),
             "devices": " ".join(grouping.devices(point.runs[0])),
+            "cores": grouping.cores(point.runs[0]),
             "warnings": " ".join(point.warnings),
         }
         for number, curve in enumerate(curves, 1)
@@ -108,10 +109,13 @@ def scaling_text(curves: list[Curve]) -> str:
     )
 
 
-def problem(result: Result) -> str:
+def reason(result: Result) -> str:
     """Why a run is left out of the statistics."""
-    invalid = [found["message"] for found in result.findings if found["severity"] == "invalid"]
-    return f"invalid: {' '.join(invalid)}" if result.status == "ok" else f"{result.status}: {result.reason}"
+    return result.reason or " ".join(found["message"] for found in result.findings if found["severity"] == "invalid")
+
+
+def problem(result: Result) -> str:
+    return f"{'invalid' if result.status == 'ok' else result.status}: {reason(result)}"
 
 
 def _figures(point: Point, curve: Curve) -> list[str]:
@@ -129,6 +133,8 @@ def _remarks(point: Point, curve: Curve) -> str:
         run = point.runs[0]
         cards = f" devices {run.spec['devices']}" if run.spec.get("devices") else ""
         remarks.append(f"on {', '.join(grouping.hosts(run)) or run.origin}{cards}")
+        if len({grouping.cores(other.runs[0]) for other in curve.points}) > 1:
+            remarks.append(f"{grouping.cores(run)} cores")
     return ", ".join(remarks)
 
 

@@ -52,7 +52,11 @@ def _run(options: argparse.Namespace) -> int:
     if options.cfg:
         import yaml
 
-        terminal.say(yaml.safe_dump_all([point.settings for point in request.points], sort_keys=False).rstrip())
+        terminal.say(
+            yaml.safe_dump_all(
+                [point.settings for point in request.points], sort_keys=False, allow_unicode=True
+            ).rstrip()
+        )
         return 0
 
     from scalemark.driver.sweep import sweep
@@ -78,7 +82,7 @@ def _sync(options: argparse.Namespace) -> int:
     from scalemark.store.tracking import sync
 
     store = _store(options)
-    added = sync(store, everything=options.all) if store.path.exists() else 0
+    added = sync(store, everything=options.all) if store.exists else 0
     terminal.say(f"{terminal.count(added, 'run')} added to MLflow, from {terminal.count(len(store.ids()), 'record')}.")
     return 0
 
@@ -92,7 +96,7 @@ def _info(options: argparse.Namespace) -> int:
 
 def _store(options: argparse.Namespace) -> Store:
     store = Store(options.store or typed_path(_DEFAULT_STORE))
-    if options.store and not store.path.is_dir():
+    if options.store and not store.exists:
         raise BadInput(f"There is no store at {store.path}. Give the folder that a sweep had as store=.")
     return store
 

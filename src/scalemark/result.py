@@ -115,6 +115,13 @@ class Result:
         for name, value in [("total_ips", self.metrics.get("total_ips")), ("gpus", self.spec.get("gpus"))]:
             if value is not None and not (isinstance(value, (int, float)) and 0 < value < math.inf):
                 raise ValueError(f"its {name} is not a positive number")
+        nodes = self.system.get("nodes")
+        shapes = [(self.ranks, dict), (self.overrides, str), (nodes, dict)]
+        shapes += [(self.system.get(key), str) for key in ("hosts", "uuids")]
+        if not all(_list_of(*shape) for shape in shapes) or not all(_list_of(n.get("gpus"), dict) for n in nodes or []):
+            raise ValueError("its system, ranks or overrides are malformed")
+        if not all(isinstance(self.system.get(key) or {}, dict) for key in ("software", "environment")):
+            raise ValueError("its software or environment is malformed")
         _moment(self.started)
         _moment(self.ended)
 
@@ -126,6 +133,10 @@ _TYPES: dict[str, type] = {
     **dict.fromkeys(["overrides", "ranks", "findings"], list),
     "repeat": int,
 }
+
+
+def _list_of(value: Any, kind: type) -> bool:
+    return value is None or (isinstance(value, list) and all(isinstance(item, kind) for item in value))
 
 
 def _moment(text: str | None) -> datetime | None:

@@ -22,7 +22,9 @@ def warn(text: str) -> None:
     _write(text, sys.stderr)
 
 
-def _write(text: str, stream: TextIO) -> None:
+def _write(text: str, stream: TextIO | None) -> None:
+    if stream is None:
+        return
     encoding = stream.encoding or "utf-8"
     printable = _CONTROL.sub("?", text).encode(encoding, "backslashreplace").decode(encoding)
     with contextlib.suppress(OSError):
@@ -50,7 +52,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 @contextlib.contextmanager
 def live(title: str) -> Iterator[Callable[[str], None]]:
     """Yields a function that shows how far the work is: in place on a terminal, else a line now and then."""
-    if not sys.stdout.isatty():
+    if not (sys.stdout and sys.stdout.isatty()):
         say(title)
         printed = time.monotonic()
 

@@ -96,3 +96,15 @@ def test_an_unknown_device_matches_only_within_its_origin():
 def test_invalid_and_failed_runs_are_left_out():
     invalid = result(1, 999, findings=[finding("non-finite-loss", "invalid", "NaN")])
     assert only(result(1, 100), invalid, result(1, None, status="oom")).points[0].total_ips.value == 100
+
+
+def test_the_base_had_the_same_cores():
+    runs = [(1, 200, 32), (1, 100, 4), (2, 390, 32)]
+    curve = only(*(result(gpus, ips, system={"nodes": [{"usable_cores": cores}]}) for gpus, ips, cores in runs))
+    assert curve.points[2].efficiency == pytest.approx(97.5)
+
+
+def test_an_unusual_setting_is_always_said():
+    small = result(device="A", settings={"image_size": 32})
+    assert "32 px" in tables.scaling_text(scaling.curves([small]))
+    assert "32 px" in tables.scaling_text(scaling.curves([small, result(device="B")]))

@@ -48,3 +48,10 @@ def test_the_stand_in_is_sized_like_imagenet():
     assert statistics.mean(sizes) == pytest.approx(110_000, rel=0.15)
     assert sizes[12] < 60_000 and sizes[-12] > 160_000
     assert statistics.mode(Image.open(io.BytesIO(file)).size for file in files) == (500, 375)
+
+
+def test_a_class_may_have_subfolders_but_a_root_above_the_dataset_is_refused(tmp_path):
+    pictures(tmp_path / "imagenet/train/n01", ["red", "blue"])
+    assert [label for _, label in find.scan(tmp_path / "imagenet/train").samples] == [0, 0]
+    with pytest.raises(BadInput, match="above the dataset"):
+        find.split_folder(tmp_path, "train")

@@ -61,16 +61,39 @@ def test_a_malformed_option_file_is_bad_input(tmp_path, text):
         compose(["gpu=mine"], config_dir=tmp_path)
 
 
+def test_the_command_line_beats_a_studys_dotted_keys(tmp_path):
+    (tmp_path / "study").mkdir()
+    (tmp_path / "study/2026.yaml").write_text("# @package _global_\ndefaults: [override /data: dali]\ndata.workers: 7")
+    assert [(p["data"], p["data.workers"]) for p in settings("study=2026", config_dir=tmp_path)] == [("dali", 7)]
+    assert settings("study=2026", "data.workers=3", config_dir=tmp_path)[0]["data.workers"] == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("study/mine", "steps: 3", "@package"),
+        ("study/mine", "# @package _global_\ndata: dali", "hydra.sweeper.params"),
+        ("study/mine", "# @package _global_\ndata: {name: dali}", "hydra.sweeper.params"),
+        ("gpu/h100", "name: h100", "Rename it"),
+    ],
+)
+def test_an_option_file_that_would_not_do_what_it_says_is_refused(tmp_path, name, text, words):
+    (tmp_path / name).parent.mkdir()
+    (tmp_path / f"{name}.yaml").write_text(text)
+    with pytest.raises(BadInput, match=words):
+        settings(name.replace("/", "="), "data=imagenet", config_dir=tmp_path)
+
+
 @pytest.mark.parametrize("path", ["~/x", "données", "x (1)", "a[0]", "it's", "2024", "a=b", "back\\", "{x}", "true"])
 def test_paths_work_as_typed(path):
-    (point,) = settings(f"data.root={path}", f"store={path}")
+    (point,) = settings("data=dali", f"data.root={path}", f"store={path}")
     assert point["data.root"] == point["store"] == path
 
 
 def test_a_comma_sweeps_roots_unless_it_is_part_of_a_real_path(tmp_path):
-    assert [p["data.root"] for p in settings("data.root=/nvme/a b,/nfs/é")] == ["/nvme/a b", "/nfs/é"]
+    assert [p["data.root"] for p in settings("data=dali", "data.root=/nvme/a b,/nfs/é")] == ["/nvme/a b", "/nfs/é"]
     (tmp_path / "a,b").mkdir()
-    assert [p["data.root"] for p in settings(f"data.root={tmp_path}/a,b")] == [f"{tmp_path}/a,b"]
+    assert [p["data.root"] for p in settings("data=dali", f"data.root={tmp_path}/a,b")] == [f"{tmp_path}/a,b"]
 
 
 def test_the_root_defaults_to_imagenet_dir(monkeypatch):
@@ -113,6 +136,7 @@ def test_any_argument_is_read_or_refused_cleanly(key, text):
         ("stpes=2", "Did you mean steps?"),
         ("+batch_size=2", "Did you mean batch?"),
         ("data.wrkers=2", "data.workers"),
+        ("data.root=/data", "Add data=dali"),
         ("gpus=1 gpus=2", "given twice"),
         ("gpus=", "no value"),
         ("gpus=1,", "Cannot read"),
@@ -144,6 +168,7 @@ def test_bad_input_gets_one_clear_line(arguments, words):
         (["run", "-m", "data=synthetic,dali", "data.root=nowhere"], "does not exist"),
         (["run", "store=/dev/null/x"], "not a folder that you can write to"),
         (["report", "--store", "nowhere"], "no store"),
+        (["report", "--store", "/usr"], "no store"),
         (["frobnicate"], "--help"),
     ],
 )

@@ -165,3 +165,13 @@ def test_a_server_that_never_answers_is_given_up(tmp_path):
         )
     assert done.returncode == 1
     assert "timed out" in done.stderr and "records are safe" in done.stderr
+
+
+def test_odd_records_and_experiments_do_not_stop_a_sync(tmp_path):
+    odd = result(experiment="Default", system={"uuids": None, "nodes": [{"gpus": [{}]}]}, metrics={"/a/../b": 1})
+    store = stored(tmp_path, odd, result())
+    assert tracking.sync(store) == 2
+    assert len(list(tmp_path.glob("artifacts/*/artifacts/result.json"))) == 2
+    client(store).delete_experiment(client(store).get_experiment_by_name("tests").experiment_id)
+    with pytest.raises(tracking.TrackingError, match="'tests' is deleted"):
+        tracking.sync(stored(tmp_path, result()))

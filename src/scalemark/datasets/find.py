@@ -39,8 +39,12 @@ def split_folder(root: Path, split: str) -> Path:
         raise BadInput(f"Cannot read data.root {root}: {error.strerror}. Check its permissions.") from None
     if others:
         raise BadInput(f"{root} has no {split!r} folder. Use data.split={others[0]}.")
-    if root.name in _SPLITS and split not in ("train", root.name):
+    if split not in ("train", root.name):
         raise BadInput(f"{root} is not the {split!r} split. Point data.root at the folder above it.")
+    # Subfolders count as part of a class, so a root that is too high would pass for a dataset of one or two.
+    for depth in ("*", "Data/CLS-LOC", "ILSVRC/Data/CLS-LOC"):
+        if nested := next(root.glob(f"{depth}/train"), None):
+            raise BadInput(f"{root} is above the dataset. Use data.root={nested.parent}.")
     return root
 
 
@@ -75,12 +79,15 @@ def scan(folder: Path) -> Dataset:
 
 
 def _images(folder: str) -> list[tuple[str, int]]:
+    """With those in subfolders, as in torchvision. Links to folders are not followed here: they can loop."""
+    found = []
     with os.scandir(folder) as entries:
-        return sorted(
-            (entry.path, entry.stat().st_size)
-            for entry in entries
-            if _visible(entry.name) and entry.name.lower().endswith(_EXTENSIONS) and not entry.is_dir()
-        )
+        for entry in entries:
+            if _visible(entry.name) and entry.is_dir(follow_symlinks=False):
+                found += _images(entry.path)
+            elif _visible(entry.name) and entry.name.lower().endswith(_EXTENSIONS):
+                found.append((entry.path, entry.stat().st_size))
+    return sorted(found)
 
 
 def _visible(name: str) -> bool:

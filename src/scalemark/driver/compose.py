@@ -29,6 +29,7 @@ from scalemark.errors import BadInput, one_line, suggest
 from scalemark.spec import flatten
 
 GROUPS = ("gpu", "precision", "data", "tuning", "backend", "launcher", "runtime", "study")
+_CONF = Path(__file__).parents[1] / "conf"
 _WHOLE_SWEEP = ("store", "experiment", "tracking", "resume", "dry_run")
 
 
@@ -63,11 +64,17 @@ def compose(overrides: list[str], *, multirun: bool = False, config_dir: Path | 
     for key in _WHOLE_SWEEP:
         if any(point.settings[key] != points[0].settings[key] for point in points):
             raise BadInput(f"{key} holds for a whole sweep. Give it one value.")
+    typed_root = any(override.startswith("data.root=") for override in overrides)
+    if typed_root and all(p.settings["data"] == "synthetic" and p.settings["data.root"] for p in points):
+        raise BadInput("data.root is given, but data=synthetic reads no images. Add data=dali or data=imagenet.")
     return Request(overrides, points, profiles)
 
 
 class _Composer:
     def __init__(self, config_dir: Path | None) -> None:
+        for path in config_dir.glob("*/*.yaml") if config_dir else []:
+            if (_CONF / path.parent.name / path.name).exists():
+                raise BadInput(f"{path} has the name of a built-in option, which Hydra would take instead. Rename it.")
         self._loader = GlobalHydra.instance().config_loader()
         self._parser = OverridesParser.create(self._loader)
         folders = [arguments.quoted(f"file://{config_dir.absolute()}")] if config_dir else []
@@ -109,8 +116,9 @@ class _Composer:
     def profiles(self) -> list[Profile]:
         """Every gpu option, the user's own first: gpu=auto takes the first that matches the card."""
         blank = self._composed(())[0]["gpu"]
-        ours = {path.stem: path for path in sorted((Path(__file__).parents[1] / "conf/gpu").glob("*.yaml"))}
-        options = [self._composed((f"gpu={name}",))[0]["gpu"] for name in self._options("gpu") if name not in ours]
+        ours = {path.stem: path for path in sorted(_CONF.glob("gpu/*.yaml"))}
+        theirs = [arguments.quoted(name) for name in self._options("gpu") if name not in ours]
+        options = [self._composed((f"gpu={name}",))[0]["gpu"] for name in theirs]
         options += [blank | yaml.safe_load(path.read_bytes()) for path in ours.values()]  # quicker than composing
         return [Profile.from_settings(flatten({"gpu": option})) for option in options]
 
@@ -132,13 +140,28 @@ class _Composer:
             if value not in options:
                 advice = f"{suggest(value, options)} The options: {', '.join(options)}."
                 raise BadInput(f"{key}={value} is not known. {advice.strip()}")
-        return arguments.Axis(key, values)
+        # Hydra would read gpu=4090 as a number.
+        return arguments.Axis(key, [value if value[0].isalpha() else arguments.quoted(value) for value in values])
 
     def _compose(self, groups: tuple[str, ...]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The config, unresolved, and the sweep that its study sets out."""
         config = hydra.compose("config", [*self._search, *groups], return_hydra_config=True)
         plain: Any = OmegaConf.to_container(config)
-        return plain, plain.pop("hydra")["sweeper"].get("params") or {}
+        preset = plain.pop("hydra")["sweeper"].get("params") or {}
+        if "study" in plain:
+            raise BadInput("The study's file must start with the line `# @package _global_`. Add it.")
+        others = tuple(group for group in groups if not group.startswith("study="))
+        for group in GROUPS[:-1]:
+            named = plain[group].get("name") if isinstance(plain[group], dict) else None
+            if others != groups and named != self._composed(others)[0][group]["name"]:
+                chosen = config.hydra.runtime.choices[group]
+                if named != self._composed((f"{group}={arguments.quoted(chosen)}",))[0][group]["name"]:
+                    raise BadInput(f"A study cannot set {group} as a key. Put it under hydra.sweeper.params.")
+        for key in [key for key in plain if "." in str(key)]:  # written as on the command line
+            group, _, name = key.partition(".")
+            if group in plain and group in GROUPS:
+                plain[group][name] = plain.pop(key)
+        return plain, preset
 
     def _settings(self, overrides: list[str]) -> dict[str, Any]:
         keyed = {override.partition("=")[0]: override for override in overrides}
@@ -149,6 +172,7 @@ class _Composer:
                 (config[group] if group else config)[name] = self._value(override)
         resolved: Any = OmegaConf.to_container(OmegaConf.create(config), resolve=True)
         flat = flatten(resolved)
+        flat |= {key: str(flat[key]) for key in (*GROUPS, "experiment") if type(flat.get(key)) is int}
         if flat.get("data.root") == "" and "data.root" not in keyed and not os.environ.get("IMAGENET_DIR"):
             flat["data.root"] = None  # the variable is set, but empty
         return flat

@@ -55,6 +55,8 @@ def parse(argument: str, parser: OverridesParser, *, multirun: bool) -> Axis:
             f"Cannot read {one_line(argument, 80)} ({one_line(str(error).split('See https')[0], 100)}). "
             "Write a sweep as gpus=1,2,4 and a list as devices=[0,1]."
         ) from None
+    if key == "devices" and not all(value.startswith(("[", "null")) for value in values):
+        raise BadInput(f"{argument} is not a list. Write it with brackets, such as [4,5,6,7].")
     if not multirun:
         raise BadInput(f"{argument} is a sweep. Add -m to run each value.")
     if not values:

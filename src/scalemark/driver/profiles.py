@@ -3,12 +3,22 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from scalemark.errors import BadInput
 
 PRECISIONS = ("fp32", "tf32", "fp16", "bf16")
+_RULES: dict[str, tuple[str, Callable[[Any], object]]] = {
+    "match": ("a regular expression, in quotes", lambda value: value is None or re.compile(value)),
+    "batch": ("a whole number above 0, without quotes", lambda value: type(value) is int and value > 0),
+    "precisions": ("a list such as [fp16, fp32]", lambda value: set(value) <= set(PRECISIONS)),
+    "peak_tflops": (
+        "a list such as [{match: 'SXM', fp16: 989}]",
+        lambda value: all(re.compile(v["match"]) and all(v.get(p, 1) > 0 for p in PRECISIONS) for v in value),
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -21,24 +31,16 @@ class Profile:
 
     @classmethod
     def from_settings(cls, flat: dict[str, Any]) -> Profile:
-        profile = cls(
-            flat["gpu"], flat["gpu.match"], flat["gpu.batch"], flat["gpu.precisions"], flat["gpu.peak_tflops"]
-        )
-        try:
-            patterns = [profile.match or "", *(variant["match"] for variant in profile.peak_tflops)]
-            rates = [variant.get(precision, 1) for variant in profile.peak_tflops for precision in PRECISIONS]
-            valid = (
-                all(map(re.compile, patterns))
-                and all(rate > 0 for rate in rates)
-                and set(profile.precisions) <= set(PRECISIONS)
-                and type(profile.batch) is int
-                and profile.batch > 0
-            )
-        except (TypeError, KeyError, re.error):
-            valid = False
-        if not valid:
-            raise BadInput(f"The profile gpu={profile.name} is malformed. Write it like conf/gpu/h100.yaml.")
-        return profile
+        for key, (expected, accepts) in _RULES.items():
+            try:
+                valid = accepts(flat[f"gpu.{key}"])
+            except (TypeError, KeyError, AttributeError, re.error):
+                valid = False
+            if not valid:
+                raise BadInput(
+                    f"In the profile {flat['gpu']}, {key}: {flat[f'gpu.{key}']!r} is not valid. Use {expected}."
+                )
+        return cls(str(flat["gpu"]), **{key: flat[f"gpu.{key}"] for key in _RULES})
 
     def matches(self, card: str) -> bool:
         return self.match is not None and re.search(self.match, card, re.IGNORECASE) is not None

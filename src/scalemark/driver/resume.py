@@ -18,7 +18,13 @@ class Earlier:
     def take(self, blank: Result, skip: str | None) -> Result | None:
         """Each earlier run stands for one planned run, so that repeats are counted."""
         matches = self._results[_identity(blank), skip]
-        return matches.pop(0) if matches else None
+        match = next((result for result in matches if result.repeat == blank.repeat), None)
+        # Otherwise one that no planned repeat will claim: a second sweep's run of the same number.
+        numbers = [result.repeat for result in matches]
+        match = match or next((r for r in matches if r.repeat < blank.repeat or numbers.count(r.repeat) > 1), None)
+        if match:
+            matches.remove(match)
+        return match
 
 
 def _identity(result: Result) -> str:

@@ -20,6 +20,7 @@ SILENT = {
     "MLFLOW_MODEL_CATALOG_URI": "",
     "MLFLOW_DISABLE_AGENT_HINT": "true",
 }
+ARTIFACTS_TAG = ("scalemark.artifacts", "in the store")  # marks the experiments that move with it
 _DEFAULTS = {
     "MLFLOW_LOGGING_LEVEL": "ERROR",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
@@ -58,7 +59,8 @@ def prepare(folder: Path) -> None:
     if not database.exists():
         # Made aside and moved in: MLflow cannot open a schema that was cut short.
         with tempfile.TemporaryDirectory(prefix=".new-", dir=folder) as name:
-            client(uri(Path(name))).get_experiment("0")
+            # Or experiment=Default would keep its artifacts under the working folder.
+            client(uri(Path(name))).set_experiment_tag("0", *ARTIFACTS_TAG)
             (Path(name) / "mlflow.db").rename(database)
     with contextlib.closing(sqlite3.connect(database, timeout=30)) as connection, connection:
         _relocate(connection, folder)
@@ -72,7 +74,8 @@ def _relocate(connection: sqlite3.Connection, folder: Path) -> None:
     """MLflow keeps absolute paths, which are wrong once a store has been copied or moved."""
     ours = connection.execute(
         "SELECT experiment_id, artifact_location FROM experiments JOIN experiment_tags USING (experiment_id) "
-        "WHERE key = 'scalemark.artifacts'"
+        "WHERE key = ?",
+        ARTIFACTS_TAG[:1],
     ).fetchall()
     here = artifact_root(folder)
     for experiment, old in ours:

@@ -33,7 +33,7 @@ def metrics(result: Result, series: dict[str, list[list[float]]]) -> list[tuple[
 def tags(result: Result) -> dict[str, str]:
     system = result.system
     node = (system.get("nodes") or [{}])[0]
-    used = [gpu for gpu in node.get("gpus") or [] if gpu["uuid"] in system.get("uuids", [])]
+    used = [gpu for gpu in node.get("gpus") or [] if gpu.get("uuid") in (system.get("uuids") or [])]
     notes = [f"{found['severity']} {found['code']}: {found['message']}" for found in result.findings]
     return _texts(
         {
@@ -80,7 +80,8 @@ def _text(value: Any) -> str:
 
 
 def _key(name: str) -> str:
-    return re.sub(r"[^\w./ -]|\.\.+", "_", name)[:250]
+    """MLflow's names must be safe as relative paths."""
+    return "/".join(part.strip(". ") or "_" for part in re.sub(r"[^\w./ -]", "_", name[:200]).split("/"))
 
 
 def _literal(text: str) -> str:

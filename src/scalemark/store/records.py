@@ -30,6 +30,12 @@ class Store:
         return self.path / "records" / run
 
     @property
+    def exists(self) -> bool:
+        """An empty folder counts; one that holds only other things does not."""
+        names = {path.name for path in self.path.glob("[!.]*")}
+        return self.path.is_dir() and (not names or bool(names & {"records", "running", "mlflow.db"}))
+
+    @property
     def writable(self) -> bool:
         nearest = next(folder for folder in (self.path, *self.path.parents) if os.path.lexists(folder))
         return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)

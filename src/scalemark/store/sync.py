@@ -6,6 +6,7 @@ import contextlib
 import functools
 import itertools
 import time
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,7 +16,7 @@ from typing import TYPE_CHECKING
 from scalemark import terminal
 from scalemark.files import digest, read_json_or_none
 from scalemark.result import Result
-from scalemark.store import entities
+from scalemark.store import database, entities
 from scalemark.store.entities import RUN_TAG, SWEEP_TAG
 from scalemark.store.records import Store
 
@@ -33,23 +34,24 @@ class Tracker:
     artifacts: str | None  # where new experiments keep artifacts; None lets a server choose
     remember: bool = True  # False for a temporary database
 
-    def sync(self, *, everything: bool = False) -> int:
-        """The number of runs added. With everything, runs that MLflow has purged come back too."""
+    def sync(self, *, everything: bool = False) -> tuple[int, str]:
+        """The number of runs added, and why any were not. With everything, purged runs come back too."""
         sent = self.sent()  # first, as it also finds out whether MLflow is there
         pending = self.store.load(run for run in self.store.ids() if everything or run not in sent)
-        added = 0
+        added, refused = 0, Counter[str]()
         pending.sort(key=lambda result: (result.experiment, result.sweep))
         for (name, _), group in itertools.groupby(pending, lambda result: (result.experiment, result.sweep)):
             results = list(group)
             experiment = self._experiment(name)
             if experiment is None:
-                terminal.warn(
-                    f"{terminal.count(len(results), 'run')} not sent: the experiment {name!r} is deleted in MLflow. "
-                    "Restore it there and run `scalemark sync`."
-                )
-                continue
-            added += self._send_sweep(experiment, results)
-        return added
+                refused[name] += len(results)
+            else:
+                added += self._send_sweep(experiment, results)
+        return added, " ".join(
+            f"{terminal.count(number, 'run')} left out: the experiment {name!r} is deleted in MLflow. "
+            "Restore it there and run `scalemark sync`, or use another experiment=."
+            for name, number in refused.items()
+        )
 
     def sent(self) -> set[str]:
         return set(self._ledger.read_text().split()) if self._ledger.exists() else set()
@@ -116,7 +118,7 @@ class Tracker:
         if experiment is None:
             tags = {"mlflow.experimentKind": "custom_model_development"}  # the UI then opens on its runs
             if self.artifacts:
-                tags["scalemark.artifacts"] = "in the store"
+                tags.update([database.ARTIFACTS_TAG])
             try:
                 return self.client.create_experiment(name, self.artifacts, tags)
             except MlflowException:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from scalemark import terminal
-from scalemark.errors import ScalemarkError, one_line
+from scalemark.errors import BadInput, ScalemarkError, one_line
 from scalemark.files import locked
 from scalemark.result import Result
 from scalemark.store import database
@@ -25,7 +25,10 @@ class TrackingError(ScalemarkError):
 
 
 def remote_uri() -> str | None:
-    return os.environ.get("MLFLOW_TRACKING_URI", "").strip() or None
+    uri = os.environ.get("MLFLOW_TRACKING_URI", "").strip()
+    if uri and "://" not in uri and not uri.startswith("databricks"):
+        raise BadInput("MLFLOW_TRACKING_URI is not a URI. Start it with http://, or unset it to use the store.")
+    return uri or None
 
 
 def sync(store: Store, *, everything: bool = False) -> int:
@@ -36,7 +39,10 @@ def sync(store: Store, *, everything: bool = False) -> int:
             "`scalemark ui` and `scalemark report` read them; to sync, set MLFLOW_TRACKING_URI to a server."
         )
     with _open(store, remote_uri()) as tracker:
-        return tracker.sync(everything=everything)
+        added, refused = tracker.sync(everything=everything)
+    if refused:
+        raise TrackingError(refused)
+    return added
 
 
 @contextlib.contextmanager
@@ -44,10 +50,12 @@ def view(store: Store, *, local: bool = False) -> Iterator[Tracker]:
     """An up-to-date MLflow to read. Where the usual one cannot be had, a temporary database stands in."""
     uri = None if local else remote_uri()
     tracker = None
-    if uri or (store.writable and store.path.exists() and not database.unsafe_file_system(store.path)):
+    if uri or (store.writable and store.exists and not database.unsafe_file_system(store.path)):
         try:
             with _open(store, uri) as opened:
-                opened.sync()
+                refused = opened.sync()[1]
+            if refused:
+                terminal.warn(refused)
             tracker = opened
         except TrackingError as error:
             terminal.warn(f"{error}\nReading the records in {store.path} instead.")
@@ -60,6 +68,8 @@ class Follower:
 
     def __init__(self, store: Store, *, online: bool) -> None:
         self._store, self._online = store, online
+        if online:
+            remote_uri()  # a malformed one stops the sweep before it starts
         self._fault: str | None = None
         self._fault_is_fresh = False
 
