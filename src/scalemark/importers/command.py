@@ -1,0 +1,180 @@
+"""`scalemark import`: read every file, write the records, then bring MLflow up to date."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections import defaultdict
+from pathlib import Path
+
+from scalemark import terminal
+from scalemark.errors import BadInput, ScalemarkError
+from scalemark.files import read_json_or_none
+from scalemark.importers import detect, dlbs, folders
+from scalemark.importers.run import Run
+from scalemark.importers.settings import parse
+from scalemark.importers.summary import Summary
+from scalemark.importers.text import Unrecognised
+from scalemark.result import Result, finding
+from scalemark.store import tracking
+from scalemark.store.records import Store, new_id
+
+_SUPERSEDED = "superseded"
+
+
+def import_paths(paths: list[Path], store: Store, settings: list[str]) -> int:
+    given = parse(settings)
+    store.check_writable()
+    tracking.remote_uri()  # a malformed one stops us before anything is written
+    summary = Summary()
+    found = _read([path.absolute() for path in paths], summary)
+    if found:
+        names = [path.name for path in paths]
+        writer = _Writer(store, given, ["import", *names[:5], *(["..."] if names[5:] else [])], summary)
+        try:
+            with store.locked():
+                writer.write(found)
+        except OSError as error:
+            raise ScalemarkError(
+                f"Writing to {store.path} failed: {error.strerror or error}. Mend that and import again: "
+                "no run is added twice."
+            ) from None
+    summary.show(store)
+    if found:
+        try:
+            tracking.sync(store)
+        except tracking.TrackingError as error:
+            terminal.warn(str(error))
+    return 2 if summary.refused else 0
+
+
+def _read(paths: list[Path], summary: Summary) -> dict[Path, list[Run] | Result]:
+    found: dict[Path, list[Run] | Result] = {}
+    for path in dict.fromkeys(paths):
+        is_folder, before, met = os.path.isdir(path), summary.refused, False  # noqa: PTH112 (it never raises)
+        files = folders.files_in(path, lambda e: summary.refuse(f"{e.filename} cannot be read: {e.strerror}."))
+        for file in files if is_folder else [path]:
+            try:
+                if file not in found:
+                    found[file] = detect.contents(file)
+                met = True
+            except BadInput as error:
+                if is_folder and isinstance(error, Unrecognised) and file.parent.parent.name != "records":
+                    summary.unrelated.append(file.relative_to(path))
+                else:
+                    summary.refuse(str(error))
+        if not met and summary.refused == before:
+            summary.refuse(f"{path} holds no results that scalemark knows. Name one of its files to learn why.")
+    return found
+
+
+class _Writer:
+    def __init__(self, store: Store, given: dict[str, str], overrides: list[str], summary: Summary) -> None:
+        self._store, self._given, self._overrides, self._summary = store, given, overrides, summary
+        self._sweep = new_id()
+        self._stored: set[str] = set()
+        self._met: set[str] = set()
+
+    def write(self, found: dict[Path, list[Run] | Result]) -> None:
+        self._stored = set(self._store.ids())
+        runs = []
+        for path, content in found.items():
+            if isinstance(content, Result):
+                self._merge(content, path)
+            else:
+                runs += [(run, path) for run in content]
+        rows = [(run, path) for run, path in runs if run.id.startswith(dlbs.ROW)]
+        for run, path in runs:
+            if not run.id.startswith(dlbs.ROW):
+                self._import(run, path)
+        if rows or any(run.id.startswith(dlbs.LOG) for run, _ in runs):
+            self._import_dlbs_rows(rows)
+
+    def _import(self, run: Run, path: Path) -> None:
+        old = self._load(run.id, path)
+        if old is None and run.id in self._stored:
+            return
+        if old and (run.id in self._met or (not self._given and old.origin != str(path))):
+            self._summary.present.append(old)
+            return
+        self._met.add(run.id)
+        for key, value in (refused := run.contradictions(self._given)).items():
+            self._summary.ignored[f"{key}={self._given[key]}"].append((path, value))
+        given = (old.requested if old else {}) | {k: v for k, v in self._given.items() if k not in refused}
+        new = dataclasses.replace(run.record(path, given, self._sweep), overrides=self._overrides)
+        if old is None:
+            self._store.add(new)
+            self._stored.add(new.id)
+            self._summary.added.append(new)
+            return
+        kept = {key: getattr(old, key) for key in ("sweep", "overrides", "origin", "version", "unknown")}
+        new = dataclasses.replace(new, **kept)
+        if new == old:
+            self._summary.present.append(old)
+        else:
+            self._store.correct(new)
+            self._summary.corrected.append((old, new))
+
+    def _import_dlbs_rows(self, rows: list[tuple[Run, Path]]) -> None:
+        """A log and the row that DLBS made from it are one run, and the log says more."""
+        stored = self._store.load(sorted(run for run in self._stored if run.startswith((dlbs.LOG, dlbs.ROW))))
+        logs = defaultdict(list)
+        for result in stored:
+            if result.id.startswith(dlbs.LOG) and dlbs.figures(result):
+                logs[dlbs.figures(result)].append(result)
+
+        def log_of(row: Result) -> Result | None:
+            return next((log for log in logs.get(dlbs.figures(row), []) if dlbs.same_run(log, row)), None)
+
+        for old in stored:
+            if old.id.startswith(dlbs.ROW) and old.valid and (log := log_of(old)):
+                note = finding(_SUPERSEDED, "invalid", f"The same run was imported from its log, as {log.id}.")
+                self._store.correct(dataclasses.replace(old, findings=[*old.findings, note]))
+                self._summary.superseded += 1
+        for run, path in rows:
+            if log_of(run.record(path, {})):
+                self._summary.rows_of_logs += 1
+            else:
+                self._import(run, path)
+
+    def _merge(self, theirs: Result, path: Path) -> None:
+        self._summary.set_unused = bool(self._given)
+        folder = path.parent if path.parent.name == theirs.id or path.parent.parent.name == "records" else None
+        if theirs.id not in self._stored:
+            try:
+                self._store.add(theirs, folder)
+            except PermissionError as error:
+                self._summary.refuse(f"{path} was not merged: {error.filename} cannot be read or written.")
+                return
+            self._stored.add(theirs.id)
+            self._summary.added.append(theirs)
+        elif (ours := self._load(theirs.id, path)) is None:
+            return
+        elif _substance(ours) == _substance(theirs):
+            self._summary.present.append(ours)
+        elif ours.source != "imported" or theirs.source != "imported":
+            self._summary.refuse(f"{path} differs from the record {ours.id} in this store, which is kept.")
+        elif ours.sweep == theirs.sweep and _revision(folder) > _revision(self._store.folder(ours.id)):
+            self._store.correct(theirs)
+            self._summary.corrected.append((ours, theirs))
+        else:
+            terminal.warn(f"{path} is the run {ours.id}, imported there with other settings. This store's are kept.")
+            self._summary.present.append(ours)
+
+    def _load(self, run: str, path: Path) -> Result | None:
+        loaded = self._store.load([run]) if run in self._stored else []
+        if run in self._stored and not loaded:
+            self._summary.refuse(f"{path} was imported before. Remove {self._store.folder(run)} and import it again.")
+        return next(iter(loaded), None)
+
+
+def _substance(result: Result) -> Result:
+    """Without what differs when two sites import one file."""
+    if result.source != "imported":
+        return result
+    return dataclasses.replace(result, sweep="", overrides=[], origin=None, version="")
+
+
+def _revision(folder: Path | None) -> int:
+    number = read_json_or_none(folder / "revision") if folder else None
+    return number if isinstance(number, int) else 0

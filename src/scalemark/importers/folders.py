@@ -1,0 +1,37 @@
+"""The files that a path stands for."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+
+def files_in(folder: Path, unreadable: Callable[[OSError], None]) -> Iterator[Path]:
+    """Of a store, only its records: the rest is made from them. Hidden files and editors' locks are passed over."""
+    visited = set()
+    for name, folders, files in os.walk(folder, onerror=unreadable, followlinks=True):
+        here = Path(name)
+        if (real := os.path.realpath(here)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        if "records" in folders and next(here.glob("records/*/result.json"), None):
+            folders[:] = sorted(set(folders) - {"artifacts", "running", "synced"})
+            files = [file for file in files if not file.startswith("mlflow.db")]
+        elif "result.json" in files and _is_record(here):
+            folders.clear()
+            files = ["result.json"]
+        folders[:] = sorted(child for child in folders if not child.startswith("."))
+        yield from (here / file for file in sorted(files) if not file.startswith((".", "~$")))
+
+
+def _is_record(folder: Path) -> bool:
+    """Its logs are then the run's own files, not other results."""
+    if folder.parent.name == "records":
+        return True
+    try:
+        with (folder / "result.json").open("rb") as file:
+            return b'"id": "%s"' % os.fsencode(folder.name) in file.read(1000)
+    except OSError:
+        return False

@@ -1,0 +1,110 @@
+"""The cells of a CSV file or a workbook, before anything is known of their meaning."""
+
+from __future__ import annotations
+
+import csv
+import io
+import itertools
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from scalemark.errors import BadInput, one_line
+from scalemark.importers import text
+
+Cell = str | float  # a float is a workbook's own number, which no locale can confuse
+Line = tuple[int, list[Cell]]
+
+ROW_LIMIT = 100_000
+_CELL_LIMIT = 3_000_000
+_END = "\x03end"
+
+
+def is_workbook(path: Path) -> bool:
+    with path.open("rb") as file:
+        if file.read(4) != b"PK\x03\x04":
+            return False
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return "xl/workbook.xml" in archive.namelist()
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+        return path.suffix.lower() == ".xlsx"
+
+
+def splittings(path: Path, rows: int) -> dict[str, list[Line]]:
+    """The first rows, under each delimiter that the file might use."""
+    start = text.head(path, text.MB // 8)
+    declared = re.match(r'"?sep=(.)', start, re.IGNORECASE)
+    found: dict[str, list[Line]] = {}
+    for delimiter in declared[1] if declared and declared[1] != '"' else ",;\t|":
+        try:
+            found[delimiter] = list(itertools.islice(_split(start, delimiter), rows))
+        except (csv.Error, ValueError):
+            found[delimiter] = []
+    return found
+
+
+def delimited(path: Path, delimiter: str) -> list[Line]:
+    try:
+        lines = list(itertools.islice(_split(f"{text.whole(path)}\n{_END}", delimiter), ROW_LIMIT + 2))
+    except csv.Error as error:
+        raise BadInput(f"{path} is not valid CSV ({error}). Look for a quotation mark that is not closed.") from None
+    if len(lines) > ROW_LIMIT + 1:
+        raise BadInput(f"{path} is over the limit of {ROW_LIMIT:,} rows. Split it.")
+    if lines[-1][1] != [_END]:
+        raise BadInput(f"{path}, line {lines[-1][0]}: a quotation mark is never closed. Close or remove it.")
+    return lines[:-1]
+
+
+def workbook(path: Path) -> dict[str, list[Line]]:
+    """Each visible sheet, by its name."""
+    try:
+        import openpyxl
+    except ImportError:
+        raise BadInput(f"{path} needs openpyxl. Run `pip install openpyxl`, or save the sheet as CSV.") from None
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            text.check_size(path, sum(part.file_size for part in archive.infolist()), text.WHOLE_LIMIT)
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            book = openpyxl.load_workbook(file, data_only=True, keep_links=False)
+        return {sheet.title: _sheet(path, sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"}
+    except BadInput:
+        raise
+    except Exception as error:  # openpyxl passes on whatever zipfile and its XML parser raise
+        raise BadInput(f"{path} is a damaged workbook ({one_line(error, 80)}). Save it again, or as CSV.") from None
+
+
+def _split(content: str, delimiter: str) -> Iterator[Line]:
+    reader = csv.reader(io.StringIO(content), delimiter=delimiter, skipinitialspace=True)
+    number = 1
+    for row in reader:
+        cells: list[Cell] = [_tidy(cell) for cell in row]
+        if any(cells):
+            yield number, cells
+        number = reader.line_num + 1
+
+
+def _sheet(path: Path, sheet: Any) -> list[Line]:
+    if sheet.max_row * sheet.max_column > _CELL_LIMIT:
+        raise BadInput(f"{path}: the sheet {sheet.title!r} is over the limit of {_CELL_LIMIT:,} cells. Save it as CSV.")
+    rows = [[_cell(value) for value in row] for row in sheet.iter_rows(min_row=1, min_col=1, values_only=True)]
+    for merged in sheet.merged_cells.ranges:  # a name merged down several rows belongs to each
+        column = merged.min_col - 1
+        for row in rows[merged.min_row : merged.max_row]:
+            if any(cell != "" for cell in row):
+                row[column] = rows[merged.min_row - 1][column]
+    return [(number, row) for number, row in enumerate(rows, 1) if any(cell != "" for cell in row)]
+
+
+def _cell(value: object) -> Cell:
+    if isinstance(value, (int, float)) and not isinstance(value, bool):
+        return float(value)
+    return "" if value is None else _tidy(str(value))
+
+
+def _tidy(cell: str) -> str:
+    return " ".join(cell.replace("\ufeff", "").replace("\u200b", "").split())

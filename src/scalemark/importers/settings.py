@@ -1,0 +1,83 @@
+"""The settings of an imported run: one spelling for each, whether a file or --set gave it."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from scalemark import names
+from scalemark.errors import BadInput, one_line
+from scalemark.importers import numerals
+
+COUNTS = ("gpus", "nodes", "batch", "global_batch", "image_size", "accumulate")
+_WORDS = ("device", "host", "model", "phase", "backend", "tool", "precision", "data", "gpu", "method", "experiment")
+_CHOICES = {
+    "phase": ("train", "infer", "eval", "input"),
+    "method": ("window", "mean-of-rates", "compute-only", "unknown"),
+    "gpu": ("cpu",),
+}
+_SPELLINGS = {
+    "phase": {"training": "train", "inference": "infer", "evaluation": "eval", "validation": "eval"},
+    "backend": {"torch": "pytorch", "tf": "tensorflow"},
+    "data": {"syn": "synthetic", "synth": "synthetic", "fake": "synthetic", "real": "imagenet"},
+}
+_ALIASES = {"framework": "backend", "hosts": "host", "batch_size": "batch", "num_gpus": "gpus", "dtype": "precision"}
+_NOT_SETTINGS = ("id", "status", "source", "origin", "sweep", "store", "dataset", "total_ips", "images_per_second")
+
+
+def parse(arguments: Iterable[str]) -> dict[str, str]:
+    """The KEY=VALUE strings of --set. An empty value takes an earlier one back."""
+    given: dict[str, str] = {}
+    for argument in arguments:
+        key, equals, value = (part.strip() for part in argument.partition("="))
+        key = _ALIASES.get(key.lower(), key.lower())
+        if not equals or not re.fullmatch(r"[a-z][\w.-]{0,79}", key):
+            raise BadInput(f"--set {one_line(argument, 60)!r} is not KEY=VALUE. An example: --set device=H100")
+        if given.setdefault(key, value) != value:
+            raise BadInput(f"--set gives {key} twice. Import the files of each value with a command of their own.")
+    checked(given)
+    return given
+
+
+def checked(given: dict[str, Any]) -> dict[str, Any]:
+    values = {}
+    for key, written in given.items():
+        if key in _NOT_SETTINGS:
+            raise BadInput(f"--set cannot give {key}. It takes settings, such as device, model, gpus, batch or data.")
+        # Other keys are the user's own, such as xla or data.workers, unless they look like a slip.
+        if key not in COUNTS + _WORDS and (near := difflib.get_close_matches(key, COUNTS + _WORDS, 1, 0.75)):
+            raise BadInput(f"--set {key} is not a setting. Did you mean {near[0]}?")
+        if not str(written).isprintable() or len(str(written)) > 200:
+            raise BadInput(f"--set {key} must be one line of at most 200 characters.")
+        try:
+            if written != "":
+                values[key] = normal(key, written)
+        except ValueError as error:
+            raise BadInput(f"--set {key}={written} {error}.") from None
+    return values
+
+
+def normal(key: str, value: Any) -> Any:
+    """Our spelling. Raises ValueError, with the rest of a sentence, for a value that the key cannot have."""
+    if key in COUNTS:
+        if (number := numerals.count(value)) is None:
+            raise ValueError("is not a whole number above 0")
+        return number
+    word = one_line(value, 200)
+    if key in ("device", "host", "experiment", "tool") or key.startswith("software."):
+        return word
+    if key == "model":
+        return names.model(word)
+    if key == "precision":
+        return names.precision(word)
+    if key in _WORDS:
+        word = _SPELLINGS.get(key, {}).get(word.lower(), word.lower())
+        if word not in _CHOICES.get(key, (word,)):
+            advice = ". Name a card with device=" if key == "gpu" else ""
+            raise ValueError(f"is not one of: {', '.join(_CHOICES[key])}{advice}")
+        return word
+    if word.lower() in ("true", "false"):
+        return word.lower() == "true"
+    return int(word) if re.fullmatch(r"0|[1-9][0-9]{0,11}", word) else word

@@ -1,0 +1,132 @@
+"""What an import tells the user."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from scalemark import terminal
+from scalemark.errors import one_line
+from scalemark.result import Result
+from scalemark.store.records import Store
+from scalemark.terminal import count, say, warn
+
+_SHOWN = 25
+_IMPORTANT = {
+    "device": "NAME",
+    "model": "NAME",
+    "phase": "train|infer",
+    "gpus": "N",
+    "batch": "N",
+    "precision": "fp32|tf32|fp16|bf16",
+    "data": "synthetic|imagenet|dali",
+}
+
+
+@dataclass
+class Summary:
+    added: list[Result] = field(default_factory=list)
+    present: list[Result] = field(default_factory=list)
+    corrected: list[tuple[Result, Result]] = field(default_factory=list)
+    unrelated: list[Path] = field(default_factory=list)
+    ignored: defaultdict[str, list[tuple[Path, Any]]] = field(default_factory=lambda: defaultdict(list))
+    refused: int = 0
+    rows_of_logs: int = 0
+    superseded: int = 0
+    set_unused: bool = False
+
+    def refuse(self, message: str) -> None:
+        self.refused += 1
+        warn(message)
+
+    def show(self, store: Store) -> None:
+        changed = self.added + [new for _, new in self.corrected]
+        if self.added:
+            statuses = Counter(result.status for result in self.added)
+            split = f" ({', '.join(f'{n:,} {s}' for s, n in statuses.items())})" if set(statuses) != {"ok"} else ""
+            say(f"Imported {count(len(self.added), 'run')}{split} into {store.path}:")
+            _list(self.added)
+        if self.corrected:
+            say(f"Corrected {count(len(self.corrected), 'run')}:")
+            changes = Counter(change for pair in self.corrected for change in _changes(*pair))
+            _some([f"  {change} ({count(number, 'run')})" for change, number in changes.most_common()])
+            _list([new for _, new in self.corrected])
+        _some([f"{_source(r)}: {r.status}: {r.reason}" for r in changed if r.status in ("failed", "oom")])
+        doubts = [(r, f) for r in changed for f in r.findings if f["severity"] != "note" or f["code"] == "gpus-implied"]
+        _some([one_line(f"{_source(r)}: {f['severity']}: {f['message']}") for r, f in doubts])
+        self._remarks(changed)
+        _unknown([r for r in {r.id: r for r in self.present + changed}.values() if r.source == "imported"])
+        if self.refused:
+            warn(f"{count(self.refused, 'path')} could not be imported: see above.")
+
+    def _remarks(self, changed: list[Result]) -> None:
+        if self.present:
+            say(f"Already in the store: {count(len(self.present), 'run')}.")
+        if self.rows_of_logs:
+            say(f"Left out {count(self.rows_of_logs, 'DLBS result')} already known from logs. Use --set on those.")
+        if self.superseded:
+            say(f"{count(self.superseded, 'earlier DLBS result')} now count only once, through their logs.")
+        if columns := sorted({key for result in changed for key in result.spec if key.startswith("table.")}):
+            say(one_line(f"Kept as settings, so that rows that differ in them are not pooled: {', '.join(columns)}."))
+        if self.unrelated:
+            names = ", ".join(map(str, self.unrelated[:5])) + (", ..." if self.unrelated[5:] else "")
+            say(f"Passed over {count(len(self.unrelated), 'file')} with no results: {names}")
+        for setting, cases in self.ignored.items():
+            path, value = cases[0]
+            warn(f"--set {setting} was not used for {count(len(cases), 'run')}: {path.name} says {value}.")
+        if self.set_unused:
+            warn("--set was not used for another store's records: they are merged as they are.")
+
+
+def _list(results: list[Result]) -> None:
+    rows = []
+    for result in results[:_SHOWN]:
+        values = _settings(result)
+        figure = result.metrics.get("total_ips")
+        shown = terminal.rate(figure) if figure else "-"
+        cells = [one_line("-" if values.get(key) is None else values[key], 40) for key in _IMPORTANT]
+        rows.append([_source(result), *cells, shown, result.method if result.status == "ok" else result.status])
+    say(terminal.table(["from", *_IMPORTANT, "img/s", "method"], rows))
+    if results[_SHOWN:]:
+        say(f"... and {len(results) - _SHOWN:,} more.")
+
+
+def _unknown(results: list[Result]) -> None:
+    lines = []
+    for key, example in _IMPORTANT.items():
+        if lacking := [result for result in results if result.status == "ok" and _settings(result).get(key) is None]:
+            sources = list(dict.fromkeys(map(_source, lacking)))
+            where = sources[0] + (f" and {count(len(sources) - 1, 'other file')}" if sources[1:] else "")
+            lines.append(f"  --set {key}={example}  for {count(len(lacking), 'run')} of {where}")
+    if lines:
+        say("\n".join(["Still unknown. If you know these, import the same files again with:", *lines]))
+
+
+def _changes(old: Result, new: Result) -> list[str]:
+    before, after = _settings(old), _settings(new)
+    return [
+        f"{key}: {before.get(key, 'unknown')} -> {after.get(key, 'unknown')}"
+        for key in {**before, **after}
+        if before.get(key) != after.get(key)
+    ]
+
+
+def _settings(result: Result) -> dict[str, Any]:
+    system = result.system
+    values = {**result.spec, "device": system.get("device"), "host": ",".join(system.get("hosts") or []) or None}
+    values |= {f"software.{name}": version for name, version in (system.get("software") or {}).items()}
+    values |= {"experiment": result.experiment, "method": result.method}
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def _source(result: Result) -> str:
+    return one_line(Path(result.origin).name if result.origin else result.id, 60)
+
+
+def _some(lines: list[str]) -> None:
+    for line in lines[:10]:
+        say(line)
+    if lines[10:]:
+        say(f"... and {len(lines) - 10:,} more like these.")
