@@ -24,6 +24,7 @@ def conditions(result: Result) -> dict[str, Any]:
         "method": result.method,
         "source": result.source,
         "origin": None if system.get("device") else result.origin,
+        "import": None if system.get("device") else result.sweep,  # the same path may hold another file later
         "cpu": node.get("cpu"),
         # The highest: one card that is held low should spoil its group's efficiency, not leave the group.
         "power_limit_w": max(_power_limits(result), default=None),
@@ -57,7 +58,7 @@ def cores(result: Result) -> int | None:
 def placement(result: Result) -> tuple[Any, ...]:
     """Within a group, runs are repeats of each other only if this is the same."""
     counts = tuple(result.spec.get(key) for key in ("gpus", "nodes", "data.workers"))
-    return counts, hosts(result) or result.origin, devices(result), cores(result), _power_limits(result)
+    return counts, hosts(result) or (result.origin, result.sweep), devices(result), cores(result), _power_limits(result)
 
 
 def _power_limits(result: Result) -> tuple[float, ...]:

@@ -10,7 +10,6 @@ from scalemark.errors import one_line
 from scalemark.files import read_json
 from scalemark.result import Result
 from scalemark.store import tracking
-from scalemark.store.entities import RUN_TAG
 from scalemark.store.records import Store
 from scalemark.store.sync import Tracker
 
@@ -20,9 +19,9 @@ def load(store: Store) -> list[Result]:
     strings, so each run's values come from its record: the store's copy, or else the run's artifact."""
     with tracking.view(store) as tracker:
         with tracking.faults_of(tracker.client.tracking_uri):
-            runs = {run.data.tags[RUN_TAG]: run.info.run_id for run in tracker.runs()}
+            runs = {record: run for record, (_, run) in tracker.live().items()}
         here = set(store.ids())
-        if left_out := tracker.sent() & here - runs.keys():
+        if left_out := (tracker.sent().keys() & here) - runs.keys():
             terminal.say(f"Leaving out {terminal.count(len(left_out), 'run')} deleted in MLflow.")
         results = store.load(here & runs.keys())
         results += filter(None, (_download(tracker, runs[name]) for name in runs.keys() - here))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,35 +10,51 @@ from dataclasses import dataclass
 from typing import Any
 
 from scalemark.analysis import grouping
-from scalemark.analysis.statistics import Estimate, mean
+from scalemark.analysis.statistics import Estimate, mean, ratio
 from scalemark.result import Result
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Point:
+    """The repeats of one measurement."""
+
+    conditions: dict[str, Any]  # its group's
     runs: list[Result]
     base: list[Result]  # the runs that its speedup is measured from
 
     @property
+    def first(self) -> Result:
+        return self.runs[0]
+
+    @property
     def gpus(self) -> int:
-        return int(self.runs[0].spec["gpus"])
+        return int(self.first.spec["gpus"])
 
     @property
     def base_gpus(self) -> int:
         return int(self.base[0].spec["gpus"])
 
-    @property
+    @functools.cached_property
     def total_ips(self) -> Estimate:
-        return mean(_rates(self.runs))
+        return mean(rates(self.runs))
+
+    @functools.cached_property
+    def speedup(self) -> Estimate:
+        return Estimate(1.0) if self.runs is self.base else ratio(rates(self.runs), rates(self.base))
 
     @property
-    def speedup(self) -> float:
-        return self.total_ips.value / mean(_rates(self.base)).value
-
-    @property
-    def efficiency(self) -> float:
+    def efficiency(self) -> Estimate:
         """In percent, and never clamped."""
-        return 100 * self.speedup / (self.gpus / self.base_gpus)
+        return self.speedup.through(lambda speedup: 100 * speedup / (self.gpus / self.base_gpus))
+
+    @property
+    def step_ms(self) -> Estimate | None:
+        images = self.first.spec.get("global_batch")
+        return self.total_ips.through(lambda speed: 1000 * images / speed) if images else None
+
+    def metric(self, name: str) -> Estimate | None:
+        values = [value for run in self.runs if isinstance(value := run.metrics.get(name), int | float)]
+        return mean(values) if values else None
 
     @property
     def warnings(self) -> list[str]:
@@ -57,9 +74,16 @@ class Curve:
     conditions: dict[str, Any]  # with its batch or global_batch
     points: list[Point]
 
-    @property
+    @functools.cached_property
     def counts(self) -> list[int]:
         return sorted({point.gpus for point in self.points})
+
+    def lines(self) -> list[list[Point]]:
+        """Each base with the points that are measured from it: one line, unless several machines ran the base."""
+        lines: dict[int, list[Point]] = defaultdict(list)
+        for point in self.points:
+            lines[id(point.base)].append(point)
+        return list(lines.values())
 
 
 def curves(results: Iterable[Result]) -> list[Curve]:
@@ -72,8 +96,13 @@ def curves(results: Iterable[Result]) -> list[Curve]:
                     conditions = {**shared, key: result.spec.get(key)}
                     identity = json.dumps([mode, conditions], sort_keys=True)
                     groups.setdefault(identity, (mode, conditions, []))[2].append(result)
-    found = [Curve(mode, conditions, _points(runs)) for mode, conditions, runs in groups.values()]
+    found = [Curve(mode, conditions, _points(conditions, runs)) for mode, conditions, runs in groups.values()]
     return [curve for curve in found if curve.mode == "weak" or len(curve.counts) > 1]
+
+
+def measurements(found: list[Curve]) -> list[Point]:
+    """Each once: every run is in exactly one weak group."""
+    return [point for curve in found if curve.mode == "weak" for point in curve.points]
 
 
 def worth_showing(found: list[Curve]) -> list[Curve]:
@@ -86,13 +115,16 @@ def worth_showing(found: list[Curve]) -> list[Curve]:
     ]
 
 
-def _points(runs: list[Result]) -> list[Point]:
+def _points(conditions: dict[str, Any], runs: list[Result]) -> list[Point]:
     pools: dict[tuple[Any, ...], list[Result]] = defaultdict(list)
     for run in runs:
         pools[grouping.placement(run)].append(run)
     ordered = sorted(pools.values(), key=lambda pool: pool[0].spec["gpus"])
     bases = [pool for pool in ordered if pool[0].spec["gpus"] == ordered[0][0].spec["gpus"]]
-    return [Point(pool, pool if index < len(bases) else _base_of(pool[0], bases)) for index, pool in enumerate(ordered)]
+    return [
+        Point(conditions, pool, pool if index < len(bases) else _base_of(pool[0], bases))
+        for index, pool in enumerate(ordered)
+    ]
 
 
 def _base_of(run: Result, bases: list[list[Result]]) -> list[Result]:
@@ -111,5 +143,5 @@ def _base_of(run: Result, bases: list[list[Result]]) -> list[Result]:
     return max(bases, key=closeness)
 
 
-def _rates(runs: list[Result]) -> list[float]:
+def rates(runs: list[Result]) -> list[float]:
     return [run.metrics["total_ips"] for run in runs]

@@ -1,10 +1,9 @@
-"""Means and their 95% intervals. The unit of replication is the launch."""
+"""Means, ratios and their 95% intervals. The unit of replication is the launch."""
 
 from __future__ import annotations
 
 import math
-import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 
@@ -14,13 +13,41 @@ class Estimate:
     low: float | None = None  # None where there are too few runs to tell
     high: float | None = None
 
+    def through(self, function: Callable[[float], float]) -> Estimate:
+        """For a function that only rises, or only falls, over the positive numbers."""
+        if self.low is None or self.high is None or self.low <= 0:
+            return Estimate(function(self.value))
+        return Estimate(function(self.value), *sorted((function(self.low), function(self.high))))
+
+    def covers(self, value: float) -> bool:
+        return self.low is not None and self.high is not None and self.low <= value <= self.high
+
 
 def mean(values: Sequence[float]) -> Estimate:
-    centre = statistics.fmean(values)
+    centre = math.fsum(values) / len(values)
     if len(values) < 2:
         return Estimate(centre)
-    margin = _t(len(values) - 1) * statistics.stdev(values) / math.sqrt(len(values))
+    margin = _t(len(values) - 1) * math.sqrt(_variance_of_mean(values))
     return Estimate(centre, centre - margin, centre + margin)
+
+
+def ratio(top: Sequence[float], bottom: Sequence[float]) -> Estimate:
+    """Of two independent means. The interval is Welch's, on the logarithm, where relative errors add."""
+    means = [math.fsum(values) / len(values) for values in (top, bottom)]
+    value = means[0] / means[1]
+    if min(len(top), len(bottom)) < 2:
+        return Estimate(value)
+    a, b = _variance_of_mean(top) / means[0] ** 2, _variance_of_mean(bottom) / means[1] ** 2
+    if a + b < 1e-30:
+        return Estimate(value, value, value)
+    freedom = (a + b) ** 2 / (a**2 / (len(top) - 1) + b**2 / (len(bottom) - 1))
+    spread = math.exp(_t(freedom) * math.sqrt(a + b))
+    return Estimate(value, value / spread, value * spread)
+
+
+def _variance_of_mean(values: Sequence[float]) -> float:
+    centre = math.fsum(values) / len(values)
+    return math.fsum((value - centre) ** 2 for value in values) / (len(values) - 1) / len(values)
 
 
 def _t(freedom: float) -> float:

@@ -8,16 +8,16 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from scalemark.analysis import grouping
-from scalemark.analysis.labels import distinguish
+from scalemark.analysis import grouping, labels
 from scalemark.analysis.scaling import Curve, Point, worth_showing
+from scalemark.analysis.statistics import Estimate
 from scalemark.result import Result
 from scalemark.terminal import rate, table
 
 Row = dict[str, Any]
 
 # These come first, and are there even when the store is empty. Others follow as the runs have them.
-_GROUP = ["device", "model", "precision", "data", "dataset", "method", "source", "phase", "backend", "tuning"]
+GROUP = ["device", "model", "precision", "data", "dataset", "method", "source", "phase", "backend", "tuning"]
 RUN_COLUMNS = [
     "id",
     "experiment",
@@ -28,7 +28,7 @@ RUN_COLUMNS = [
     "reason",
     "valid",
     "findings",
-    *_GROUP,
+    *GROUP,
 ]
 RUN_COLUMNS += [
     "origin",
@@ -41,7 +41,7 @@ RUN_COLUMNS += [
     "compute_ips",
     "step_ms",
 ]
-SCALING_COLUMNS = [*_GROUP, "batch", "global_batch", "mode", "gpus", "n", "total_ips", "ci_low", "ci_high"]
+SCALING_COLUMNS = [*GROUP, "batch", "global_batch", "mode", "gpus", "n", "total_ips", "ci_low", "ci_high"]
 SCALING_COLUMNS += ["speedup", "efficiency", "base_gpus", "group", "hosts", "devices", "warnings"]
 
 
@@ -64,20 +64,22 @@ def scaling_rows(curves: Sequence[Curve]) -> list[Row]:
     return [
         {
             **curve.conditions,
-            **{key: point.runs[0].spec.get(key) for key in ("batch", "global_batch", "nodes")},
+            **{key: point.first.spec.get(key) for key in ("batch", "global_batch", "nodes")},
             "mode": curve.mode,
             "gpus": point.gpus,
             "n": len(point.runs),
             "total_ips": point.total_ips.value,
             "ci_low": point.total_ips.low,
             "ci_high": point.total_ips.high,
-            "speedup": point.speedup,
-            "efficiency": point.efficiency,
+            **columns("speedup", point.speedup),
+            **columns("efficiency", point.efficiency),
+            **columns("step_ms", point.step_ms),
             "base_gpus": point.base_gpus,
             "group": number,
-            "hosts": " ".join(grouping.hosts(point.runs[0])),
-            "devices": " ".join(grouping.devices(point.runs[0])),
-            "cores": grouping.cores(point.runs[0]),
+            "hosts": " ".join(grouping.hosts(point.first)),
+            "origin": point.first.origin,
+            "devices": " ".join(grouping.devices(point.first)),
+            "cores": grouping.cores(point.first),
             "warnings": " ".join(point.warnings),
         }
         for number, curve in enumerate(curves, 1)
@@ -85,21 +87,40 @@ def scaling_rows(curves: Sequence[Curve]) -> list[Row]:
     ]
 
 
+def columns(name: str, estimate: Estimate | None) -> Row:
+    values = (estimate.value, estimate.low, estimate.high) if estimate else (None,) * 3
+    return dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
+
+
+def point_row(point: Point) -> Row:
+    """What every CSV of measurements starts with."""
+    speed = point.total_ips
+    figures = {
+        "gpus": point.gpus,
+        "n": len(point.runs),
+        "total_ips": speed.value,
+        "ci_low": speed.low,
+        "ci_high": speed.high,
+    }
+    place = {"hosts": " ".join(grouping.hosts(point.first)), "origin": point.first.origin, "run": point.first.id}
+    return {**{key: point.conditions.get(key) for key in (*GROUP, "batch")}, **figures, **place}
+
+
 def as_csv(rows: Sequence[Row], first: Sequence[str]) -> bytes:
-    columns = list(dict.fromkeys([*first, *(key for row in rows for key in row)]))
+    header = list(dict.fromkeys([*first, *(key for row in rows for key in row)]))
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(map(_cell, columns))
-    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+    writer.writerow(map(_cell, header))
+    writer.writerows([_cell(row.get(column)) for column in header] for row in rows)
     return text.getvalue().encode(errors="backslashreplace")
 
 
 def scaling_text(curves: list[Curve]) -> str:
     curves = worth_showing(curves)
-    caption, labels = distinguish([curve.conditions for curve in curves])
+    caption, names = labels.distinguish([curve.conditions for curve in curves])
     rows = [
-        [label, curve.mode, *_figures(point, curve), _remarks(point, curve)]
-        for label, curve in zip(labels, curves, strict=True)
+        [label, curve.mode, *_figures(point, curve), remarks(point, curve)]
+        for label, curve in zip(names, curves, strict=True)
         for point in curve.points
     ]
     header = ["", "scaling", "gpus", "n", "images/s", "95% interval", "speedup", "efficiency", ""]
@@ -111,7 +132,8 @@ def scaling_text(curves: list[Curve]) -> str:
 
 def reason(result: Result) -> str:
     """Why a run is left out of the statistics."""
-    return result.reason or " ".join(found["message"] for found in result.findings if found["severity"] == "invalid")
+    invalid = " ".join(found["message"] for found in result.findings if found["severity"] == "invalid")
+    return result.reason or invalid or " ".join(["It gives no throughput.", *(f["message"] for f in result.findings)])
 
 
 def problem(result: Result) -> str:
@@ -121,21 +143,22 @@ def problem(result: Result) -> str:
 def _figures(point: Point, curve: Curve) -> list[str]:
     speed = point.total_ips
     interval = "-" if speed.high is None else f"±{rate(speed.high - speed.value)}"
-    ratios = [f"{point.speedup:.2f}", f"{point.efficiency:.1f}%"] if len(curve.counts) > 1 else ["-", "-"]
+    ratios = [f"{point.speedup.value:.2f}", f"{point.efficiency.value:.1f}%"] if len(curve.counts) > 1 else ["-", "-"]
     return [str(point.gpus), str(len(point.runs)), rate(speed.value), interval, *ratios]
 
 
-def _remarks(point: Point, curve: Curve) -> str:
-    remarks = list(point.warnings)
-    if point.base_gpus != 1 and len(curve.counts) > 1:
-        remarks.append(f"relative to gpus={point.base_gpus}")
-    if len(curve.points) > len(curve.counts) or grouping.hosts(point.runs[0]) != grouping.hosts(point.base[0]):
-        run = point.runs[0]
-        cards = f" devices {run.spec['devices']}" if run.spec.get("devices") else ""
-        remarks.append(f"on {', '.join(grouping.hosts(run)) or run.origin}{cards}")
-        if len({grouping.cores(other.runs[0]) for other in curve.points}) > 1:
-            remarks.append(f"{grouping.cores(run)} cores")
-    return ", ".join(remarks)
+def remarks(point: Point, curve: Curve) -> str:
+    said, run, base = list(point.warnings), point.first, point.base[0]
+    if len(curve.counts) > 1:
+        if point.base_gpus != 1:
+            said.append(f"relative to gpus={point.base_gpus}")
+        if run is not base and run.origin != base.origin and not grouping.hosts(run):
+            said.append("may be another machine than its base")
+    if unknown := labels.unknown([run]):
+        said.append(unknown)
+    if len(curve.points) > len(curve.counts) or grouping.hosts(run) != grouping.hosts(base):
+        said.append(labels.place(run, fully=len(curve.points) > len(curve.counts)))
+    return ", ".join(said)
 
 
 def _cell(value: Any) -> Any:

@@ -102,7 +102,20 @@ def check(checks: Checks, options: argparse.Namespace) -> dict[str, Any]:
         str(checks.work / "reports"),
     )
     junit = checks.work / "tests.xml"
-    checks.run("tests", BUDGET, "-m", "pytest", "-q", "-m", "gpu", "-p", "no:cacheprovider", f"--junitxml={junit}")
+    checks.run(
+        "tests",
+        BUDGET,
+        "-m",
+        "pytest",
+        "-q",
+        "tests/gpu",
+        "tests/worker",
+        "-m",
+        "gpu",
+        "-p",
+        "no:cacheprovider",
+        f"--junitxml={junit}",
+    )
 
     tests = outcomes(junit)
     runs = [json.loads(path.read_bytes()) for path in sorted(store.glob("records/*/result.json"))]

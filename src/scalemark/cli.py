@@ -17,6 +17,13 @@ from scalemark.store.records import Store
 
 _CONF = Path(__file__).parent / "conf"
 _DEFAULT_STORE = "mlruns"
+_COMPARE_HELP = """A and B may each be:
+  a run's id, or a part of it    20260131-090000-1a2b3c4d
+  settings that pick one result  device=h100,gpus=8,precision=fp16
+  a published figure             published-mlperf-h100-sxm-8
+  a log or other result file     old/train.log
+  a figure that you type         images_per_second=10509,device=P100,gpus=4,batch=512,data=synthetic
+"""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -65,10 +72,31 @@ def _run(options: argparse.Namespace) -> int:
 
 
 def _report(options: argparse.Namespace) -> int:
-    from scalemark.analysis.report import report
+    from scalemark.analysis.report.command import report
 
-    report(_store(options), options.out)
+    named = [f"{key}={value}" for key in ("experiment", "sweep") if (value := getattr(options, key))]
+    report(
+        _store(options),
+        options.out,
+        [*named, *options.filters],
+        baseline=options.baseline,
+        prices=options.prices,
+        with_published=options.published,
+    )
     return 0
+
+
+def _compare(options: argparse.Namespace) -> int:
+    from scalemark.analysis.compare import compare
+
+    compare(_store(options), options.a, options.b)
+    return 0
+
+
+def _import(options: argparse.Namespace) -> int:
+    from scalemark.importers.command import import_paths
+
+    return import_paths(options.paths, Store(options.store or typed_path(_DEFAULT_STORE)), options.set)
 
 
 def _ui(options: argparse.Namespace) -> int:
@@ -115,9 +143,33 @@ def _parser() -> argparse.ArgumentParser:
     stored = _Parser(add_help=False)
     stored.add_argument("--store", type=typed_path, metavar="DIR", help=f"default: {_DEFAULT_STORE}")
 
-    report = commands.add_parser("report", parents=[stored], help="tables and figures from the store")
+    report = commands.add_parser("report", parents=[stored], help="a page of findings, figures and tables")
     report.add_argument("--out", type=typed_path, default="reports", metavar="DIR", help="default: reports")
+    report.add_argument("filters", nargs="*", metavar="KEY=VALUE", help="only these runs, such as precision=fp16,bf16")
+    report.add_argument("--experiment", metavar="NAME", help="only this experiment")
+    report.add_argument("--sweep", metavar="ID", help="only this sweep, or `latest`")
+    report.add_argument("--baseline", metavar="CARD", help="the card that others are set against, such as a100")
+    report.add_argument("--prices", type=typed_path, metavar="FILE", help="a table of device and price_per_hour")
+    report.add_argument("--published", action="store_true", help="draw the published figures too")
     report.set_defaults(command=_report)
+
+    compare = commands.add_parser(
+        "compare",
+        parents=[stored],
+        help="two results side by side",
+        epilog=_COMPARE_HELP,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    compare.add_argument("a", metavar="A")
+    compare.add_argument("b", metavar="B")
+    compare.set_defaults(command=_compare)
+
+    importer = commands.add_parser("import", parents=[stored], help="other tools' results, tables and other stores")
+    importer.add_argument("paths", nargs="+", type=typed_path, metavar="PATH", help="files or folders")
+    importer.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="what the files do not say, such as device=H100"
+    )
+    importer.set_defaults(command=_import)
 
     ui = commands.add_parser("ui", parents=[stored], help="the MLflow UI, on loopback")
     ui.add_argument("--port", type=int, help="default: the first free one from 5000")

@@ -18,20 +18,20 @@ def only(*results):
 
 def test_speedup_and_efficiency_are_never_clamped():
     curve = only(result(4, 300), result(1, 100), result(2, 220))
-    assert [point.speedup for point in curve.points] == pytest.approx([1, 2.2, 3])
-    assert [point.efficiency for point in curve.points] == pytest.approx([100, 110, 75])
+    assert [point.speedup.value for point in curve.points] == pytest.approx([1, 2.2, 3])
+    assert [point.efficiency.value for point in curve.points] == pytest.approx([100, 110, 75])
 
 
 def test_the_base_is_the_smallest_count_and_the_table_says_so():
     curve = only(result(2, 200), result(8, 600))
-    assert curve.points[1].efficiency == pytest.approx(75)
+    assert curve.points[1].efficiency.value == pytest.approx(75)
     assert "relative to gpus=2" in tables.scaling_text([curve])
 
 
 def test_a_run_may_be_in_a_weak_and_a_strong_group():
     curves = scaling.curves([result(1, 100), result(2, 190), result(2, 150, batch=128)])
     assert [(c.mode, c.counts) for c in curves] == [("weak", [1, 2]), ("strong", [1, 2]), ("weak", [2])]
-    assert curves[1].points[1].efficiency == pytest.approx(75)
+    assert curves[1].points[1].efficiency.value == pytest.approx(75)
 
 
 def test_repeats_pool_into_an_interval_and_one_run_has_none():
@@ -50,7 +50,7 @@ def test_intervals_agree_with_scipy(values):
 def test_efficiency_is_the_rate_per_gpu_against_the_bases(rates):
     base = min(rates)
     for point in only(*(result(gpus, ips) for gpus, ips in rates.items())).points:
-        assert point.efficiency == pytest.approx(100 * (rates[point.gpus] / point.gpus) / (rates[base] / base))
+        assert point.efficiency.value == pytest.approx(100 * (rates[point.gpus] / point.gpus) / (rates[base] / base))
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_workers_part_groups_only_when_the_user_set_them():
 def test_each_host_is_measured_from_its_own_base():
     curve = only(result(1, 100, host="a"), result(1, 50, host="b"), result(2, 90, host="b"))
     assert [len(point.runs) for point in curve.points] == [1, 1, 1]
-    assert curve.points[2].efficiency == pytest.approx(90)
+    assert curve.points[2].efficiency.value == pytest.approx(90)
 
 
 def test_an_unknown_device_matches_only_within_its_origin():
@@ -101,7 +101,7 @@ def test_invalid_and_failed_runs_are_left_out():
 def test_the_base_had_the_same_cores():
     runs = [(1, 200, 32), (1, 100, 4), (2, 390, 32)]
     curve = only(*(result(gpus, ips, system={"nodes": [{"usable_cores": cores}]}) for gpus, ips, cores in runs))
-    assert curve.points[2].efficiency == pytest.approx(97.5)
+    assert curve.points[2].efficiency.value == pytest.approx(97.5)
 
 
 def test_an_unusual_setting_is_always_said():

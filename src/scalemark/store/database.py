@@ -66,6 +66,17 @@ def prepare(folder: Path) -> None:
         _relocate(connection, folder)
 
 
+def live_runs(folder: Path, tag: str) -> dict[str, tuple[str, str]]:
+    """By one query: MLflow's own search would load every param, metric and tag of every run."""
+    with contextlib.closing(sqlite3.connect(folder / "mlflow.db", timeout=30)) as connection:
+        rows = connection.execute(
+            "SELECT value, experiment_id, run_uuid FROM tags JOIN runs USING (run_uuid) "
+            "WHERE key = ? AND lifecycle_stage = 'active' ORDER BY start_time",
+            (tag,),
+        )
+        return {value: (str(experiment), run) for value, experiment, run in rows}
+
+
 def artifact_root(folder: Path) -> str:
     return (folder / "artifacts").as_uri()
 

@@ -76,6 +76,38 @@ class Store:
         write_json(folder / "result.json", result.to_json(), indent=2)
         self._publish(folder)
 
+    def add(self, result: Result, files: Path | None = None) -> None:
+        """Store a result that was made elsewhere. files is a record's folder in another store, to copy with it."""
+        folder = self._running(f".{new_id()}")
+        folder.mkdir(parents=True)
+        try:
+            for path in files.iterdir() if files else []:
+                if path.is_file() and not path.is_symlink() and path.name != "revision":
+                    shutil.copyfile(path, folder / path.name)
+            write_json(folder / "result.json", result.to_json(), indent=2)
+            self.folder(result.id).parent.mkdir(exist_ok=True)
+            folder.rename(self.folder(result.id))
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def correct(self, result: Result) -> None:
+        """Replace a stored record. The next sync replaces its MLflow run, whose params cannot be changed."""
+        folder = self.folder(result.id)
+        write_json(folder / "revision", (read_json_or_none(folder / "revision") or 0) + 1)
+        write_json(folder / "result.json", result.to_json(), indent=2)
+
+    def revisions(self) -> dict[str, int]:
+        """For each record, how often it was corrected."""
+        corrected = {path.parent.name: read_json_or_none(path) or 0 for path in self.path.glob("records/*/revision")}
+        return {run: corrected.get(run, 0) for run in self.ids()}
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """For one sync or import at a time. It is not re-entrant."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with locked(self.path / ".lock"):
+            yield
+
     def recover(self) -> None:
         """Store the runs whose driver died on this host. Another host's locks may not show here."""
         for folder in self.path.glob("running/*"):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities import Run
 
+_REVISION_TAG = "scalemark.revision"
 _ACTIVE, _ALL = 1, 3  # MLflow's ViewType
 
 
@@ -32,12 +34,14 @@ class Tracker:
     client: MlflowClient
     store: Store
     artifacts: str | None  # where new experiments keep artifacts; None lets a server choose
+    folder: Path | None = None  # of the database, if it is ours
     remember: bool = True  # False for a temporary database
 
     def sync(self, *, everything: bool = False) -> tuple[int, str]:
         """The number of runs added, and why any were not. With everything, purged runs come back too."""
         sent = self.sent()  # first, as it also finds out whether MLflow is there
-        pending = self.store.load(run for run in self.store.ids() if everything or run not in sent)
+        revisions = self.store.revisions()
+        pending = self.store.load(run for run, number in revisions.items() if everything or sent.get(run) != number)
         added, refused = 0, Counter[str]()
         pending.sort(key=lambda result: (result.experiment, result.sweep))
         for (name, _), group in itertools.groupby(pending, lambda result: (result.experiment, result.sweep)):
@@ -46,30 +50,36 @@ class Tracker:
             if experiment is None:
                 refused[name] += len(results)
             else:
-                added += self._send_sweep(experiment, results)
+                added += self._send_sweep(experiment, results, revisions)
         return added, " ".join(
             f"{terminal.count(number, 'run')} left out: the experiment {name!r} is deleted in MLflow. "
             "Restore it there and run `scalemark sync`, or use another experiment=."
             for name, number in refused.items()
         )
 
-    def sent(self) -> set[str]:
-        return set(self._ledger.read_text().split()) if self._ledger.exists() else set()
+    def sent(self) -> dict[str, int]:
+        """The revision of each record that this MLflow has had."""
+        text = self._ledger.read_text() if self._ledger.exists() else ""
+        return {run: int(number) for run, number in re.findall(r"^(\S+) (\d+)$", text, re.MULTILINE)}
 
-    def runs(self) -> Iterator[Run]:
-        """Every scalemark run that has not been deleted."""
+    def live(self) -> dict[str, tuple[str, str]]:
+        """For each record whose run has not been deleted, oldest first: MLflow's ids of its experiment and run."""
+        if self.folder:
+            return database.live_runs(self.folder, RUN_TAG)
         experiments, token = [], None
         while True:
             page = self.client.search_experiments(page_token=token)
             experiments += [experiment.experiment_id for experiment in page]
             if not (token := page.token):
                 break
-        return self._search(experiments, f"tags.`{RUN_TAG}` != ''", _ACTIVE)
+        found = self._search(experiments, f"tags.`{RUN_TAG}` != ''", _ACTIVE)
+        newest_first = [(run.data.tags[RUN_TAG], (run.info.experiment_id, run.info.run_id)) for run in found]
+        return dict(reversed(newest_first))
 
-    def _send_sweep(self, experiment: str, results: list[Result]) -> int:
+    def _send_sweep(self, experiment: str, results: list[Result], revisions: dict[str, int]) -> int:
         first = results[0]
         found = self._search([experiment], f"tags.`{SWEEP_TAG}` = '{first.sweep}'", _ALL)
-        known = {run.data.tags.get(RUN_TAG): run for run in found}  # the parent is under None
+        known = {run.data.tags.get(RUN_TAG): run for run in sorted(found, key=_revision)}  # the parent is under None
         if None not in known:
             tags = {SWEEP_TAG: first.sweep, "mlflow.source.name": "scalemark"}
             known[None] = self.client.create_run(
@@ -77,11 +87,16 @@ class Tracker:
             )
         parent, added = known[None].info, 0
         for result in results:
-            run = known.get(result.id)
+            run, revision = known.get(result.id), revisions[result.id]
+            if run is not None and run.info.lifecycle_stage != "active":
+                continue
+            outdated = run is not None and _revision(run) < revision
             # A run is ended last, so one that still runs is a sync that was cut short.
-            if run is None or (run.info.status == "RUNNING" and run.info.lifecycle_stage == "active"):
-                self._send(result, run, experiment, parent.run_id)
+            if run is None or outdated or run.info.status == "RUNNING":
+                self._send(result, None if outdated else run, experiment, parent.run_id, revision)
                 added += 1
+            if run is not None and outdated:  # afterwards, or a crash between would look like the user's deletion
+                self.client.delete_run(run.info.run_id)
         if parent.lifecycle_stage == "active":
             self.client.set_terminated(
                 parent.run_id, "FINISHED", _millis(results[-1].ended_at or results[-1].started_at)
@@ -90,15 +105,15 @@ class Tracker:
             with contextlib.suppress(OSError):  # without it, the next sync only looks again
                 self._ledger.parent.mkdir(exist_ok=True)
                 with self._ledger.open("a") as file:
-                    file.write("".join(f"\n{result.id}" for result in results))
+                    file.write("".join(f"\n{result.id} {revisions[result.id]}" for result in results))
         return added
 
-    def _send(self, result: Result, run: Run | None, experiment: str, parent: str) -> None:
+    def _send(self, result: Result, run: Run | None, experiment: str, parent: str, revision: int) -> None:
         from mlflow.entities import Metric, Param
 
         folder, started = self.store.folder(result.id), _millis(result.started_at)
         if run is None:
-            tags = {**entities.tags(result), "mlflow.parentRunId": parent}
+            tags = {**entities.tags(result), "mlflow.parentRunId": parent, _REVISION_TAG: str(revision)}
             run = self.client.create_run(experiment, started, tags, result.name[:200])
         points = entities.metrics(result, read_json_or_none(folder / "series.json") or {})
         self.client.log_batch(
@@ -150,6 +165,10 @@ class Tracker:
                 raise
             born = None
         return self.store.path / "synced" / f"{digest(born or self.client.tracking_uri)}.txt"
+
+
+def _revision(run: Run) -> int:
+    return int(run.data.tags.get(_REVISION_TAG, 0))
 
 
 def _millis(moment: datetime | None) -> int:

@@ -12,10 +12,8 @@ from pathlib import Path
 
 from scalemark import terminal
 from scalemark.errors import BadInput, ScalemarkError, one_line
-from scalemark.files import locked
 from scalemark.result import Result
 from scalemark.store import database
-from scalemark.store.entities import RUN_TAG
 from scalemark.store.records import Store
 from scalemark.store.sync import Tracker
 
@@ -90,7 +88,7 @@ class Follower:
         has_database = (self._store.path / "mlflow.db").exists() and not database.unsafe_file_system(self._store.path)
         if results and self._online and (remote_uri() or has_database):
             with contextlib.suppress(TrackingError), _open(self._store, remote_uri()) as tracker:
-                deleted = tracker.sent() - {run.data.tags[RUN_TAG] for run in tracker.runs()}
+                deleted = tracker.sent().keys() - tracker.live().keys()
                 return [result for result in results if result.id not in deleted]
         return results
 
@@ -109,13 +107,13 @@ def _open(store: Store, uri: str | None) -> Iterator[Tracker]:
     with faults_of(uri or str(store.path / "mlflow.db")), contextlib.ExitStack() as held:
         if store.writable and store.path.exists():
             # One at a time: two first uses would race on the schema, and two syncs would both add a run.
-            held.enter_context(locked(store.path / ".lock"))
+            held.enter_context(store.locked())
             store.recover()
         if uri is None:
             database.prepare(store.path)
         served = uri is not None and uri.startswith(("http://", "https://", "databricks"))
         artifacts = None if served else database.artifact_root(store.path)
-        yield Tracker(database.client(uri or database.uri(store.path)), store, artifacts)
+        yield Tracker(database.client(uri or database.uri(store.path)), store, artifacts, None if uri else store.path)
 
 
 def _temporary(store: Store, folder: Path) -> Tracker:
@@ -123,7 +121,7 @@ def _temporary(store: Store, folder: Path) -> Tracker:
         with faults_of(str(folder)):
             database.prepare(folder)
             tracker = Tracker(
-                database.client(database.uri(folder)), store, database.artifact_root(folder), remember=False
+                database.client(database.uri(folder)), store, database.artifact_root(folder), folder, remember=False
             )
             tracker.sync()
             return tracker

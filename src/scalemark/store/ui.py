@@ -30,8 +30,8 @@ def serve(store: Store, port: int | None) -> None:
         tracking.view(store, local=True) as tracker,
         tempfile.TemporaryDirectory(prefix="scalemark-") as folder,
     ):
-        newest = next(tracker.runs(), None)
-        page = f"/#/experiments/{newest.info.experiment_id}/runs?workflowType=machine_learning" if newest else "/"
+        experiments = [experiment for experiment, _ in tracker.live().values()]
+        page = f"/#/experiments/{experiments[-1]}/runs?workflowType=machine_learning" if experiments else "/"
         environment = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_")}
         environment |= {**database.SILENT, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
         line = [

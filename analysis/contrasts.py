@@ -1,0 +1,152 @@
+"""Measurements that differ in one thing (the card, precision, batch or data source) and share the rest."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from scalemark import names
+from scalemark.analysis import grouping
+from scalemark.analysis.scaling import Point, rates
+from scalemark.analysis.statistics import Estimate, ratio
+from scalemark.result import Result
+
+# What comes with another machine. These may differ between cards, and the report names those that do.
+_MACHINE = ["device", "gpu", "cpu", "power_limit_w", "threads", "launcher", "runtime", "software.", "env."]
+_MACHINE += ["data.workers", "data.root", "dataset.file_system"]
+_DATA = ("data", "data.", "dataset", "dataset.", "software.dali", "software.pillow")
+PRECISIONS = ["fp32", "tf32", "bf16", "fp16"]
+
+
+@dataclass(frozen=True)
+class Contrast:
+    points: list[Point]
+    base: Point
+
+    def ratio(self, point: Point) -> Estimate:
+        return Estimate(1.0) if point is self.base else ratio(rates(point.runs), rates(self.base.runs))
+
+
+def speed(point: Point) -> float:
+    return point.total_ips.value
+
+
+def device(point: Point) -> str:
+    return str(point.conditions.get("device"))
+
+
+def is_card(typed: str | None, point: Point) -> bool:
+    return typed is not None and names.names_card(typed, device(point))
+
+
+def workloads(points: Sequence[Point], *, any_batch: bool = False) -> list[list[Point]]:
+    """The same work on known devices, the fastest first. CPU ranks are never set against GPUs."""
+    ignored = (*_MACHINE, "batch") if any_batch else _MACHINE
+    known = [point for point in points if point.conditions.get("device")]
+    found = _families(known, lambda p: [_without(p.conditions, ignored), p.gpus, p.conditions.get("gpu") == "cpu"])
+    return [sorted(family, key=speed, reverse=True) for family in found]
+
+
+def hardware(points: Sequence[Point], baseline: str | None, *, best_batch: bool) -> list[Contrast]:
+    families = workloads(points, any_batch=best_batch)
+    if best_batch:
+        families = [[point for point in family if point.conditions.get("batch")] for family in families]
+        mixed = (family for family in families if len({point.conditions.get("batch") for point in family}) > 1)
+        families = [[max(card, key=speed) for card in _alike(family, ("batch",))] for family in mixed]
+    contrasts = []
+    for family in families:
+        if len(set(map(device, family))) > 1:
+            family = sorted(family, key=speed, reverse=True)
+            exact = [point for point in family if device(point).lower() == (baseline or "").lower()]
+            bases = exact or [point for point in family if is_card(baseline, point)] or family[-1:]
+            bases = [point for point in bases if device(point) == device(bases[-1])]  # of several variants, the slowest
+            contrasts.append(Contrast(family, max(bases, key=lambda p: (len(p.runs), p.runs[-1].started or ""))))
+    return contrasts
+
+
+def usual_baseline(points: Sequence[Point]) -> str | None:
+    """The card that takes part in the most comparisons; of equals, the slowest."""
+    families = [f for f in workloads(points, any_batch=True) if len(set(map(device, f))) > 1]
+    appearances = Counter(name for family in families for name in set(map(device, family)))
+    last_places = Counter(device(family[-1]) for family in families)
+    return max(sorted(appearances), key=lambda name: (appearances[name], last_places[name]), default=None)
+
+
+def precision(points: Sequence[Point]) -> list[Contrast]:
+    """Relative to the widest precision that ran."""
+
+    def width(point: Point) -> int:
+        name = point.conditions["precision"]
+        return PRECISIONS.index(name) if name in PRECISIONS else len(PRECISIONS)
+
+    families = _varying(points, "precision", ("precision", "precision."))
+    return [Contrast(ordered, ordered[0]) for ordered in (sorted(family, key=width) for family in families)]
+
+
+def data_sources(points: Sequence[Point]) -> list[Contrast]:
+    """As shares of synthetic."""
+    contrasts = []
+    for family in _varying(points, "data", _DATA):
+        ordered = sorted(family, key=lambda point: (point.conditions["data"] != "synthetic", -speed(point)))
+        if ordered[0].conditions["data"] == "synthetic":
+            contrasts.append(Contrast(ordered, ordered[0]))
+    return contrasts
+
+
+def batches(points: Sequence[Point], results: Sequence[Result]) -> list[tuple[Contrast, list[int]]]:
+    """Relative to the fastest batch, with the batches that ran out of memory."""
+    too_large = defaultdict(set)
+    for result in results:
+        if result.status == "oom" and result.spec.get("batch"):
+            too_large[_memory_key(result)].add(result.spec["batch"])
+    found = []
+    for family in _alike([point for point in points if point.conditions.get("batch")], ("batch",)):
+        ordered = sorted(family, key=lambda point: point.conditions["batch"])
+        failed = sorted(too_large[_memory_key(ordered[0].first)] - {point.conditions["batch"] for point in family})
+        if len(family) > 1 or failed:
+            found.append((Contrast(ordered, max(ordered, key=speed)), failed))
+    return found
+
+
+def _memory_key(result: Result) -> str:
+    """Without the inventory, which a run that failed early never gave."""
+    settings = _without(grouping.conditions(result), ("cpu", "power_limit_w", "dataset.file_system", "software."))
+    return json.dumps([settings, result.spec.get("gpus"), grouping.hosts(result)], sort_keys=True)
+
+
+def _varying(points: Sequence[Point], key: str, ignored: Sequence[str]) -> list[list[Point]]:
+    families = _alike([point for point in points if point.conditions.get(key)], ignored)
+    return [family for family in families if len({point.conditions[key] for point in family}) > 1]
+
+
+def _alike(points: Sequence[Point], ignored: Sequence[str]) -> list[list[Point]]:
+    """On the same machine and devices, and the same in all but the ignored keys."""
+
+    def key(point: Point) -> Any:
+        run = point.first
+        return [
+            _without(point.conditions, ignored),
+            point.gpus,
+            grouping.hosts(run),
+            grouping.devices(run),
+            grouping.cores(run),
+        ]
+
+    return _families(points, key)
+
+
+def _families(points: Sequence[Point], key: Callable[[Point], Any]) -> list[list[Point]]:
+    """The largest first."""
+    families = defaultdict(list)
+    for point in points:
+        families[json.dumps(key(point), sort_keys=True)].append(point)
+    return sorted(families.values(), key=lambda family: (-len(family), family[0].gpus))
+
+
+def _without(conditions: dict[str, Any], ignored: Sequence[str]) -> dict[str, Any]:
+    """A name that ends in a dot stands for every key under it."""
+    prefixes = tuple(name for name in ignored if name.endswith("."))
+    return {key: value for key, value in conditions.items() if key not in ignored and not key.startswith(prefixes)}

@@ -1,0 +1,71 @@
+"""Money and time from throughput."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from scalemark import names
+from scalemark.errors import BadInput
+from scalemark.importers.sheets import read_table
+
+IMAGENET_IMAGES = 1_281_167
+EPOCHS = 90
+_PER_HOUR = ("per hour", "per gpu hour", "hour", "gpu hour", "hr", "h")
+_COLUMNS = {
+    "device": ("device", "gpu", "card", "gpu name", "gpu model", "gpu type", "accelerator", "name"),
+    # Never a bare "price", which could be what the card costs to buy.
+    "price_per_hour": (
+        *(
+            f"{what} {per}"
+            for what in ("price", "cost", "usd", "eur", "gbp", "price usd", "price eur")
+            for per in _PER_HOUR
+        ),
+        *("hourly price", "hourly cost", "hourly rate"),
+    ),
+    "currency": ("currency",),
+}
+
+
+@dataclass(frozen=True)
+class Prices:
+    hourly: dict[str, float]  # for one GPU, by the name that the user typed
+    currency: str
+
+    def entry(self, device: str) -> str | None:
+        """The most exact name that picks out this device."""
+        matches = [name for name in self.hourly if names.names_card(name, device)]
+        most = max((len(names.card_words(name)) for name in matches), default=0)
+        best = [name for name in matches if len(names.card_words(name)) == most]
+        if len({self.hourly[name] for name in best}) > 1:
+            raise BadInput(f"The prices for {' and '.join(best)} both fit {device}. Add a row with that exact name.")
+        return best[0] if best else None
+
+
+def read_prices(path: Path) -> Prices:
+    hourly: dict[str, float] = {}
+    currencies = set()
+    for row in read_table(path, _COLUMNS, ["device", "price_per_hour"]).rows:
+        device, price = row.text("device"), row.number("price_per_hour")
+        if price is None:
+            continue
+        if device is None or price <= 0:
+            raise BadInput(f"{path}, line {row.line}: give a device and a price above 0 for one GPU-hour.")
+        if hourly.setdefault(device, price) != price:
+            raise BadInput(f"{path}, line {row.line}: {device} has a second price. Keep one.")
+        sign = re.sub(r"[\d\s.,'+-]", "", row.text("price_per_hour") or "")
+        currencies.add((row.text("currency") or sign).upper())
+    if not hourly:
+        raise BadInput(f"{path} has no prices. Write rows of device,price_per_hour.")
+    if len(currencies - {""}) > 1:
+        raise BadInput(f"{path} mixes {' and '.join(sorted(currencies - {''}))}. Convert the prices to one currency.")
+    return Prices(hourly, max(currencies))
+
+
+def per_million(total_ips: float, gpus: int, hourly: float) -> float:
+    return 1e6 / total_ips / 3600 * gpus * hourly
+
+
+def epoch_seconds(total_ips: float) -> float:
+    return IMAGENET_IMAGES / total_ips

@@ -1,0 +1,42 @@
+"""Figures as text."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from scalemark.analysis.statistics import Estimate
+from scalemark.terminal import rate
+
+NOTHING = "-"
+
+
+def shown(estimate: Estimate | None, style: Callable[[float], str] = rate) -> str:
+    """With its 95% interval in brackets, if it has one."""
+    if estimate is None:
+        return NOTHING
+    if estimate.low is None or estimate.high is None:
+        return style(estimate.value)
+    return f"{style(estimate.value)} ({style(max(0, estimate.low))} to {style(estimate.high)})"
+
+
+def times(value: float) -> str:
+    return f"{value:,.2f}x" if value >= 0.1 else f"{value:.2g}x"
+
+
+def percent(value: float) -> str:
+    return f"{value:,.1f}%"
+
+
+def share(value: float) -> str:
+    return percent(100 * value)
+
+
+def small(value: float) -> str:
+    return f"{value:.3g}" if value < 100 else f"{value:,.0f}"
+
+
+def duration(seconds: float) -> str:
+    for limit, size, unit in [(120, 1, "s"), (7200, 60, "min"), (3 * 86_400, 3600, "h")]:
+        if seconds < limit:
+            return f"{small(seconds / size)} {unit}"
+    return f"{small(seconds / 86_400)} days"

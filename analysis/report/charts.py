@@ -1,0 +1,167 @@
+"""The two kinds of figure: lines against a count, and bars."""
+
+from __future__ import annotations
+
+import io
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import seaborn
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+
+from scalemark.analysis.statistics import Estimate
+from scalemark.errors import one_line
+
+MAX_LINES, MAX_BARS = 12, 16
+STYLE: dict[Any, Any] = {
+    **seaborn.axes_style("whitegrid"),
+    "font.family": "DejaVu Sans",  # it comes with matplotlib, so figures are the same everywhere
+    "font.size": 9.5,
+    "grid.color": "0.9",
+    "text.parse_math": False,  # a $ in a name stays a $
+    "text.hinting": "no_hinting",  # or text is narrower when it is laid out than in the SVG
+    "figure.constrained_layout.w_pad": 0.08,
+    "figure.constrained_layout.h_pad": 0.06,
+    "svg.hashsalt": "scalemark",
+}
+# Six of Okabe and Ito's colours, which most people can tell apart. No two of twelve lines share a marker.
+_COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9"]
+_MARKERS = "osD^vPX<>p*h"
+_WIDTH = 10.4
+
+
+@dataclass(frozen=True)
+class Bar:
+    label: str
+    length: Estimate
+    text: str
+    foreign: bool = False  # published or imported: hatched
+
+
+class Lines:
+    """Panels that share their lines, their horizontal axis and one legend."""
+
+    def __init__(self, title: str, labels: Sequence[str], axis: str, panels: Sequence[str]) -> None:
+        self._labels = [_wrapped(label, 130) for label in labels]
+        self._columns = max(1, min(4, 140 // (max(map(len, self._labels)) + 10), (len(labels) + 3) // 2))
+        rows, columns = (len(panels) + 1) // 2, min(2, len(panels))
+        legend = sum(label.count("\n") + 1 for label in self._labels) / self._columns
+        self.figure = Figure(
+            figsize=(_WIDTH, 1 + (2.8 if rows > 1 else 3.4) * rows + 0.21 * legend), layout="constrained"
+        )
+        self.figure.suptitle(_wrapped(title, 105), x=0.005, ha="left", fontweight="bold")
+        self.panels: list[Axes] = list(self.figure.subplots(rows, columns, squeeze=False).flat)
+        self._keys: dict[str, Line2D] = {}
+        for panel, name in zip(self.panels, panels, strict=True):
+            panel.set(xlabel=axis, ylabel=name)
+            panel.yaxis.set_major_formatter(FuncFormatter(_tick))
+
+    def look(self, line: int) -> dict[str, Any]:
+        hollow = {"markerfacecolor": "white", "linestyle": "-."} if line >= len(_COLOURS) else {}
+        colour = _COLOURS[line % len(_COLOURS)]
+        return {"color": colour, "marker": _MARKERS[line], "markeredgecolor": colour, "markersize": 5.5, **hollow}
+
+    def draw(self, panel: int, line: int, points: Sequence[tuple[int, Estimate | None]]) -> None:
+        known = [(x, y) for x, y in points if y is not None]
+        axes, look = self.panels[panel], self.look(line)
+        axes.plot([x for x, _ in known], [y.value for _, y in known], zorder=3, **look)
+        bars = [(x, max(0, y.low), y.high) for x, y in known if y.low is not None and y.high is not None]
+        if bars:
+            xs, lows, highs = zip(*bars, strict=True)
+            axes.vlines(xs, lows, highs, color=look["color"], linewidth=1.2)
+            self.key("95% interval", marker="|", markersize=10, linestyle="")
+
+    def ideal(self, panel: int, points: Sequence[tuple[int, float]], colour: str = "0.35") -> None:
+        self.panels[panel].plot(*zip(*points, strict=True), color=colour, linestyle=":", linewidth=1.2)
+        self.key("ideal", linestyle=":")
+
+    def key(self, label: str, **look: Any) -> None:
+        self._keys[label] = Line2D([], [], color="0.35", **look)
+
+    def finish(self, ticks: Sequence[int], *, logarithmic: Sequence[int] = (), close_up: Sequence[int] = ()) -> Figure:
+        legible = ticks if len(ticks) <= 10 else [n for n in ticks if n & (n - 1) == 0] or ticks[:: len(ticks) // 6]
+        for number, panel in enumerate(self.panels):
+            panel.set_xscale("log", base=2)
+            panel.set_xticks(legible, [f"{n:,}" for n in legible])
+            panel.xaxis.set_minor_locator(NullLocator())
+            low, high = panel.dataLim.intervaly
+            if number in logarithmic and high >= 4 * low > 0:
+                panel.set_yscale("log")
+                panel.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 500 * low else (1,)))
+                panel.yaxis.set_minor_locator(NullLocator())
+                panel.yaxis.set_major_formatter(FuncFormatter(_tick))
+            elif number in close_up:
+                panel.set_ylim(max(0, min(low - 0.2 * (high - low), 0.8 * high)), high * 1.03)
+            else:
+                panel.set_ylim(0, high * 1.08 if high > 0 else 1)
+        lines = [Line2D([], [], **self.look(number)) for number in range(len(self._labels))]
+        # A label that starts with an underscore would be dropped.
+        labels = [" " + label for label in (*self._labels, *self._keys)]
+        handles = [*lines, *self._keys.values()]
+        self.figure.legend(
+            handles, labels, loc="outside lower left", ncols=self._columns, frameon=False, handlelength=3
+        )
+        return self.figure
+
+
+def bars(axis: str, panels: Sequence[tuple[str, Sequence[Bar]]]) -> Figure:
+    """A panel for each set of like things, with a title that says what they share."""
+    titles = [_wrapped(title + f" (the first {MAX_BARS})" * (len(found) > MAX_BARS), 115) for title, found in panels]
+    shown = [found[:MAX_BARS] for _, found in panels]
+    names = [[_wrapped(bar.label, 52) for bar in found] for found in shown]
+    pitches = [0.12 + 0.17 * max(name.count("\n") + 1 for name in found) for found in names]
+    heights = [
+        0.85 + 0.18 * title.count("\n") + pitch * len(found)
+        for title, pitch, found in zip(titles, pitches, shown, strict=True)
+    ]
+    figure = Figure(figsize=(_WIDTH, sum(heights)), layout="constrained")
+    parts = figure.subfigures(len(panels), height_ratios=heights, squeeze=False).flat
+    for part, title, found, labels in zip(parts, titles, shown, names, strict=True):
+        part.suptitle(title, x=0.005, ha="left", fontweight="bold", fontsize=10)
+        axes = part.subplots()
+        rows = list(range(len(found)))
+        seaborn.barplot(
+            x=[bar.length.value for bar in found],
+            y=rows,
+            orient="y",
+            color=_COLOURS[0],
+            saturation=1,
+            errorbar=None,
+            width=0.7,
+            ax=axes,
+        )
+        reach = max(bar.length.high or bar.length.value for bar in found)
+        for row, bar, patch in zip(rows, found, axes.patches, strict=False):
+            if bar.foreign:
+                patch.set(facecolor=_COLOURS[1], hatch="//", edgecolor="white")
+            if bar.length.low is not None and bar.length.high is not None:
+                axes.hlines(row, max(0, bar.length.low), bar.length.high, color="black", linewidth=1.5)
+            axes.text((bar.length.high or bar.length.value) + reach * 0.012, row, bar.text, va="center")
+        axes.set_yticks(rows, labels)
+        axes.set(xlim=(0, reach * (1.1 + 0.013 * max(len(bar.text) for bar in found))), xlabel=axis, ylabel="")
+        axes.xaxis.set_major_formatter(FuncFormatter(_tick))
+    return figure
+
+
+def files(figure: Figure) -> dict[str, bytes]:
+    """By extension."""
+    png, svg = io.BytesIO(), io.BytesIO()
+    figure.draw_without_rendering()
+    figure.set_layout_engine(None)  # laid out once for both, and savefig then draws only once
+    figure.savefig(png, format="png", dpi=130)
+    figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    return {"png": png.getvalue(), "svg": svg.getvalue()}
+
+
+def _tick(value: float, _: object) -> str:
+    return f"{value:,.0f}" if value >= 1000 else f"{value:g}"
+
+
+def _wrapped(text: str, width: int) -> str:
+    printable = "".join(letter if letter.isprintable() else "?" for letter in one_line(text, 3 * width))
+    return textwrap.fill(printable, width)

@@ -1,0 +1,154 @@
+"""`scalemark report`: gathers the runs, builds the document and writes its files."""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+
+import matplotlib
+
+from scalemark import __version__
+from scalemark.analysis import labels, published, scaling, selection, tables
+from scalemark.analysis.costs import read_prices
+from scalemark.analysis.load import load
+from scalemark.analysis.report import (
+    appendix,
+    batch_section,
+    charts,
+    contrast_sections,
+    cost_section,
+    html,
+    markdown,
+    model_section,
+    scaling_section,
+    source_section,
+)
+from scalemark.analysis.report.document import Chart, Document, Study
+from scalemark.errors import BadInput
+from scalemark.files import read_json_or_none, write_atomic, write_json
+from scalemark.store.records import Store
+from scalemark.terminal import count, rate, say
+
+SECTIONS = [
+    contrast_sections.hardware,
+    scaling_section.weak,
+    scaling_section.strong,
+    model_section.model,
+    contrast_sections.precision,
+    batch_section.batch,
+    contrast_sections.data,
+    cost_section.energy_cost_time,
+    source_section.other_sources,
+    appendix.machines,
+    appendix.flagged,
+    appendix.method,
+]
+_MOST_FINDINGS = 6
+_MOST_PRINTED = 60
+
+
+def report(
+    store: Store,
+    out: Path,
+    terms: Sequence[str] = (),
+    *,
+    baseline: str | None = None,
+    prices: Path | None = None,
+    with_published: bool = False,
+) -> None:
+    filters, price_list = selection.parse(terms), read_prices(prices) if prices else None
+    nearest = next(folder for folder in (out, *out.parents) if folder.exists())
+    if not nearest.is_dir():
+        raise BadInput(f"{nearest} is not a folder. Choose another with --out.")
+    results = load(store)
+    if with_published:  # they belong to no experiment or sweep of the user's
+        own: selection.Filters = {key: filters.pop(key) for key in ("experiment", "sweep") if key in filters}
+        results = [*selection.select(results, own), *published.figures()]
+    results = selection.select(results, filters)
+    curves = scaling.curves(results)
+    study = Study(
+        results, curves, scaling.measurements(curves), baseline and selection.card(baseline, results), price_list
+    )
+
+    with matplotlib.rc_context(charts.STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
+        document, files = _build(study, terms)
+    _write(out, files)
+
+    shown = [curve for curve in scaling.worth_showing(curves) if curve.conditions["source"] != "published"]
+    if 0 < sum(len(curve.points) for curve in shown) <= _MOST_PRINTED:
+        say(tables.scaling_text(shown) + "\n")
+    for sentence in document.findings:
+        say(f"- {sentence}")
+    say(f"\nOpen {out / 'index.html'}. Markdown, CSV files and figures are beside it.")
+
+
+def _build(study: Study, terms: Sequence[str]) -> tuple[Document, dict[str, bytes]]:
+    sections = [build(study) for build in SECTIONS]
+    room = _MOST_FINDINGS - sum(len(section.findings) for section in sections)
+    for section in sections:
+        promoted = section.asides[: max(0, room)]
+        room -= len(promoted)
+        section.findings += promoted
+        section.blocks[:0] = section.asides[len(promoted) :]
+    findings = [*_opening(study), *(sentence for section in sections for sentence in section.findings)]
+    subtitle = f"{date.today():%Y-%m-%d}, by scalemark {__version__}" + f". Only runs with {' '.join(terms)}" * bool(
+        terms
+    )
+    document = Document("Training benchmark", subtitle, findings, [section for section in sections if section.blocks])
+
+    drawn = {b.name: charts.files(b.figure) for section in sections for b in section.blocks if isinstance(b, Chart)}
+    files = {f"figures/{name}.{kind}": data for name, kinds in drawn.items() for kind, data in kinds.items()}
+    files |= {f"{name}.csv": tables.as_csv(rows, []) for section in sections for name, rows in section.csv.items()}
+    files["runs.csv"] = tables.as_csv(list(map(tables.run_row, study.results)), tables.RUN_COLUMNS)
+    files["scaling.csv"] = tables.as_csv(tables.scaling_rows(study.curves), tables.SCALING_COLUMNS)
+    files["report.md"] = markdown.render(document).encode(errors="backslashreplace")
+    page = html.render(document, {name: kinds["svg"] for name, kinds in drawn.items()})
+    return document, files | {"index.html": page.encode(errors="backslashreplace")}
+
+
+def _opening(study: Study) -> list[str]:
+    if not study.results:
+        return [
+            "There are no runs yet. `make bench` measures some, `scalemark import` reads other tools' "
+            "results, and `scalemark report --published` shows published figures."
+        ]
+    nouns = {"measured": "measured run", "imported": "imported result", "published": "published figure"}
+    sources = [
+        count(number, nouns.get(source, "run")) for source, number in Counter(r.source for r in study.results).items()
+    ]
+    devices = {point.conditions["device"] for point in study.points if point.conditions.get("device")}
+    sentences = [
+        f"This report covers {labels.listed(sources)}"
+        + f", on {count(len(devices), 'kind')} of device" * bool(devices)
+        + "."
+    ]
+    measured = [point for point in study.points if point.first.source == "measured"]
+    if any(point.conditions.get("gpu") == "cpu" for point in measured):
+        sentences[0] += " Figures marked CPU come from CPU processes, and say nothing of any GPU."
+    if any(point.conditions.get("dataset") == "generated" for point in measured):
+        sentences[0] += " Generated images stand in for ImageNet where marked."
+    if measured and all(len(point.runs) == 1 for point in measured):
+        sentences[0] += " No measurement was repeated, so none has an interval: small differences may be noise."
+    if len(study.points) == 1:
+        sentences.append(
+            f"The one result is {rate(study.points[0].total_ips.value)} images/s: {labels.describe(study.points[0])}."
+        )
+    return sentences
+
+
+def _write(out: Path, files: dict[str, bytes]) -> None:
+    """Removes what the last report wrote and this one does not, so that an old figure cannot pass for new."""
+    (out / "figures").mkdir(parents=True, exist_ok=True)
+    manifest = out / ".written.json"
+    earlier = set(read_json_or_none(manifest) or [])
+    write_json(manifest, sorted(earlier | files.keys()), durable=False)
+    for name, data in files.items():
+        write_atomic(out / name, data, durable=False)
+    for path in [*out.glob("*.csv"), *out.glob("figures/*")]:
+        if str(path.relative_to(out)) in earlier - files.keys():
+            path.unlink()
+    write_json(manifest, sorted(files), durable=False)

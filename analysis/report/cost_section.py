@@ -1,0 +1,111 @@
+"""Every measurement's energy, cost and training time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from scalemark.analysis import contrasts, costs, labels, tables
+from scalemark.analysis.formats import NOTHING, duration, shown, small
+from scalemark.analysis.report import charts, remarks
+from scalemark.analysis.report.document import Chart, Section, Study, Table, limited
+from scalemark.analysis.scaling import Point
+from scalemark.analysis.statistics import Estimate
+from scalemark.terminal import rate
+
+Figure = Callable[[Point], Estimate | None]
+
+
+def energy_cost_time(study: Study) -> Section:
+    section = Section("Energy, cost and time")
+    if not study.points:
+        return section
+    prices = study.prices
+    devices = {point.conditions["device"] for point in study.points if point.conditions.get("device")}
+    entries = {device: entry for device in devices if prices and (entry := prices.entry(device))}
+    hourly = {device: prices.hourly[entry] for device, entry in entries.items()} if prices else {}
+    money = "cost per million images" + (f" ({prices.currency})" if prices and prices.currency else "")
+
+    def energy(point: Point) -> Estimate | None:
+        return point.metric("images_per_joule")
+
+    def cost(point: Point) -> Estimate | None:
+        price = hourly.get(point.conditions.get("device"))
+        return point.total_ips.through(lambda speed: costs.per_million(speed, point.gpus, price)) if price else None
+
+    def epoch(point: Point) -> float | None:
+        return costs.epoch_seconds(point.total_ips.value) if point.conditions.get("phase") == "train" else None
+
+    section.blocks.append(
+        f"An ImageNet epoch is {costs.IMAGENET_IMAGES:,} images at the measured rate, with no validation "
+        "or checkpoints."
+        + " Energy is that of the GPUs alone, without the host or cooling."
+        * any(map(energy, study.points))
+    )
+    _rank(section, study, "energy", "images per joule", energy, higher=True)
+    _rank(section, study, "cost", money, cost, higher=False)
+    if prices:
+        used = "; ".join(f"{device} at {hourly[device]:g} (as {entries[device]})" for device in sorted(hourly))
+        missing = "; ".join(sorted(devices - hourly.keys()))
+        section.blocks.append(
+            f"Prices for one GPU-hour: {used or 'none that fit'}." + f" No price for: {missing}." * bool(missing)
+        )
+
+    training = [point for point in study.points if epoch(point)]
+    if training:
+        fastest = max(
+            training,
+            key=lambda point: (
+                point.first.source == "measured",
+                point.conditions.get("model") == "resnet50",
+                contrasts.speed(point),
+            ),
+        )
+        one, all_ = (duration(costs.epoch_seconds(contrasts.speed(fastest)) * n) for n in (1, costs.EPOCHS))
+        section.blocks.append(
+            f"At {rate(contrasts.speed(fastest))} images/s, an epoch takes {one} and {costs.EPOCHS} take {all_} "
+            f"{remarks.about(labels.describe(fastest))}.{remarks.caveat([fastest])}"
+        )
+
+    points = sorted(study.points, key=lambda point: (str(point.conditions.get("model")), -contrasts.speed(point)))
+    caption, names = labels.of_points(points)
+    rows, records = [], []
+    for name, point in zip(names, points, strict=True):
+        seconds = epoch(point)
+        times = [duration(seconds * epochs) if seconds else NOTHING for epochs in (1, costs.EPOCHS)]
+        figures = [shown(energy(point), small), shown(cost(point), small), *times]
+        rows.append([name, *remarks.cells(point), *figures, "; ".join(remarks.doubts([point]))])
+        record = tables.point_row(point) | tables.columns("images_per_joule", energy(point))
+        record |= tables.columns("cost_per_million", cost(point)) | {"currency": prices and prices.currency}
+        records.append(record | {"epoch_s": seconds, "epochs_90_s": seconds and seconds * costs.EPOCHS})
+    header = [
+        "",
+        "Runs",
+        "Images/s",
+        "Images per joule",
+        money[0].upper() + money[1:],
+        "One epoch",
+        f"{costs.EPOCHS} epochs",
+        "Remarks",
+    ]
+    section.blocks += limited([Table(f"Every measurement{': ' * bool(caption)}{caption}", header, rows)], "costs.csv")
+    section.csv["costs"] = records
+    return section
+
+
+def _rank(section: Section, study: Study, name: str, unit: str, figure: Figure, *, higher: bool) -> None:
+    """Cards are ranked only on the same workload."""
+    families = contrasts.workloads([point for point in study.points if figure(point)])
+    family = next((family for family in families if len(set(map(contrasts.device, family))) > 1), None)
+    if family is None:
+        return
+    pairs = sorted(((p, value) for p in family if (value := figure(p))), key=lambda pair: pair[1].value, reverse=higher)
+    caption, names = labels.of_points([point for point, _ in pairs])
+    (best, first), (rival, second) = pairs[:2]
+    overlap = first.covers(second.value) or second.covers(first.value)
+    (section.findings if name == "cost" else section.asides).append(
+        f"In {unit}, {names[0]} does best at {shown(first, small)}; next is {names[1]} at {shown(second, small)}"
+        f"{', which is no clear difference' * overlap} {remarks.about(caption)}.{remarks.caveat([best, rival])}"
+    )
+    bars = [remarks.bar(p, label, value, small(value.value)) for label, (p, value) in zip(names, pairs, strict=True)]
+    axis = f"{unit}: {'higher' if higher else 'lower'} is better"
+    section.blocks.append(Chart(name, f"{unit}: {caption}", charts.bars(axis, [(caption, bars)])))

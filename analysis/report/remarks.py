@@ -1,0 +1,46 @@
+"""What must be said beside a figure."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from scalemark.analysis import labels
+from scalemark.analysis.formats import shown
+from scalemark.analysis.report.charts import Bar
+from scalemark.analysis.scaling import Point
+from scalemark.analysis.statistics import Estimate
+
+_PLAIN = {
+    "oversubscribed": "there were more ranks than cores",
+    "short-window": "the timed window was short",
+    "short-warmup": "the warm-up was short",
+    "mixed-devices": "the cards in one run differed",
+    "emulated-precision": "the CPU emulates this precision",
+    "skipped-steps": "many fp16 steps overflowed",
+    "published-as-resnet50": "its source calls this ResNet-50",
+}
+
+
+def doubts(points: Sequence[Point]) -> list[str]:
+    codes = sorted({code for point in points for code in point.warnings if ":" not in code})
+    return [*codes, *filter(None, [labels.unknown(point.first for point in points)])]
+
+
+def caveat(points: Sequence[Point]) -> str:
+    """For the end of a finding, in words that need no manual."""
+    found = [_PLAIN.get(doubt, doubt) for doubt in doubts(points)]
+    return f" Take care: {'; '.join(found)}." if found else ""
+
+
+def about(*conditions: str) -> str:
+    """What a finding holds for."""
+    return f"[{', '.join(filter(None, conditions))}]"
+
+
+def cells(point: Point) -> list[str]:
+    """Under the headings Runs and Images/s."""
+    return [str(len(point.runs)), shown(point.total_ips)]
+
+
+def bar(point: Point, label: str, length: Estimate, text: str) -> Bar:
+    return Bar(label, length, text, foreign=point.first.source != "measured")

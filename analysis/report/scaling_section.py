@@ -1,0 +1,153 @@
+"""Weak and strong scaling."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+
+from matplotlib.figure import Figure
+
+from scalemark.analysis import labels, tables
+from scalemark.analysis.formats import percent, shown, times
+from scalemark.analysis.report import charts
+from scalemark.analysis.report.document import Chart, Section, Study, Table, limited
+from scalemark.analysis.report.remarks import about, caveat
+from scalemark.analysis.scaling import Curve, Point
+from scalemark.terminal import rate
+
+Line = tuple[Curve, list[Point]]
+
+_MEANING = {
+    "weak": "Each GPU keeps its batch, so ideally the step time stays flat and throughput grows with the count.",
+    "strong": "The total batch is fixed and divided among the GPUs, so ideally the step time falls with the count.",
+}
+_MOST_FIGURES = 2
+
+
+def weak(study: Study) -> Section:
+    return _scaling(study, "weak")
+
+
+def strong(study: Study) -> Section:
+    return _scaling(study, "strong")
+
+
+def _scaling(study: Study, mode: str) -> Section:
+    section = Section(f"{mode.capitalize()} scaling")
+    groups = line_groups(study, mode)
+    if not groups:
+        return section
+    section.blocks.append(f"{_MEANING[mode]} Speedup and efficiency are measured from each line's smallest count.")
+    # The largest group of each source, and then the next largest.
+    leads = {group[0][0].conditions["source"]: group for group in reversed(groups)}.values()
+    chosen = [group for group in groups if any(group is lead for lead in leads)]
+    chosen += [group for group in groups if not any(group is lead for lead in leads)][
+        : max(0, _MOST_FIGURES - len(chosen))
+    ]
+    for number, group in enumerate(chosen, 1):
+        drawn = group[: charts.MAX_LINES]
+        caption, names = line_names(drawn)
+        title = f"{section.title}: {caption}" if caption else section.title
+        section.blocks.append(Chart(f"{mode}-scaling-{number}", title, _figure(title, names, drawn, mode)))
+    if undrawn := sum(map(len, groups)) - sum(len(group[: charts.MAX_LINES]) for group in chosen):
+        section.blocks.append(
+            f"{undrawn:,} more lines are not drawn. A filter, such as precision=fp16, chooses which are."
+        )
+    section.blocks += limited([_table(group) for group in groups], "scaling.csv")
+    (section.findings if mode == "weak" else section.asides).append(_finding(groups[0], mode))
+    return section
+
+
+def line_groups(study: Study, mode: str) -> list[list[Line]]:
+    """Lines that are drawn together: those of one model, or where they are too many, of one workload."""
+    lines = [(c, line) for c in study.curves if c.mode == mode for line in c.lines() if line[-1].gpus > line[0].gpus]
+    broad = ("model", "phase", "source")
+    for keys in (broad, (*broad, "precision", "data", "dataset", "batch", "global_batch", "tuning", "image_size")):
+        groups = defaultdict(list)
+        for curve, line in lines:
+            shared = [curve.conditions.get("gpu") == "cpu", *map(curve.conditions.get, keys)]
+            groups[json.dumps(shared)].append((curve, line))
+        if all(len(group) <= 6 for group in groups.values()):
+            break
+    ordered = [
+        sorted(group, key=lambda line: -line[1][0].total_ips.value / line[1][0].gpus) for group in groups.values()
+    ]
+    return sorted(
+        ordered,
+        key=lambda group: (group[0][0].conditions["source"] != "measured", -sum(len(line) for _, line in group)),
+    )
+
+
+def line_names(lines: Sequence[Line]) -> tuple[str, list[str]]:
+    caption, names = labels.distinguish([curve.conditions for curve, _ in lines])
+    places = [
+        labels.place(line[0].first) if names.count(name) > 1 else ""
+        for name, (_, line) in zip(names, lines, strict=True)
+    ]
+    return caption, [" ".join(filter(None, words)) for words in zip(names, places, strict=True)]
+
+
+def axis_name(lines: Sequence[Line]) -> str:
+    on_cpu = {curve.conditions.get("gpu") == "cpu" for curve, _ in lines}
+    return "CPU ranks" if on_cpu == {True} else "GPUs or CPU ranks" if True in on_cpu else "GPUs"
+
+
+def _figure(title: str, names: list[str], lines: Sequence[Line], mode: str) -> Figure:
+    legend = []
+    for name, (curve, line) in zip(names, lines, strict=True):
+        notes = sorted({code for point in line for code in point.warnings if ":" not in code})
+        notes += [f"from {line[0].gpus}"] * (line[0].gpus != 1)
+        legend.append((name or curve.conditions["source"]) + f" [{', '.join(notes)}]" * bool(notes))
+    chart = charts.Lines(title, legend, axis_name(lines), ["step time (ms)", "images/s", "speedup", "efficiency (%)"])
+    counts = sorted({point.gpus for _, line in lines for point in line})
+    for number, (_, line) in enumerate(lines):
+        for panel, figure in enumerate(("step_ms", "total_ips", "speedup", "efficiency")):
+            chart.draw(panel, number, [(point.gpus, getattr(point, figure)) for point in line])
+        base, colour = line[0], chart.look(number)["color"]
+        factors = [(point.gpus, point.gpus / base.gpus) for point in line]
+        if len(lines) <= 4:  # more would hide the measurements
+            chart.ideal(1, [(n, base.total_ips.value * factor) for n, factor in factors], colour)
+            if step := base.step_ms:
+                chart.ideal(0, [(n, step.value / (factor if mode == "strong" else 1)) for n, factor in factors], colour)
+    for first in {line[0].gpus for _, line in lines}:
+        chart.ideal(2, [(n, n / first) for n in counts if n >= first])
+    chart.ideal(3, [(n, 100) for n in counts])
+    return chart.finish(counts, logarithmic=(1, 2), close_up=(3,))
+
+
+def _table(lines: Sequence[Line]) -> Table:
+    caption, names = line_names(lines)
+    rows = [
+        [
+            name * (point is line[0]),
+            str(point.gpus),
+            str(len(point.runs)),
+            shown(point.step_ms),
+            shown(point.total_ips),
+            shown(point.speedup, times),
+            shown(point.efficiency, percent),
+            tables.remarks(point, curve),
+        ]
+        for name, (curve, line) in zip(names, lines, strict=True)
+        for point in line
+    ]
+    return Table(
+        caption, ["", axis_name(lines), "Runs", "Step (ms)", "Images/s", "Speedup", "Efficiency", "Remarks"], rows
+    )
+
+
+def _finding(lines: Sequence[Line], mode: str) -> str:
+    caption, names = line_names(lines)
+    most = max(line[-1].gpus for _, line in lines)
+    widest = [(name, line[-1]) for name, (_, line) in zip(names, lines, strict=True) if line[-1].gpus == most]
+    name, last = widest[0]
+    sentence = (
+        f"In {mode} scaling, {labels.ranks(last)} give {rate(last.total_ips.value)} images/s: "
+        f"{times(last.speedup.value)} the rate of {last.base_gpus}, an efficiency of "
+        f"{shown(last.efficiency, percent)} {about(name, caption)}.{caveat([last])}"
+    )
+    worst_name, worst = min(widest, key=lambda pair: pair[1].efficiency.value)
+    if worst is not last and worst.base_gpus == last.base_gpus:
+        sentence += f" The lowest at that count is {percent(worst.efficiency.value)}, for {worst_name}."
+    return sentence

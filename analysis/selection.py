@@ -1,0 +1,85 @@
+"""Picks runs by KEY=VALUE: a setting, or the experiment, sweep, device, host, source or status."""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from scalemark import names
+from scalemark.analysis import grouping
+from scalemark.errors import BadInput, one_line, suggest
+from scalemark.result import Result
+
+Filters = dict[str, list[str]]  # a run must match one value of every key
+
+_FIELDS = ("id", "experiment", "sweep", "status", "source", "method", "origin")
+
+
+def parse(terms: Sequence[str]) -> Filters:
+    filters: Filters = {}
+    for term in terms:
+        key, _, text = (part.strip() for part in term.partition("="))
+        if not key or not text:
+            raise BadInput(f"{one_line(term, 80)!r} is not KEY=VALUE. Write, for example, precision=fp16,bf16.")
+        # The whole text too, since a name or a list may hold commas.
+        filters.setdefault(key, []).extend(dict.fromkeys([text, *(part.strip() for part in text.split(","))]))
+    return filters
+
+
+def select(results: Sequence[Result], filters: Filters) -> list[Result]:
+    """Raises BadInput, naming what there is, if a filter leaves nothing."""
+    kept = [(result, _facts(result)) for result in results] if filters else []
+    keys = {key for _, facts in kept for key in facts}
+    for key, wanted in sorted(filters.items(), key=lambda item: item[0] == "sweep"):
+        if results and key not in keys:
+            raise BadInput(f"No run has the key {key}. {suggest(key, keys, 'runs.csv lists the keys.')}")
+        if key == "sweep" and "latest" in wanted and kept:
+            wanted = [*wanted, max((result for result, _ in kept), key=lambda result: result.started or "").sweep]
+        matching = [(result, facts) for result, facts in kept if _matches(key, wanted, facts.get(key))]
+        if not matching:
+            present = sorted({_text(facts.get(key)) for _, facts in kept})
+            those = f"The runs have {one_line(', '.join(present), 200)}." if present else "The store has no runs."
+            raise BadInput(f"No run is left with {key}={wanted[0]}. {those}")
+        kept = matching
+    return [result for result, _ in kept] if filters else list(results)
+
+
+def card(typed: str, results: Sequence[Result]) -> str:
+    """The device's full name, or what was typed if it fits several."""
+    devices = sorted({result.system["device"] for result in results if result.valid and result.system.get("device")})
+    matches = [device for device in devices if names.names_card(typed, device)]
+    if not matches:
+        raise BadInput(f"{typed} is not a device with a result. Name one of: {'; '.join(devices) or 'none yet'}.")
+    return str(matches[0]) if len(matches) == 1 else typed
+
+
+def _facts(result: Result) -> dict[str, Any]:
+    fields = {key: getattr(result, key) for key in _FIELDS}
+    return {
+        **grouping.conditions(result),
+        **result.spec,
+        **fields,
+        "device": result.system.get("device"),
+        "host": grouping.hosts(result),
+    }
+
+
+def _matches(key: str, wanted: list[str], value: Any) -> bool:
+    values = value if key == "host" else [value]
+    return any(_match(key, typed, _text(item)) for typed in wanted for item in values)
+
+
+@functools.lru_cache(4096)
+def _match(key: str, typed: str, value: str) -> bool:
+    if key == "device":
+        return names.names_card(typed, value)
+    if key in ("id", "sweep"):
+        return bool(typed) and value.startswith(typed)
+    spelling = {"model": names.model, "precision": names.precision}.get(key, str.lower)
+    return spelling(typed).replace(" ", "") == value.lower().replace(" ", "")
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
