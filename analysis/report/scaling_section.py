@@ -93,13 +93,22 @@ def axis_name(lines: Sequence[Line]) -> str:
     return "CPU ranks" if on_cpu == {True} else "GPUs or CPU ranks" if True in on_cpu else "GPUs"
 
 
+def _step_title(lines: Sequence[Line]) -> str:
+    """Step time is the global batch over the rate, which is a real time only if the rate is images over wall time."""
+    return (
+        "step time (ms)"
+        if all(curve.conditions["method"] == "window" for curve, _ in lines)
+        else "implied step time (ms)"
+    )
+
+
 def _figure(title: str, names: list[str], lines: Sequence[Line], mode: str) -> Figure:
     legend = []
     for name, (curve, line) in zip(names, lines, strict=True):
         notes = sorted({code for point in line for code in point.warnings if ":" not in code})
         notes += [f"from {line[0].gpus}"] * (line[0].gpus != 1)
         legend.append((name or curve.conditions["source"]) + f" [{', '.join(notes)}]" * bool(notes))
-    chart = charts.Lines(title, legend, axis_name(lines), ["step time (ms)", "images/s", "speedup", "efficiency (%)"])
+    chart = charts.Lines(title, legend, axis_name(lines), [_step_title(lines), "images/s", "speedup", "efficiency (%)"])
     counts = sorted({point.gpus for _, line in lines for point in line})
     for number, (_, line) in enumerate(lines):
         for panel, figure in enumerate(("step_ms", "total_ips", "speedup", "efficiency")):
@@ -133,7 +142,9 @@ def _table(lines: Sequence[Line]) -> Table:
         for point in line
     ]
     return Table(
-        caption, ["", axis_name(lines), "Runs", "Step (ms)", "Images/s", "Speedup", "Efficiency", "Remarks"], rows
+        caption,
+        ["", axis_name(lines), "Runs", _step_title(lines).capitalize(), "Images/s", "Speedup", "Efficiency", "Remarks"],
+        rows,
     )
 
 

@@ -109,7 +109,8 @@ def _each(own: Point, other: Point) -> Estimate:
 
 
 def _name(point: Point) -> str:
-    return f"{point.first.source.capitalize()}: {labels.source_name(point.first)}; {_work(point)}, {point.conditions['model']}"
+    run = point.first
+    return f"{run.source.capitalize()}: {labels.source_name(run)}; {_work(point)}, {run.spec['model']}"
 
 
 def _work(point: Point) -> str:
