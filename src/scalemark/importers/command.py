@@ -98,8 +98,11 @@ class _Writer:
             self._summary.present.append(old)
             return
         self._met.add(run.id)
-        for key, value in (refused := run.contradictions(self._given)).items():
-            self._summary.ignored[f"{key}={self._given[key]}"].append((path, value))
+        refused = {key: f"{path.name} says {value}" for key, value in run.contradictions(self._given).items()}
+        if old and (self._given.get("experiment", old.experiment) or "imported") != old.experiment:
+            refused["experiment"] = f"MLflow cannot move a run out of {old.experiment}"
+        for key, why in refused.items():
+            self._summary.ignored[f"{key}={self._given[key]}"].append(why)
         given = (old.requested if old else {}) | {k: v for k, v in self._given.items() if k not in refused}
         new = dataclasses.replace(run.record(path, given, self._sweep), overrides=self._overrides)
         if old is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from scalemark.importers.tf_cnn_benchmarks import TfCnnBenchmarks
 from scalemark.result import Result
 
 _LOGS: tuple[type[LogReader], ...] = (DLLogger, TfCnnBenchmarks, NvidiaCnn)
+_JSON = re.compile(r"\s*(?:\[\s*)?\{")
+_PASTED = re.compile(r"^[ \t]*(?:```|//|#).*", re.MULTILINE)  # fences and comments, around JSON from a web page
 _FORMATS = "logs of NVIDIA's ConvNets (DLLogger), tf_cnn_benchmarks, nvidia-examples/cnn and DLBS, and DLBS's JSON"
 
 
@@ -35,7 +38,7 @@ def contents(path: Path) -> list[Run] | Result:
             start = text.head(path)
             if not start.strip():
                 raise text.Unrecognised(f"{path} is empty.")
-            found = _json(path, start) or _log(path, start) or table.read(path)
+            found = _json(path, start) or _log(path, start) or ([] if _JSON.match(start) else table.read(path))
     if not found:
         raise text.Unrecognised(f"{path} holds no results that scalemark knows. It reads {_FORMATS}. {table.SHAPE}")
     return found
@@ -43,17 +46,17 @@ def contents(path: Path) -> list[Run] | Result:
 
 def _log(path: Path, start: str) -> list[Run]:
     # A DLBS log holds another tool's output, which is not a second run.
-    if dlbs.DlbsLog.signature.search(start) and (runs := dlbs.DlbsLog().read(text.lines(path))):
+    if dlbs.DlbsLog.signature.search(start) and (runs := dlbs.DlbsLog().read(path)):
         return runs
-    return [run for reader in _LOGS if reader.signature.search(start) for run in reader().read(text.lines(path))]
+    return [run for reader in _LOGS if reader.signature.search(start) for run in reader().read(path)]
 
 
 def _json(path: Path, start: str) -> list[Run] | Result:
     ours = '"format"' in start and '"sweep"' in start
     theirs = '"results.' in start or '"exp.' in start
-    if not start.lstrip().removeprefix("[").lstrip().startswith("{") or not (ours or theirs):
+    if not (ours or theirs) or not _JSON.match(_PASTED.sub("", start)):
         return []
-    content = text.whole(path).replace("\xa0", " ")
+    content = _PASTED.sub("", text.whole(path).replace("\xa0", " "))
     try:
         document = _documents(content)
     except (ValueError, RecursionError) as error:

@@ -14,7 +14,7 @@ from scalemark.importers.logs import LogReader, Section, truth
 from scalemark.importers.numerals import count, positive
 from scalemark.importers.run import Run
 
-_STDOUT = re.compile(r"\bDLL \d{4}-\d\d-\d\d[ T][\d:.]+ - (.*)")
+_STDOUT = re.compile(r"\bDLL \d{4}-\d\d-\d\d[ T][\d:.]+ [-\u2013\u2014] (.*)")
 _PAIR = re.compile(r"(?<!\S)([A-Za-z_][\w.]{0,80}) : (?:(?!\S+ : )(\S+))?")
 _NUM_GPUS = re.compile(r"\s*Num GPUs:? (\d+)\s*$")
 _IMAGE_RATES = re.compile(r"(?:total|compute)_ips$|^imgs_per_sec$")

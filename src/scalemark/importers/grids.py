@@ -21,6 +21,8 @@ Line = tuple[int, list[Cell]]
 ROW_LIMIT = 100_000
 _CELL_LIMIT = 3_000_000
 _END = "\x03end"
+# Invisible characters go, and full-width ones become ASCII. NFKC would also make 102 of ten squared.
+_PLAIN = dict.fromkeys([0, 0x200B, 0xFEFF]) | {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
 
 def is_workbook(path: Path) -> bool:
@@ -107,4 +109,4 @@ def _cell(value: object) -> Cell:
 
 
 def _tidy(cell: str) -> str:
-    return " ".join(cell.replace("\ufeff", "").replace("\u200b", "").split())
+    return " ".join(cell.translate(_PLAIN).split())

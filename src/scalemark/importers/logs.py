@@ -5,14 +5,16 @@ from __future__ import annotations
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar
 
-from scalemark.errors import one_line
+from scalemark.errors import BadInput, one_line
 from scalemark.files import digest
+from scalemark.importers import text
 from scalemark.importers.run import UNFINISHED, Run
 
+RUN_LIMIT = 10_000
 NUMBER = r"\d{1,12}(?:\.\d*)?"
 _CREATED = re.compile(r"GPU:(\d{1,4})\b.{0,80}?device: \d+, name: ([^,]{1,80})(?:, pci bus id: ([\w:.]+))?", re.I)
 _FOUND = re.compile(r"\bname: (.{1,80}?),? (?:major: \d|computeCapability: \d)")
@@ -73,8 +75,10 @@ class LogReader:
     def conclude(self, section: Section) -> Run | None:
         raise NotImplementedError
 
-    def read(self, lines: Iterable[str]) -> list[Run]:
-        for line in lines:
+    def read(self, path: Path) -> list[Run]:
+        for line in text.lines(path):
+            if len(self.sections) > RUN_LIMIT:
+                raise BadInput(f"{path} is over the limit of {RUN_LIMIT:,} runs in one log. Split it.")
             if line.strip("-= \t"):
                 self._hash.update("".join(line.split()).encode(errors="replace"))
                 self._notice(line)

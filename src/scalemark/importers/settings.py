@@ -73,7 +73,8 @@ def normal(key: str, value: Any) -> Any:
     if key == "precision":
         return names.precision(word)
     if key in _WORDS:
-        word = _SPELLINGS.get(key, {}).get(word.lower(), word.lower())
+        word = word.lower().rstrip(".")
+        word = _SPELLINGS.get(key, {}).get(word, word)
         if word not in _CHOICES.get(key, (word,)):
             advice = ". Name a card with device=" if key == "gpu" else ""
             raise ValueError(f"is not one of: {', '.join(_CHOICES[key])}{advice}")

@@ -31,7 +31,7 @@ class Summary:
     present: list[Result] = field(default_factory=list)
     corrected: list[tuple[Result, Result]] = field(default_factory=list)
     unrelated: list[Path] = field(default_factory=list)
-    ignored: defaultdict[str, list[tuple[Path, Any]]] = field(default_factory=lambda: defaultdict(list))
+    ignored: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # why, for each run
     refused: int = 0
     rows_of_logs: int = 0
     superseded: int = 0
@@ -74,8 +74,7 @@ class Summary:
             names = ", ".join(map(str, self.unrelated[:5])) + (", ..." if self.unrelated[5:] else "")
             say(f"Passed over {count(len(self.unrelated), 'file')} with no results: {names}")
         for setting, cases in self.ignored.items():
-            path, value = cases[0]
-            warn(f"--set {setting} was not used for {count(len(cases), 'run')}: {path.name} says {value}.")
+            warn(f"--set {setting} was not used for {count(len(cases), 'run')}: {cases[0]}.")
         if self.set_unused:
             warn("--set was not used for another store's records: they are merged as they are.")
 

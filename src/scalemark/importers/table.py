@@ -87,19 +87,20 @@ _SUCCESS = ("ok", "success", "succeeded", "pass", "passed", "done", "finished", 
 
 
 def read(path: Path) -> list[Run]:
+    tabular = path.suffix.lower() in (".csv", ".tsv", ".xlsx")  # only decides how loudly a file is refused
     try:
         table = sheets.read_table(path, _COLUMNS, ())
     except sheets.MissingColumns:
         return []
     except BadInput:
-        if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".gz") or _has_figures(path):
+        if tabular or grids.is_workbook(path) or _has_figures(path):
             raise
         return []  # prose in which one line happened to look like headings
     known = table.headings.keys() - set(table.others)
     if not known & _FIGURES.keys() or len(table.headings) < 2:
         if len(known) < 2 and len(table.headings) < 3:
             return []
-        raise (BadInput if len(known) > 1 else Unrecognised)(
+        raise (BadInput if tabular and len(known) > 1 else Unrecognised)(
             f"{path} has no column that says it holds images a second. {SHAPE} "
             "Turn a wide table, with a column for each model, into that shape."
         )

@@ -19,7 +19,7 @@ LINE_LIMIT = 1 * MB
 WHOLE_LIMIT = 32 * MB  # tables and JSON, which are not streamed
 HEAD = 8 * MB  # a log must show its format within this
 
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_UNSEEN = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\0+")  # colours, and the holes that a crash leaves on NFS
 _RANK_TAG = re.compile(r"\[\d+(?:,\d+)?\] ?<std(?:out|err)>:")  # mpirun's, which can land in mid-line
 _LABEL = re.compile(r"(?:\d{4}-\d\d-\d\dT[\d:.]+Z )?(?: *\d+: |\[[a-z]*\d+\]: ?)?")  # docker, then srun or torchrun
 _CUT_NUMBER = re.compile(r"(?<![\w.])\d+\Z")
@@ -52,7 +52,7 @@ def lines(path: Path) -> Iterator[str]:
             check_size(path, size, LOG_LIMIT)
             # A file that stops in mid-line may have lost digits: 8092.69 must not be read as 80.
             line = line[:-1] if line.endswith("\n") else _CUT_NUMBER.sub("", line)
-            parts = _RANK_TAG.split(_COLOUR.sub("", line).replace("\xa0", " ").lstrip("\ufeff"))
+            parts = _RANK_TAG.split(_UNSEEN.sub("", line).replace("\xa0", " ").lstrip("\ufeff"))
             for part in filter(None, parts) if parts[1:] else parts:
                 yield _LABEL.sub("", part, count=1)
 
@@ -96,7 +96,7 @@ def _encoding(path: Path, start: bytes) -> str:
         return "utf-16-le"
     if re.match(rb"(?:\0[\t-~]){4}", start):
         return "utf-16-be"
-    if b"\0" in start[:512]:
+    if start.count(0, 0, 512) > 2:
         raise Unrecognised(f"{path} is not text. Unpack an archive first; save a spreadsheet as xlsx or CSV.")
     try:
         codecs.getincrementaldecoder("utf-8")().decode(start)
