@@ -1,94 +1,140 @@
-"""Lists a dataset of class folders."""
+"""Finds the split that a root means, as class folders or as TFRecord shards."""
 
 from __future__ import annotations
 
-import hashlib
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from scalemark.errors import BadInput
-from scalemark.worker.listing import Sample
 
-_EXTENSIONS = (".jpeg", ".jpg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm")
-_SPLITS = {"train", "val", "validation", "test"}
+# In a folder while a `scalemark data` command is still making it.
+INCOMPLETE = ".scalemark-incomplete"
+EXTENSIONS = (".jpeg", ".jpg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm")
+
+_SPLITS = {"train": ("train", "training"), "val": ("val", "validation", "valid"), "test": ("test",)}
+_KAGGLE = ("", "CLS-LOC", "Data/CLS-LOC", "ILSVRC/Data/CLS-LOC")
+_SHARD = re.compile(r"(.*-\d+-of-\d+(\.tfrecords?)?|.*\.tfrecords?|.*\.tfrec)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Dataset:
+class Location:
     folder: Path
-    samples: list[Sample]
-    identity: dict[str, Any]  # a record's "dataset"
+    shards: tuple[Path, ...] = ()  # none for class folders
 
 
-def split_folder(root: Path, split: str) -> Path:
-    """The folder that holds the class folders: ROOT/SPLIT, or ROOT itself."""
+@dataclass(frozen=True)
+class Tree:
+    classes: list[list[tuple[str, int]]]  # for each class in label order, its images' paths and sizes
+    folders: list[str]  # every folder that was read, the top one first
+
+
+def locate(root: Path, split: str) -> Location:
+    """Quick: it reads a few folders and no file."""
     try:
         if not root.is_dir():
-            problem = "is not a folder" if root.exists() else "does not exist"
             raise BadInput(
-                f"data.root {root} {problem}. Point data.root (or $IMAGENET_DIR) at a folder of class folders, "
-                "or use data.root=null for generated images."
+                f"data.root {root} {'is not a folder' if root.exists() else 'does not exist'}. Point data.root (or "
+                "$IMAGENET_DIR) at class folders or TFRecord shards, or use data.root=null for generated images."
             )
-        if (root / split).is_dir():
-            return root / split
-        others = sorted(name for name in _SPLITS if (root / name).is_dir())
+        top = next((root / inner for inner in reversed(_KAGGLE) if (root / inner).is_dir()), root)
+        location = _within(top, split)
+        for folder in (location.folder, location.folder.parent):
+            if (folder / INCOMPLETE).exists():
+                raise BadInput(f"{folder} is not finished. Repeat the `scalemark data` command that was making it.")
+        return location
     except OSError as error:
-        raise BadInput(f"Cannot read data.root {root}: {error.strerror}. Check its permissions.") from None
-    if others:
-        raise BadInput(f"{root} has no {split!r} folder. Use data.split={others[0]}.")
-    if split not in ("train", root.name):
-        raise BadInput(f"{root} is not the {split!r} split. Point data.root at the folder above it.")
-    # Subfolders count as part of a class, so a root that is too high would pass for a dataset of one or two.
-    for depth in ("*", "Data/CLS-LOC", "ILSVRC/Data/CLS-LOC"):
-        if nested := next(root.glob(f"{depth}/train"), None):
-            raise BadInput(f"{root} is above the dataset. Use data.root={nested.parent}.")
-    return root
+        raise BadInput(f"Cannot read {error.filename}: {error.strerror}. Check its permissions.") from None
 
 
-def scan(folder: Path) -> Dataset:
-    """Labels follow the sorted class folders, as in torchvision."""
+def splits(root: Path) -> dict[str, Location]:
+    """Those of train and val that a root has. A root with no named splits is train."""
+    found, problems = {}, []
+    for split in ("train", "val"):
+        try:
+            found[split] = locate(root, split)
+        except BadInput as error:
+            problems.append(error)
+    if not found:
+        raise problems[0]
+    if len(set(found.values())) < len(found):  # the root is one split's own folder
+        del found["train" if root.name.lower() in _SPLITS["val"] else "val"]
+    return found
+
+
+def walk(folder: Path) -> Tree:
+    """Labels follow the sorted class folders, as in torchvision, and subfolders belong to their class."""
     try:
         with os.scandir(folder) as entries:
-            classes = sorted(entry.path for entry in entries if _visible(entry.name) and entry.is_dir())
+            listed = [entry for entry in entries if visible(entry.name)]
+        classes = sorted(entry.path for entry in listed if entry.is_dir())
         with ThreadPoolExecutor(16) as pool:  # on a network file system the time is all latency
-            listed = list(pool.map(_images, classes))
+            found = list(pool.map(_class, classes))
     except OSError as error:
         raise BadInput(f"Cannot read {error.filename}: {error.strerror}. Mend or remove it.") from None
-    samples = [(path, label) for label, images in enumerate(listed) for path, _ in images]
-    if not samples:
-        raise BadInput(f"{folder} holds no images in class folders. Expected {folder}/CLASS/NAME.JPEG.")
-
-    fingerprint, total, prefix = hashlib.sha256(), 0, len(str(folder))
-    for images in listed:
-        for path, size in images:
-            fingerprint.update(b"%s %d\0" % (os.fsencode(path[prefix:]), size))
-            total += size
-    identity = {
-        "kind": "real",
-        "id": fingerprint.hexdigest()[:16],
-        "format": "folders",
-        "count": len(samples),
-        "classes": len(classes),
-        "bytes": total,
-        "mean_bytes": round(total / len(samples)),
-    }
-    return Dataset(folder, samples, identity)
+    if not any(images for images, _ in found):
+        if any(entry.name.lower().endswith(EXTENSIONS) for entry in listed):
+            raise BadInput(
+                f"{folder} holds images with no class folders. `scalemark data prepare` sorts ImageNet's val."
+            )
+        if any(entry.name.endswith(".tar") for entry in listed):
+            raise BadInput(f"{folder} holds tar files. Unpack them with `scalemark data prepare {folder} DEST`.")
+        raise BadInput(f"{folder} holds no images in class folders, and no TFRecord shards. Expected CLASS/NAME.JPEG.")
+    return Tree([images for images, _ in found], [str(folder), *(name for _, names in found for name in names)])
 
 
-def _images(folder: str) -> list[tuple[str, int]]:
-    """With those in subfolders, as in torchvision. Links to folders are not followed here: they can loop."""
-    found = []
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            if _visible(entry.name) and entry.is_dir(follow_symlinks=False):
-                found += _images(entry.path)
-            elif _visible(entry.name) and entry.name.lower().endswith(_EXTENSIONS):
-                found.append((entry.path, entry.stat().st_size))
-    return sorted(found)
-
-
-def _visible(name: str) -> bool:
+def visible(name: str) -> bool:
     return not name.startswith(".") and name not in ("__MACOSX", "lost+found", "@eaDir")
+
+
+def _within(top: Path, split: str) -> Location:
+    spellings = next((names for names in _SPLITS.values() if split.lower() in names), (split.lower(),))
+    every = {name for names in _SPLITS.values() for name in names}
+    folders = {
+        path.name.lower(): path for path in top.iterdir() if path.name.lower() in {*every, *spellings} and path.is_dir()
+    }
+    for name in spellings:
+        if name in folders:
+            return Location(folders[name], _shards(folders[name]))
+    shards = _shards(top)
+    named = {shard: set(re.findall(r"[a-z]+", shard.name.lower())) for shard in shards}
+    if own := tuple(shard for shard in shards if named[shard] & set(spellings)):
+        return Location(top, own)
+    others = sorted({*folders, *(word for words in named.values() for word in words & every)})
+    if others:
+        raise BadInput(f"{top} has no {split!r} split. Use data.split={others[0]}.")
+    if split != "train" and top.name.lower() not in spellings:
+        raise BadInput(f"{top} has no {split!r} split. Use data.split=train to read all of it.")
+    # A root that is too high would pass for a dataset of one or two classes.
+    if not shards and (nested := next(top.glob("*/train"), None)):
+        raise BadInput(f"{top} is above the dataset. Use data.root={nested.parent}.")
+    return Location(top, shards)
+
+
+def _shards(folder: Path) -> tuple[Path, ...]:
+    return tuple(
+        sorted(
+            folder / name
+            for name in os.listdir(folder)
+            if visible(name) and _SHARD.fullmatch(name) and (folder / name).is_file()
+        )
+    )  # noqa: PTH208
+
+
+def _class(top: str) -> tuple[list[tuple[str, int]], list[str]]:
+    images, folders, seen = [], [top], {os.path.realpath(top)}
+    for folder in folders:
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if not visible(entry.name):
+                    continue
+                if entry.is_dir():
+                    real = os.path.realpath(entry.path)
+                    if not any(f"{known}/".startswith(f"{real}/") for known in seen):  # a link back up would loop
+                        seen.add(real)
+                        folders.append(entry.path)
+                elif entry.name.lower().endswith(EXTENSIONS):
+                    images.append((entry.path, entry.stat().st_size))
+    return sorted(images), folders

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from scalemark import terminal
-from scalemark.datasets.find import Dataset, scan
+from scalemark.datasets.catalogue import Dataset, open_dataset
+from scalemark.datasets.find import Location
 from scalemark.errors import BadInput, ScalemarkError
 from scalemark.files import cache_folder, locked, read_json_or_none, write_json
 from scalemark.worker.host import usable_cores
@@ -85,7 +86,7 @@ def picture(index: int) -> bytes:
 def _cached(folder: Path) -> Dataset | None:
     expected = read_json_or_none(folder / "complete.json")
     try:
-        dataset = scan(folder) if expected else None
+        dataset = open_dataset(Location(folder)) if expected else None
     except BadInput:
         return None
     return dataset if dataset and dataset.identity == expected else None
@@ -109,6 +110,6 @@ def _generate(folder: Path, count: int) -> Dataset:
                     show(f"{done:,} of {count:,}")
     finally:
         pool.shutdown(cancel_futures=True)
-    dataset = scan(folder)
+    dataset = open_dataset(Location(folder))
     write_json(folder / "complete.json", dataset.identity)
     return dataset

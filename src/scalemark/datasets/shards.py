@@ -1,0 +1,99 @@
+"""TFRecord shards: where each record lies, DALI's index files, and whether labels start at 0 or 1."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from scalemark.errors import BadInput
+from scalemark.files import cache_folder, digest, write_atomic
+from scalemark.spec import CLASSES
+from scalemark.worker import tfrecord
+
+Records = list[tuple[int, int]]  # each one's offset and size, with its frame
+
+_INDEX_FOLDERS = ("index", ".", "idx", "idx_files", "../idx_files", "../index")
+_LABELS_TO_READ = 20_000  # among 1,000 shuffled classes, the chance of missing one is then e^-20
+
+
+def index_text(records: Records) -> bytes:
+    """As DALI's tfrecord2idx writes it."""
+    return "".join(f"{offset} {size}\n" for offset, size in records).encode()
+
+
+def frames(shard: Path) -> Records:
+    """Reads only the records' headers."""
+    records, offset, end = [], 0, shard.stat().st_size
+    with shard.open("rb", buffering=0) as file:
+        while offset < end:
+            header = os.pread(file.fileno(), 8, offset)
+            size = tfrecord.HEADER + int.from_bytes(header, "little") + tfrecord.FOOTER
+            if offset + size > end:
+                cause = (
+                    "is compressed: unpack it"
+                    if offset == 0 and header[:2] == b"\x1f\x8b"
+                    else f"is cut short or is not a TFRecord file (record at byte {offset:,}): replace or remove it"
+                )
+                raise BadInput(f"{shard} {cause}.")
+            records.append((offset, size))
+            offset += size
+    return records
+
+
+def indexed(shard: Path) -> tuple[Path, Records]:
+    """An index file that fits the shard. A missing one is made beside it, or in the cache if that is read-only."""
+    status = shard.stat()
+    ours = shard.parent / "index" / f"{shard.name}.idx"
+    cached = cache_folder() / "indexes" / f"{digest([str(shard), status.st_size, status.st_mtime_ns])}.idx"
+    for path in [*(shard.parent / folder / f"{shard.name}.idx" for folder in _INDEX_FOLDERS), cached]:
+        if records := _fitting(path, shard):
+            return path, records
+    records = frames(shard)
+    for path in [cached] if ours.exists() else [ours, cached]:  # one of the user's is never written over
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_atomic(path, index_text(records), durable=False)
+            return path, records
+        except OSError as error:
+            problem = error.strerror
+    raise BadInput(
+        f"Cannot write an index for {shard} to {cached.parent}: {problem}. Set SCALEMARK_CACHE to another folder."
+    )
+
+
+def first_label(shards: Sequence[tuple[Path, Records]]) -> int:
+    """TensorFlow's converter keeps 0 for a background class, so it is 1 unless a record says 0."""
+    read = 0
+    for shard, records in shards:
+        with shard.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
+            for offset, size in records:
+                try:
+                    label = tfrecord.parse(memoryview(mapped[offset : offset + size]))[1]
+                except ValueError as error:
+                    raise BadInput(
+                        f"{shard} is not an ImageNet-format shard: at byte {offset:,}, {error}. Replace or remove it."
+                    ) from None
+                read += 1
+                if label == 0 or label == CLASSES or read == _LABELS_TO_READ:
+                    return min(label, 1)
+    return 1
+
+
+def _fitting(index: Path, shard: Path) -> Records:
+    try:
+        records = [
+            (int(a), int(b))
+            for a, b in re.findall(rb"^(\d{1,18})[ \t]+(\d{1,18})\s*?$", index.read_bytes(), re.MULTILINE)
+        ]
+        starts = [0, *(offset + size for offset, size in records)]
+        if not records or starts != [*(offset for offset, _ in records), shard.stat().st_size]:
+            return []
+        with shard.open("rb", buffering=0) as file:
+            offset, size = records[-1]
+            length = int.from_bytes(os.pread(file.fileno(), 8, offset), "little")
+        return records if length == size - tfrecord.HEADER - tfrecord.FOOTER else []
+    except OSError:
+        return []

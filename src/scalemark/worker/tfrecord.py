@@ -1,0 +1,54 @@
+"""Reads ImageNet-format TFRecords: a stream of framed tf.train.Example messages."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+HEADER, FOOTER = 12, 4  # a length and its checksum; the data's checksum
+IMAGE, LABEL = b"image/encoded", b"image/class/label"
+
+
+def parse(record: memoryview) -> tuple[memoryview, int]:
+    """The encoded image and the label, as stored, of one framed record. Raises ValueError. Nothing is copied."""
+    if int.from_bytes(record[:8], "little") != len(record) - HEADER - FOOTER:
+        raise ValueError("the record's length is wrong")
+    found = {}
+    for features in _field(record[HEADER:-FOOTER], 1):
+        for entry in _field(features, 1):
+            for key, feature in zip(_field(entry, 1), _field(entry, 2)):
+                if key == IMAGE or key == LABEL:  # noqa: SIM109 (`in` would copy the key)
+                    found[bytes(key)] = feature
+    images = [image for values in _field(found.get(IMAGE), 1) for image in _field(values, 1)]
+    labels = [_varint(label, 0)[0] for values in _field(found.get(LABEL), 3) for label in _field(values, 1)]
+    if not images or not labels or labels[0] >= 2**31:
+        raise ValueError(f"the record has no {(LABEL if images else IMAGE).decode()}")
+    return images[0], labels[0]
+
+
+def _field(message: memoryview | None, wanted: int) -> Iterator[memoryview]:
+    """The bytes of each value of one protobuf field. A number comes as its varint, packed or not."""
+    position = 0
+    while message is not None and position < len(message):
+        tag, start = _varint(message, position)
+        if tag & 7 == 2:
+            length, start = _varint(message, start)
+            position = start + length
+        elif tag & 7 == 0:
+            position = _varint(message, start)[1]
+        elif tag & 7 in (1, 5):
+            position = start + (8 if tag & 7 == 1 else 4)
+        else:
+            raise ValueError("the record is not a tf.train.Example")
+        if position > len(message):
+            raise ValueError("the record is cut short")
+        if tag >> 3 == wanted:
+            yield message[start:position]
+
+
+def _varint(data: memoryview, position: int) -> tuple[int, int]:
+    value = 0
+    for shift, byte in enumerate(data[position : position + 10]):
+        value |= (byte & 0x7F) << (7 * shift)
+        if byte < 0x80:
+            return value, position + shift + 1
+    raise ValueError("the record is cut short")
