@@ -1,0 +1,1 @@
+"""The `scalemark data` commands: one file a command, and what they share."""
