@@ -30,7 +30,7 @@ _CHOICES = {
 
 
 def compare(store: Store, first: str, second: str) -> None:
-    stored = functools.cache(lambda: load(store))
+    stored = functools.cache(lambda: grouping.one_spelling(load(store)))
     a, b = (_resolve(text, stored) for text in (first, second))
     if {run.id for run in a} & {run.id for run in b} and a[0].id != b[0].id:
         a, b = a[:1], b[:1]  # two repeats of one point: each stands alone
@@ -41,7 +41,7 @@ def compare(store: Store, first: str, second: str) -> None:
 def as_lines(a: list[Result], b: list[Result]) -> list[str]:
     lines = [*_introduction("A", a), *_introduction("B", b), ""]
     found = differences.between(a[0], b[0])
-    rows = [[item.kind, differences.short(item.key), str(item.a), str(item.b)] for item in found.known]
+    rows = [[item.kind, labels.short(item.key), str(item.a), str(item.b)] for item in found.known]
     rows += [["unknown", item.key, *("?" if x is None else str(x) for x in (item.a, item.b))] for item in found.unknown]
     if rows:
         lines += [table(["differs", "", "A", "B"], rows), ""]
@@ -61,7 +61,7 @@ def as_lines(a: list[Result], b: list[Result]) -> list[str]:
     gpus = [runs[0].spec.get("gpus") for runs in (a, b)]
     if gpus[0] and gpus[1] and gpus[0] != gpus[1]:
         each = estimate.through(lambda value: value * gpus[1] / gpus[0])  # type: ignore[operator]
-        lines.append(f"For each GPU, A / B = {formats.shown(each, formats.times)}.")
+        lines.append(f"For each rank, A / B = {formats.shown(each, formats.times)}.")
     if found.keys("workload"):
         lines.append("That is a ratio of unlike work: it does not say which machine is faster.")
     return lines

@@ -16,7 +16,7 @@ from scalemark.result import Result
 
 # What comes with another machine. These may differ between cards, and the report names those that do.
 _MACHINE = ["device", "gpu", "cpu", "power_limit_w", "threads", "launcher", "runtime", "software.", "env."]
-_MACHINE += ["data.workers", "data.root", "dataset.file_system"]
+_MACHINE += ["data.workers", "data.root", "dataset.file_system", "table."]
 _DATA = ("data", "data.", "dataset", "dataset.", "software.dali", "software.pillow")
 PRECISIONS = ["fp32", "tf32", "bf16", "fp16"]
 
@@ -68,8 +68,11 @@ def hardware(points: Sequence[Point], baseline: str | None, *, best_batch: bool)
 
 
 def usual_baseline(points: Sequence[Point]) -> str | None:
-    """The card that takes part in the most comparisons; of equals, the slowest."""
-    families = [f for f in workloads(points, any_batch=True) if len(set(map(device, f))) > 1]
+    """The card that takes part in the most comparisons, at the same batch if there are any; of equals, the slowest."""
+    same, mixed = (
+        [f for f in workloads(points, any_batch=any_) if len(set(map(device, f))) > 1] for any_ in (False, True)
+    )
+    families = same or mixed
     appearances = Counter(name for family in families for name in set(map(device, family)))
     last_places = Counter(device(family[-1]) for family in families)
     return max(sorted(appearances), key=lambda name: (appearances[name], last_places[name]), default=None)

@@ -13,6 +13,7 @@ from scalemark.importers.sheets import read_table
 IMAGENET_IMAGES = 1_281_167
 EPOCHS = 90
 _PER_HOUR = ("per hour", "per gpu hour", "hour", "gpu hour", "hr", "h")
+_CODES = {"€": "EUR", "£": "GBP"}
 _COLUMNS = {
     "device": ("device", "gpu", "card", "gpu name", "gpu model", "gpu type", "accelerator", "name"),
     # Never a bare "price", which could be what the card costs to buy.
@@ -25,6 +26,7 @@ _COLUMNS = {
         *("hourly price", "hourly cost", "hourly rate"),
     ),
     "currency": ("currency",),
+    "gpus": ("gpus", "gpu count", "num gpus", "number of gpus", "n gpus", "cards"),
 }
 
 
@@ -52,10 +54,16 @@ def read_prices(path: Path) -> Prices:
             continue
         if device is None or price <= 0:
             raise BadInput(f"{path}, line {row.line}: give a device and a price above 0 for one GPU-hour.")
+        if row.number("gpus") not in (None, 1):
+            raise BadInput(
+                f"{path}, line {row.line}: the price may be for {row.text('gpus')} GPUs. Give it for one, with gpus 1."
+            )
         if hourly.setdefault(device, price) != price:
             raise BadInput(f"{path}, line {row.line}: {device} has a second price. Keep one.")
         sign = re.sub(r"[\d\s.,'+-]", "", row.text("price_per_hour") or "")
-        currencies.add((row.text("currency") or sign).upper())
+        currencies |= {_CODES.get(text, text.upper()) for text in (row.text("currency") or "", sign)}
+    if len(currencies - {""}) > 1 and any(code.endswith("D") for code in currencies):
+        currencies.discard("$")  # any dollar
     if not hourly:
         raise BadInput(f"{path} has no prices. Write rows of device,price_per_hour.")
     if len(currencies - {""}) > 1:

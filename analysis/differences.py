@@ -8,11 +8,11 @@ from typing import Any
 
 from scalemark import names
 from scalemark.analysis import grouping
-from scalemark.analysis.labels import listed
+from scalemark.analysis.labels import listed, short
 from scalemark.result import Result
 
 KINDS = ("workload", "software", "hardware")
-_WORKLOAD = ("model", "phase", "data", "dataset", "batch", "precision", "image_size", "method")
+_WORKLOAD = ("ranks", "model", "phase", "data", "dataset", "batch", "precision", "image_size", "method")
 _HARDWARE = ("device", "gpus", "nodes", "cpu", "cores", "power_limit_w", "dataset.file_system", "data.root", "hosts")
 _SOFTWARE = ("backend", "tool", "tuning")
 _WORTH_KNOWING = (*_WORKLOAD, "backend", "device", "gpus", "cpu")
@@ -84,9 +84,12 @@ def between(a: Result, b: Result) -> Differences:
         if key == "dataset" and "synthetic" in (first.get("data"), second.get("data")):
             continue
         found = Difference(_kind(key), key, x, y)
-        if x is None or y is None:
+        if key == "device" and x and y and names.card_words(x) == names.card_words(y):
+            continue
+        # Where one name says more than the other, they may or may not be one card.
+        if x is None or y is None or (key == "device" and names.same_card(x, y)):
             unknown += [found] * (key in _WORTH_KNOWING)
-        elif x != y and not (key == "device" and names.same_board(x, y)):
+        elif x != y:
             known.append(found)
     said = {found.key for found in known}
     # A tuning level implies its techniques, and a kind of dataset its identity.
@@ -100,10 +103,6 @@ def besides(a: Result, b: Result, varied: Iterable[str]) -> list[Difference]:
     return [found for found in between(a, b).known if found.key not in expected]
 
 
-def short(key: str) -> str:
-    return key.removeprefix("software.").removeprefix("env.")
-
-
 def _kind(key: str) -> str:
     if key in _WORKLOAD or key == "dataset.id":
         return "workload"
@@ -115,6 +114,7 @@ def _facts(result: Result) -> dict[str, Any]:
         **grouping.conditions(result),
         **{key: result.spec.get(key) for key in ("gpus", "nodes", "batch", "data.workers")},
         "method": None if result.method == "unknown" else result.method,
+        "ranks": "CPU processes" if result.spec.get("gpu") == "cpu" else "GPUs",
         "cores": grouping.cores(result),
         "hosts": " + ".join(grouping.hosts(result)) or None,
     }

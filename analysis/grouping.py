@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
+from scalemark import names
 from scalemark.result import Result
 
 # They do not change the rate of a step, or are what a scaling group varies.
@@ -38,6 +40,22 @@ def conditions(result: Result) -> dict[str, Any]:
         if name not in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "NCCL_DEBUG"):
             shared[f"env.{name}"] = value
     return {key: value for key, value in shared.items() if value is not None}
+
+
+def one_spelling(results: list[Result]) -> list[Result]:
+    """With "h100" and "NVIDIA H100" under one name: the driver's, or else the longest."""
+    spellings = {}
+    own = [result for result in results if result.source != "published" and result.system.get("device")]
+    for result in sorted(own, key=lambda result: (result.source == "measured", len(result.system["device"]))):
+        spellings[names.card_words(result.system["device"])] = result.system["device"]
+
+    def respelt(result: Result) -> Result:
+        words = names.card_words(result.system.get("device") or "")
+        if result.source != "imported" or not words:
+            return result
+        return dataclasses.replace(result, system={**result.system, "device": spellings[words]})
+
+    return list(map(respelt, results))
 
 
 def hosts(result: Result) -> tuple[str, ...]:

@@ -58,7 +58,7 @@ def distinguish(groups: Sequence[Conditions]) -> tuple[str, list[str]]:
             values.setdefault(tuple(label), set()).add(str(group.get(key)))
         for label, group in zip(labels, groups, strict=True):
             if len(values[tuple(label)]) > 1:
-                label.append(f"{key.removeprefix('software.').removeprefix('env.')}={group.get(key, 'unset')}")
+                label.append(f"{short(key)}={group.get(key, 'unset')}")
     return _joined(caption), [_joined(label) for label in labels]
 
 
@@ -97,9 +97,13 @@ def source_name(run: Result) -> str:
 def unknown(runs: Iterable[Result]) -> str:
     """What must be known before two figures can be called alike, and is not."""
     keys = dict.fromkeys(
-        key for run in runs for key in ("model", "precision", "batch", "data") if run.spec.get(key) is None
+        key for run in runs for key in ("model", "phase", "precision", "batch", "data") if run.spec.get(key) is None
     )
     return f"{listed(list(keys))} unknown" if keys else ""
+
+
+def short(key: str) -> str:
+    return key.removeprefix("table.").removeprefix("software.").removeprefix("env.")
 
 
 def listed(words: Sequence[str]) -> str:

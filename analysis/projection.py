@@ -21,6 +21,7 @@ OVERHEADS: dict[str, Callable[[int], float]] = {
     "log2(N)": math.log2,  # a tree, or waiting for the slowest rank
     "N-1": lambda n: n - 1,  # something shared, as in Amdahl's law
 }
+WORST_FIT = 10  # percent of error, above which a form is not used to project
 _USUAL_NODE = 8
 
 
@@ -43,8 +44,13 @@ class Projection:
     limit: str  # why it goes no further
 
     def at(self, gpus: int) -> Estimate:
-        """The best fit, within the range of all three. Few points cannot tell the forms apart."""
-        speeds = [fit.total_ips(gpus) for fit in self.fits]
+        """The best fit, within the range of the forms that fit about as well: few points cannot tell them apart."""
+        last = self.points[-1]
+        # Beyond the measurements, never more for each GPU than the last of them gave.
+        most = last.total_ips.value * gpus / last.gpus if gpus > last.gpus else math.inf
+        speeds = [
+            min(most, fit.total_ips(gpus)) for fit in self.fits if fit.error <= max(WORST_FIT, self.fits[0].error)
+        ]
         return Estimate(speeds[0], min(speeds), max(speeds))
 
 
@@ -86,4 +92,6 @@ def project(line: Sequence[Point], mode: str) -> Projection | None:
         most = min(most, last.conditions["global_batch"])
     counts = [n for n in sorted({2**power for power in range(most.bit_length())} | {most}) if n > last.gpus]
     fits = fit([(point.gpus, point.total_ips.value) for point in points])
+    if fits and fits[0].error > WORST_FIT:
+        counts, limit = [], f"nowhere when the fit is more than {WORST_FIT}% out"
     return Projection(points, fits, counts, limit) if fits else None

@@ -52,10 +52,15 @@ def beside(theirs: Sequence[Point], ours: Sequence[Point]) -> list[tuple[Point, 
     same_card = functools.cache(names.same_card)
     pairs = []
     for other in theirs:
-        device, *work = map(other.conditions.get, ("device", "model", "phase"))
-        if device and all(work):
+        device, model, phase = map(other.conditions.get, ("device", "model", "phase"))
+        if device and model:
             matching = (
-                points for (card, *own), points in by_card.items() if card and own == work and same_card(device, card)
+                points
+                for (card, own_model, own_phase), points in by_card.items()
+                if card
+                and own_model == model
+                and (phase == own_phase or None in (phase, own_phase))
+                and same_card(device, card)
             )
             candidates = [point for points in matching for point in points]
             if candidates:

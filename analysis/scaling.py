@@ -63,7 +63,13 @@ class Point:
             {f["code"] for run in runs for f in run.findings if f["severity"] == "warning"}
             for runs in (self.runs, self.base)
         )
+        own |= set() if _continues(self.base[0], self.first) else {"base-elsewhere"}
         return [*sorted(own), *(f"base:{code}" for code in sorted(base - own))]
+
+    @property
+    def own_warnings(self) -> list[str]:
+        """Those that bear on its rate."""
+        return [code for code in self.warnings if not code.startswith(("base:", "base-elsewhere"))]
 
 
 @dataclass(frozen=True)
@@ -79,11 +85,25 @@ class Curve:
         return sorted({point.gpus for point in self.points})
 
     def lines(self) -> list[list[Point]]:
-        """Each base with the points that are measured from it: one line, unless several machines ran the base."""
-        lines: dict[int, list[Point]] = defaultdict(list)
+        """Each starts at a base and has one point a count: one line, unless a count ran in several places."""
+        by_base: dict[int, list[Point]] = defaultdict(list)
         for point in self.points:
-            lines[id(point.base)].append(point)
-        return list(lines.values())
+            by_base[id(point.base)].append(point)
+        lines = []
+        for base, *others in by_base.values():
+            own, alone = [[base]], len({point.gpus for point in others}) == len(others)
+            for point in others:
+                fitting = (
+                    line
+                    for line in own
+                    if line[-1].gpus < point.gpus and (alone or _continues(line[-1].first, point.first))
+                )
+                if line := next(fitting, None):
+                    line.append(point)
+                else:
+                    own.append([base, point])
+            lines += [line for line in own if len(line) > 1] or own
+        return lines
 
 
 def curves(results: Iterable[Result]) -> list[Curve]:
@@ -132,15 +152,22 @@ def _base_of(run: Result, bases: list[list[Result]]) -> list[Result]:
 
     def closeness(base: list[Result]) -> tuple[Any, ...]:
         return (
-            set(grouping.hosts(base[0])) <= set(grouping.hosts(run)),
-            base[0].origin == run.origin,
+            _continues(base[0], run),
             grouping.cores(base[0]) == grouping.cores(run),
             set(grouping.devices(base[0])) <= set(grouping.devices(run)),
             any(other.sweep == run.sweep for other in base),
+            0 if _continues(base[0], run) else mean(rates(base)).value,  # of strangers, the one that flatters least
             base[-1].started or "",
         )
 
     return max(bases, key=closeness)
+
+
+def _continues(smaller: Result, larger: Result) -> bool:
+    """Whether the larger run used the smaller one's machines, as far as is known."""
+    if grouping.hosts(smaller) and grouping.hosts(larger):
+        return set(grouping.hosts(smaller)) <= set(grouping.hosts(larger))
+    return smaller.origin == larger.origin or smaller.source == "published"
 
 
 def rates(runs: list[Result]) -> list[float]:

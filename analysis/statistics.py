@@ -15,9 +15,13 @@ class Estimate:
 
     def through(self, function: Callable[[float], float]) -> Estimate:
         """For a function that only rises, or only falls, over the positive numbers."""
-        if self.low is None or self.high is None or self.low <= 0:
+        if self.low is None or self.high is None:
             return Estimate(function(self.value))
-        return Estimate(function(self.value), *sorted((function(self.low), function(self.high))))
+        ends = (self.low, self.high)
+        if self.low <= 0:  # so wide that it must be taken on the logarithm, where it stays positive
+            spread = math.exp(self.high / self.value - 1)
+            ends = (self.value / spread, self.value * spread)
+        return Estimate(function(self.value), *sorted(map(function, ends)))
 
     def covers(self, value: float) -> bool:
         return self.low is not None and self.high is not None and self.low <= value <= self.high

@@ -149,11 +149,8 @@ def _figures(point: Point, curve: Curve) -> list[str]:
 
 def remarks(point: Point, curve: Curve) -> str:
     said, run, base = list(point.warnings), point.first, point.base[0]
-    if len(curve.counts) > 1:
-        if point.base_gpus != 1:
-            said.append(f"relative to gpus={point.base_gpus}")
-        if run is not base and run.origin != base.origin and not grouping.hosts(run):
-            said.append("may be another machine than its base")
+    if len(curve.counts) > 1 and point.base_gpus != 1:
+        said.append(f"relative to gpus={point.base_gpus}")
     if unknown := labels.unknown([run]):
         said.append(unknown)
     if len(curve.points) > len(curve.counts) or grouping.hosts(run) != grouping.hosts(base):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import textwrap
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from typing import Any
 import seaborn
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import findfont, get_font
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
@@ -83,7 +85,14 @@ class Lines:
     def key(self, label: str, **look: Any) -> None:
         self._keys[label] = Line2D([], [], color="0.35", **look)
 
-    def finish(self, ticks: Sequence[int], *, logarithmic: Sequence[int] = (), close_up: Sequence[int] = ()) -> Figure:
+    def finish(
+        self,
+        ticks: Sequence[int],
+        *,
+        logarithmic: Sequence[int] = (),
+        close_up: Sequence[int] = (),
+        counted: Sequence[int] = (),
+    ) -> Figure:
         legible = ticks if len(ticks) <= 10 else [n for n in ticks if n & (n - 1) == 0] or ticks[:: len(ticks) // 6]
         for number, panel in enumerate(self.panels):
             panel.set_xscale("log", base=2)
@@ -92,7 +101,8 @@ class Lines:
             low, high = panel.dataLim.intervaly
             if number in logarithmic and high >= 4 * low > 0:
                 panel.set_yscale("log")
-                panel.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 500 * low else (1,)))
+                decades = LogLocator(subs=(1, 2, 5) if high < 500 * low else (1,))
+                panel.yaxis.set_major_locator(LogLocator(base=2) if number in counted else decades)
                 panel.yaxis.set_minor_locator(NullLocator())
                 panel.yaxis.set_major_formatter(FuncFormatter(_tick))
             elif number in close_up:
@@ -162,6 +172,14 @@ def _tick(value: float, _: object) -> str:
     return f"{value:,.0f}" if value >= 1000 else f"{value:g}"
 
 
+@functools.cache
+def _drawable(letter: str) -> bool:
+    """Letters that the font lacks would all be the same box, so their code is written instead."""
+    return letter.isprintable() and bool(get_font(findfont(STYLE["font.family"])).get_char_index(ord(letter)))
+
+
 def _wrapped(text: str, width: int) -> str:
-    printable = "".join(letter if letter.isprintable() else "?" for letter in one_line(text, 3 * width))
+    printable = "".join(
+        letter if _drawable(letter) else f"\\u{ord(letter):04x}" for letter in one_line(text, 3 * width)
+    )
     return textwrap.fill(printable, width)

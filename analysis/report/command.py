@@ -11,7 +11,7 @@ from pathlib import Path
 import matplotlib
 
 from scalemark import __version__
-from scalemark.analysis import labels, published, scaling, selection, tables
+from scalemark.analysis import grouping, labels, published, scaling, selection, tables
 from scalemark.analysis.costs import read_prices
 from scalemark.analysis.load import load
 from scalemark.analysis.report import (
@@ -67,14 +67,14 @@ def report(
     if with_published:  # they belong to no experiment or sweep of the user's
         own: selection.Filters = {key: filters.pop(key) for key in ("experiment", "sweep") if key in filters}
         results = [*selection.select(results, own), *published.figures()]
-    results = selection.select(results, filters)
+    results = selection.select(grouping.one_spelling(results), filters)
     curves = scaling.curves(results)
     study = Study(
         results, curves, scaling.measurements(curves), baseline and selection.card(baseline, results), price_list
     )
 
     with matplotlib.rc_context(charts.STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
+        warnings.filterwarnings("ignore", "constrained_layout not applied")
         document, files = _build(study, terms)
     _write(out, files)
 

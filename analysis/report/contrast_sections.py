@@ -21,7 +21,7 @@ def hardware(study: Study) -> Section:
     section = Section("Hardware")
     baseline = study.baseline or contrasts.usual_baseline(study.points)
     for best, name, meaning in [
-        (False, "same-batch", "The same workload and batch on different cards."),
+        (False, "same-batch", "Different cards on the same workload and batch, as far as those are known."),
         (True, "best-batch", "Each card at the fastest of the batches that it ran."),
     ]:
         found = contrasts.hardware(study.points, baseline, best_batch=best)
@@ -30,11 +30,14 @@ def hardware(study: Study) -> Section:
             continue
         lead = found[0]
         rival = next(point for point in lead.points if contrasts.device(point) != contrasts.device(lead.base))
-        sentence = _versus(
-            lead, rival, "At each card's best batch" if best else "At the same batch", ("device", "batch")
+        known = lead.base.conditions.get("batch") is not None
+        opening = "At each card's best batch" if best else "At the same batch" if known else "At an unknown batch"
+        sentence = _versus(lead, rival, opening, ("device", "batch"))
+        chosen = contrasts.is_card(baseline, lead.base)
+        against = (
+            f"{contrasts.device(lead.base)}; where it did not run, the slowest card" if chosen else "the slowest card"
         )
-        card = contrasts.device(lead.base) if contrasts.is_card(baseline, lead.base) else baseline
-        section.blocks.append(f"{meaning} The baseline is {card}; where it did not run, the slowest card.")
+        section.blocks.append(f"{meaning} The baseline is {against}.")
         if section.findings:
             section.blocks.append(sentence)
         else:
@@ -150,8 +153,7 @@ def _versus(contrast: Contrast, point: Point, opening: str, varied: Sequence[str
     name, base = (label.replace(", batch ", " at batch ") for label in names)
     relative = contrast.ratio(point)
     unclear = ", which is no clear difference" * relative.covers(1)
-    others = [differences.short(found.key) for found in differences.besides(point.first, contrast.base.first, varied)]
-    also = f" The runs also differ in {labels.listed(others)}." * bool(others)
+    also = remarks.also_differ(point, contrast.base, varied)
     return (
         f"{opening}, {name} gives {shown(relative, times)} the throughput of "
         f"{base}{unclear} {remarks.about(caption)}.{also}{remarks.caveat([point, contrast.base])}"

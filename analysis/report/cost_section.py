@@ -50,6 +50,10 @@ def energy_cost_time(study: Study) -> Section:
             f"Prices for one GPU-hour: {used or 'none that fit'}." + f" No price for: {missing}." * bool(missing)
         )
 
+    if any(point.conditions.get("phase") is None for point in study.points):
+        section.blocks.append(
+            "Results not known to be training have no epoch time. If they are, import them with --set phase=train."
+        )
     training = [point for point in study.points if epoch(point)]
     if training:
         fastest = max(
@@ -93,18 +97,23 @@ def energy_cost_time(study: Study) -> Section:
 
 
 def _rank(section: Section, study: Study, name: str, unit: str, figure: Figure, *, higher: bool) -> None:
-    """Cards are ranked only on the same workload."""
-    families = contrasts.workloads([point for point in study.points if figure(point)])
+    """Cards are ranked only on the same workload, each at its best batch."""
+    families = contrasts.workloads([point for point in study.points if figure(point)], any_batch=True)
     family = next((family for family in families if len(set(map(contrasts.device, family))) > 1), None)
     if family is None:
         return
+    others = sorted({contrasts.device(p) for found in families for p in found} - set(map(contrasts.device, family)))
+    unranked = f" Not ranked, as they ran other workloads: {'; '.join(others)}." if others else ""
     pairs = sorted(((p, value) for p in family if (value := figure(p))), key=lambda pair: pair[1].value, reverse=higher)
+    devices = [contrasts.device(point) for point, _ in pairs]
+    pairs = [pairs[devices.index(device)] for device in dict.fromkeys(devices)]  # each card at its best
     caption, names = labels.of_points([point for point, _ in pairs])
     (best, first), (rival, second) = pairs[:2]
     overlap = first.covers(second.value) or second.covers(first.value)
     (section.findings if name == "cost" else section.asides).append(
         f"In {unit}, {names[0]} does best at {shown(first, small)}; next is {names[1]} at {shown(second, small)}"
-        f"{', which is no clear difference' * overlap} {remarks.about(caption)}.{remarks.caveat([best, rival])}"
+        f"{', which is no clear difference' * overlap} {remarks.about(caption)}."
+        f"{remarks.also_differ(best, rival, ('device', 'batch'))}{unranked}{remarks.caveat([best, rival])}"
     )
     bars = [remarks.bar(p, label, value, small(value.value)) for label, (p, value) in zip(names, pairs, strict=True)]
     axis = f"{unit}: {'higher' if higher else 'lower'} is better"

@@ -19,7 +19,7 @@ def model(study: Study) -> Section:
         return section
     section.blocks.append(
         "The GPU time that an image costs is fitted as a + b x overhead(N), for three common forms of overhead. "
-        "The best form is shown, and the range spans all three. A projection is not a measurement: "
+        "The best form is shown, and the range spans those that fit. A projection is not a measurement: "
         "it cannot foresee a limit, such as storage or a slower link, that the measured counts did not reach."
     )
     reaching = [pair for pair in fitted if pair[1].counts] or fitted
@@ -45,7 +45,7 @@ def model(study: Study) -> Section:
             records.append(record | tables.columns("model_ips", found.at(gpus)))
     header = ["", "Scaling", "Fitted on", "Overhead", "Largest error", "Projected images/s, by count"]
     section.blocks += limited([Table(caption, header, rows)], "projection.csv")
-    section.blocks.append(f"Projections go {'; or '.join(dict.fromkeys(found.limit for _, found in fitted))}.")
+    section.blocks.append(f"Projections go {'; and '.join(dict.fromkeys(found.limit for _, found in fitted))}.")
     section.csv["projection"] = records
     return section
 
@@ -73,6 +73,6 @@ def _model_chart(fitted: Sequence[tuple[Line, projection.Projection]]) -> Chart:
                 )
                 axes.plot(ahead, middle, color=look["color"], linestyle="--")
                 axes.fill_between(ahead, low, high, color=look["color"], alpha=0.15, linewidth=0)
-                chart.key("projection, with the range of three forms", linestyle="--")
+                chart.key("projection, with its range", linestyle="--")
     ticks = sorted({n for (_, line), found in fitted for n in (*(point.gpus for point in line), *found.counts)})
     return Chart("scaling-model", title, chart.finish(ticks, logarithmic=(0,)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from scalemark.analysis import labels
+from scalemark.analysis import differences, labels
 from scalemark.analysis.formats import shown
 from scalemark.analysis.report.charts import Bar
 from scalemark.analysis.scaling import Point
@@ -22,14 +22,19 @@ _PLAIN = {
 
 
 def doubts(points: Sequence[Point]) -> list[str]:
-    codes = sorted({code for point in points for code in point.warnings if ":" not in code})
+    codes = sorted({code for point in points for code in point.own_warnings})
     return [*codes, *filter(None, [labels.unknown(point.first for point in points)])]
 
 
-def caveat(points: Sequence[Point]) -> str:
+def caveat(points: Sequence[Point], *more: str) -> str:
     """For the end of a finding, in words that need no manual."""
-    found = [_PLAIN.get(doubt, doubt) for doubt in doubts(points)]
+    found = [_PLAIN.get(doubt, doubt) for doubt in doubts(points)] + list(more)
     return f" Take care: {'; '.join(found)}." if found else ""
+
+
+def also_differ(a: Point, b: Point, varied: Sequence[str]) -> str:
+    others = [labels.short(found.key) for found in differences.besides(a.first, b.first, varied)]
+    return f" The runs also differ in {labels.listed(others)}." if others else ""
 
 
 def about(*conditions: str) -> str:

@@ -82,7 +82,7 @@ def line_groups(study: Study, mode: str) -> list[list[Line]]:
 def line_names(lines: Sequence[Line]) -> tuple[str, list[str]]:
     caption, names = labels.distinguish([curve.conditions for curve, _ in lines])
     places = [
-        labels.place(line[0].first) if names.count(name) > 1 else ""
+        labels.place(line[-1].first) if names.count(name) > 1 else ""
         for name, (_, line) in zip(names, lines, strict=True)
     ]
     return caption, [" ".join(filter(None, words)) for words in zip(names, places, strict=True)]
@@ -122,7 +122,7 @@ def _figure(title: str, names: list[str], lines: Sequence[Line], mode: str) -> F
     for first in {line[0].gpus for _, line in lines}:
         chart.ideal(2, [(n, n / first) for n in counts if n >= first])
     chart.ideal(3, [(n, 100) for n in counts])
-    return chart.finish(counts, logarithmic=(1, 2), close_up=(3,))
+    return chart.finish(counts, logarithmic=(1, 2), close_up=(3,), counted=(2,))
 
 
 def _table(lines: Sequence[Line]) -> Table:
@@ -148,6 +148,11 @@ def _table(lines: Sequence[Line]) -> Table:
     )
 
 
+def _elsewhere(point: Point) -> list[str]:
+    ran, base = labels.place(point.first), labels.place(point.base[0])
+    return [f"this is {ran} and its base {base}"] * ("base-elsewhere" in point.warnings)
+
+
 def _finding(lines: Sequence[Line], mode: str) -> str:
     caption, names = line_names(lines)
     most = max(line[-1].gpus for _, line in lines)
@@ -156,9 +161,10 @@ def _finding(lines: Sequence[Line], mode: str) -> str:
     sentence = (
         f"In {mode} scaling, {labels.ranks(last)} give {rate(last.total_ips.value)} images/s: "
         f"{times(last.speedup.value)} the rate of {last.base_gpus}, an efficiency of "
-        f"{shown(last.efficiency, percent)} {about(name, caption)}.{caveat([last])}"
+        f"{shown(last.efficiency, percent)} {about(name, caption)}.{caveat([last], *_elsewhere(last))}"
     )
     worst_name, worst = min(widest, key=lambda pair: pair[1].efficiency.value)
     if worst is not last and worst.base_gpus == last.base_gpus:
         sentence += f" The lowest at that count is {percent(worst.efficiency.value)}, for {worst_name}."
+        sentence += caveat([], *_elsewhere(worst))
     return sentence

@@ -61,7 +61,8 @@ def other_sources(study: Study) -> Section:
         section.csv["other-sources"] = records
         other, own, found = judged[0]
         section.findings.append(
-            f"Your {own.conditions['device']} gives {times(_each(own, other).value)} the rate for each GPU "
+            f"The {own.first.source} {own.conditions['device']} gives "
+            f"{times(_each(own, other).value)} the rate for each GPU "
             "of the closest "
             f"{other.first.source} figure ({labels.source_name(other.first)}). "
             f"The two {'' if found.verdict.startswith('may') else 'are '}{found.verdict}: {found.explanation}."

@@ -23,7 +23,8 @@ _PRECISIONS = {
     "tf32": ("tensorfloat32",),
 }
 _MAKERS = {"nvidia", "tesla", "geforce", "gpu"}
-_OTHER_CHIP = {"ti", "super", "ada", "mig", "laptop", "max"}
+# What a name may leave out and still mean the same chip: a brand, the board's form, its memory.
+_DETAIL = re.compile(r"amd|instinct|radeon|intel|quadro|rtx|gtx|sxm|pcie|nvl|dgxs|fhhl|\d+gb|hbm\w*|tensor|core")
 _FORMS = {"sxm", "pcie", "nvl"}
 
 
@@ -46,6 +47,7 @@ def precision(name: str) -> str:
 def card_words(name: str) -> frozenset[str]:
     """NVIDIA A100-SXM4-80GB gives a100, sxm and 80gb."""
     text = re.sub(r"(\d+)\s*gi?b\b", r"\1gb", name.lower().replace("pci-e", "pcie").replace("_", " "))
+    text = re.sub(r"(?<=[rg]tx)(?=\d)|(?<=\d{4})(?=ti\b|super\b)", " ", text)
     words = {re.sub(r"^sxm\d$", "sxm", word) for word in re.findall(r"\w+", text)} - _MAKERS
     if {"h100", "hbm3"} <= words or ("h200" in words and not words & _FORMS):  # the driver's names for SXM boards
         words = words - {"hbm3"} | {"sxm"}
@@ -57,18 +59,13 @@ def names_card(typed: str, device: str) -> bool:
     wanted, words = card_words(typed), card_words(device)
     if "h200" in wanted and not set(re.findall(r"[a-z]+", typed.lower())) & _FORMS:
         wanted -= {"sxm"}
-    picked = bool(wanted) and wanted <= words and not (words - wanted) & _OTHER_CHIP
-    return picked or typed.strip().lower() == device.lower()
+    picked = bool(wanted) and wanted <= words and all(map(_DETAIL.fullmatch, words - wanted))
+    return picked or typed.strip().lower() == device.lower() or (wanted == {"cpu"} and device.startswith("CPU"))
 
 
 def same_card(a: str, b: str) -> bool:
     """One name says all that the other does."""
     return names_card(a, b) or names_card(b, a)
-
-
-def same_board(a: str, b: str) -> bool:
-    """The same card, with neither name leaving open a form (SXM, PCIe) that the other states."""
-    return same_card(a, b) and card_words(a) & _FORMS == card_words(b) & _FORMS
 
 
 def _plain(name: str) -> str:

@@ -27,6 +27,16 @@ def test_real_data_at_batch_64_against_synthetic_at_512_is_called_out(tmp_path, 
     assert not list(tmp_path.iterdir())
 
 
+def test_the_forum_users_two_figures_are_not_comparable(store, capsys):
+    shared = "device=P100,gpus=4,model=alexnet"
+    compare(
+        store,
+        f"images_per_second=1800,{shared},batch=64,data=imagenet",
+        f"images_per_second=10509,{shared},batch=512,data=synthetic",
+    )
+    assert "Not comparable: the workloads differ in data and batch." in capsys.readouterr().out
+
+
 def test_like_runs_get_a_ratio_with_its_interval(store, capsys):
     compare(store, RUNS[1].id, "device=a100 gpus=8")
     output = capsys.readouterr().out

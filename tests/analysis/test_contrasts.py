@@ -6,7 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scalemark import names
-from scalemark.analysis import contrasts, costs, projection, published, scaling, selection, statistics
+from scalemark.analysis import contrasts, costs, grouping, projection, published, scaling, selection, statistics
+from scalemark.analysis.report.cost_section import energy_cost_time
+from scalemark.analysis.report.document import Study
 from scalemark.errors import BadInput
 from support.cli import rows
 from support.made import result
@@ -110,6 +112,40 @@ def test_a_projection_leaves_the_node_only_if_a_measurement_did(counts, ahead):
     assert (found and found.counts) == ahead
 
 
+def test_a_bad_fit_is_not_projected_and_a_good_one_never_gains_efficiency():
+    erratic = points(*(result(gpus, ips) for gpus, ips in [(1, 100), (2, 100), (4, 390)]))
+    assert projection.project(erratic, "weak").counts == []
+    line = points(*(result(n, ips, settings={"nodes": 1 + n // 16}) for n, ips in [(1, 100), (8, 740), (16, 1350)]))
+    assert projection.project(line, "weak").at(64).high <= 4 * 1350
+
+
+def test_a_plain_table_stands_beside_measurements_and_its_cards_beside_each_other():
+    def row(device, ips, gpus=1):
+        return result(
+            gpus,
+            ips,
+            device=device,
+            host=None,
+            source="imported",
+            settings={"phase": None, "table.vendor": device[-4:].upper()},
+        )
+
+    results = grouping.one_spelling([row("NVIDIA H100", 100), row("h100", 700, 8), row("A100", 50)])
+    assert [curve.counts for curve in scaling.curves(results)] == [[1, 8], [1]]
+    assert len(contrasts.hardware(points(*results), None, best_batch=False)) == 1
+    assert len(published.beside(points(*results), points(result(device="NVIDIA H100 PCIe")))) == 2
+
+
+def test_the_cheapest_card_may_have_run_another_batch():
+    runs = [
+        result(1, ips, device=name, batch=batch)
+        for name, batch, ips in [("H100", 256, 3000), ("A100", 256, 1500), ("L40S", 128, 1400)]
+    ]
+    prices = costs.Prices({"H100": 3, "A100": 2, "L40S": 0.5}, "")
+    (sentence,) = energy_cost_time(Study(runs, [], points(*runs), None, prices)).findings
+    assert "L40S, batch 128 does best at 0.0992" in sentence
+
+
 def test_cost_and_time():
     assert costs.per_million(10_000, 8, 4.5) == pytest.approx(1.0)  # 100 s of a machine at 36 an hour
     assert costs.epoch_seconds(1000) == pytest.approx(1281.167)
@@ -121,12 +157,18 @@ def test_a_price_list_as_a_spreadsheet_saves_it(tmp_path):
     devices = ["NVIDIA H100 80GB HBM3", "NVIDIA H100 PCIe", "NVIDIA A100-SXM4-40GB"]
     assert ([prices.hourly.get(prices.entry(device)) for device in devices], prices.currency) == (
         [3.5, 2.25, None],
-        "€",
+        "EUR",
     )
 
 
 @pytest.mark.parametrize(
-    "text", ["device,price\nH100,30000", "device,price_per_hour\nH100,$3\nA100,2 €", "device,price_per_hour\nH100,0"]
+    "text",
+    [
+        "device,price\nH100,30000",
+        "device,price_per_hour\nH100,$3\nA100,2 €",
+        "device,price_per_hour\nH100,0",
+        "gpu,gpus,price per hour\nH100,8,98.3",
+    ],
 )
 def test_a_price_list_that_could_mislead_is_refused(tmp_path, text):
     (tmp_path / "p.csv").write_text(text)
@@ -144,6 +186,9 @@ def test_a_price_list_that_could_mislead_is_refused(tmp_path, text):
         ("A100", "NVIDIA A100-SXM4-40GB MIG 1g.5gb", False),
         ("V100 SXM2 16GB", "Tesla V100-SXM2-16GB", True),
         ("RTX 2080", "GeForce RTX 2080 Ti", False),
+        ("RTX 6000", "NVIDIA RTX PRO 6000 Blackwell", False),
+        ("RTX4090", "NVIDIA GeForce RTX 4090", True),
+        ("2080Ti", "GeForce RTX 2080 Ti", True),
         ("L40S", "NVIDIA L40", False),
     ],
 )

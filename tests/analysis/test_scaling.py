@@ -108,3 +108,10 @@ def test_an_unusual_setting_is_always_said():
     small = result(device="A", settings={"image_size": 32})
     assert "32 px" in tables.scaling_text(scaling.curves([small]))
     assert "32 px" in tables.scaling_text(scaling.curves([small, result(device="B")]))
+
+
+def test_a_line_stays_on_one_machine_and_a_strangers_base_is_marked():
+    runs = [("a", 1, 100), ("b", 1, 50), ("a", 2, 190), ("c", 2, 180), ("a", 4, 370), ("c", 4, 200)]
+    curve = only(*(result(gpus, ips, host=host) for host, gpus, ips in runs))
+    assert [[p.total_ips.value for p in line] for line in curve.lines()] == [[100, 190, 370], [100, 180, 200], [50]]
+    assert [line[-1].warnings for line in curve.lines()] == [[], ["base-elsewhere"], []]

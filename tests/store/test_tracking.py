@@ -78,7 +78,7 @@ def test_a_sync_that_was_cut_short_is_finished(tmp_path, monkeypatch):
     made = result()
     store = stored(tmp_path, made)
     with monkeypatch.context() as patch, pytest.raises(tracking.TrackingError):
-        patch.setattr(MlflowClient, "log_artifacts", None)
+        patch.setattr(MlflowClient, "log_batch", None)
         tracking.sync(store)
     assert tracking.sync(store) == 1
     assert len(client(store).search_runs(["1"])) == 2

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import itertools
 import re
+import shutil
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -122,7 +123,14 @@ class Tracker:
             params=[Param(key, value) for key, value in entities.params(result).items()],
             synchronous=True,
         )
-        self.client.log_artifacts(run.info.run_id, str(folder))
+        if self.folder and run.info.artifact_uri == f"{self.artifacts}/{run.info.run_id}/artifacts":
+            # The client would first read the whole run back, only to learn this path.
+            target = self.folder / "artifacts" / run.info.run_id / "artifacts"
+            target.mkdir(parents=True, exist_ok=True)
+            for path in filter(Path.is_file, folder.iterdir()):
+                shutil.copyfile(path, target / path.name)
+        else:
+            self.client.log_artifacts(run.info.run_id, str(folder))
         status = entities.STATUS.get(result.status, "FAILED")
         self.client.set_terminated(run.info.run_id, status, _millis(result.ended_at or result.started_at))
 
