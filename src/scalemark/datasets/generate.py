@@ -58,6 +58,10 @@ def stand_in(count: int) -> Dataset:
     return dataclasses.replace(dataset, identity={**dataset.identity, **identity(count)})
 
 
+def picture_name(index: int) -> str:
+    return f"class{index % _CLASSES:03d}/generated{index:07d}.JPEG"
+
+
 def picture(index: int) -> bytes:
     """Noise with a photograph's spectrum (amplitude falling with frequency), at ImageNet's JPEG settings."""
     import numpy as np
@@ -98,7 +102,7 @@ def _generate(folder: Path, count: int) -> Dataset:
         raise OSError(0, f"they need {count * MEAN_BYTES / 1e6:,.0f} MB, and the disk has too little room")
 
     def write(index: int) -> None:
-        path = folder / f"class{index % _CLASSES:03d}" / f"generated{index:07d}.JPEG"
+        path = folder / picture_name(index)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(picture(index))
 

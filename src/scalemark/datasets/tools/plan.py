@@ -1,0 +1,73 @@
+"""What a command will write, as jobs that can each be done again from the start."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from scalemark.errors import BadInput
+
+# In a dataset whose images are generated, however it has been resized, packed or copied since.
+GENERATED = ".scalemark-generated"
+
+
+@dataclass
+class Output:
+    """Where one job writes, and what it has written."""
+
+    top: Path
+    names: list[str] = field(default_factory=list)
+
+    def open(self, name: str) -> BinaryIO:
+        path = self.top / name
+        self.names.append(name)
+        try:
+            return path.open("wb")
+        except FileNotFoundError:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            return path.open("wb")
+
+    def write(self, name: str, data: bytes) -> None:
+        with self.open(name) as file:
+            file.write(data)
+
+
+@dataclass(frozen=True)
+class Job:
+    function: Callable[..., None]  # takes an Output, then the arguments
+    arguments: tuple[Any, ...]  # plain values that change when the job's input does
+    size: int  # about how many bytes it writes
+    files: int  # and how many files
+
+    @cached_property
+    def key(self) -> str:
+        return hashlib.sha256(repr((self.function.__name__, self.arguments)).encode()).hexdigest()[:24]
+
+
+@dataclass
+class Plan:
+    command: str
+    source: Path | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    jobs: list[Job] = field(default_factory=list)
+    folders: list[str] = field(default_factory=list)  # made even if empty: a class with no images still has a label
+    reads: list[Path] = field(default_factory=list)  # folders of the source, which links may put outside it
+    generated: bool = False
+
+
+def read(path: str) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}. Mend or remove it, then repeat this command.") from None
+
+
+def amount(size: float) -> str:
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6)):
+        if size >= scale:
+            return f"{size / scale:,.1f} {unit}"
+    return f"{size / 1e3:,.1f} kB"

@@ -1,0 +1,57 @@
+"""`scalemark data resize`: each image's shorter side down to a size."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from PIL import Image
+
+from scalemark.datasets.tools import images
+from scalemark.datasets.tools.destination import build
+from scalemark.datasets.tools.plan import Job, Output, read
+from scalemark.datasets.tools.pool import chunks
+from scalemark.datasets.tools.source import Picture, folders, plan_from, splits
+
+_BYTES_A_SQUARED_SIDE = 0.7  # a 4:3 photograph at our quality takes about half a byte a pixel
+
+
+def resize(source: Path, dest: Path, size: int, workers: int | None) -> None:
+    found = splits(source)
+    plan = plan_from("resize", source, found, size=size)
+    ceiling = 1000 + int(_BYTES_A_SQUARED_SIDE * size**2)
+    for split, location in found.items():
+        listed = folders(location)
+        plan.folders += [f"{split}/{name}" for name in listed.classes]
+        taken = {picture.name for picture in listed.pictures}
+        by_class: dict[str, list[Picture]] = {}  # so that removing a bad file changes the jobs of its class alone
+        for picture in listed.pictures:
+            by_class.setdefault(picture.name.partition("/")[0], []).append(_named_as_jpeg(picture, taken))
+        for part in (part for pictures in by_class.values() for part in chunks(pictures, 128)):
+            estimate = sum(min(picture.size, ceiling) for picture in part)
+            plan.jobs.append(Job(_resize, (split, part, size), estimate, len(part)))
+    build(plan, dest, workers)
+
+
+def _named_as_jpeg(picture: Picture, taken: set[str]) -> Picture:
+    if picture.name.lower().endswith((".jpeg", ".jpg")):
+        return picture
+    name = picture.name
+    while name in taken:
+        name += ".JPEG"
+    return picture._replace(name=name)
+
+
+def _resize(output: Output, split: str, pictures: Sequence[Picture], size: int) -> None:
+    for picture in pictures:
+        data = read(picture.path)
+        with images.opened(data, picture.path) as image:
+            if (shorter := min(image.size)) > size:
+                width, height = (round(side * size / shorter) for side in image.size)
+                image.draft(None, (2 * width, 2 * height))
+                data = images.jpeg(images.rgb(image).resize((width, height), Image.Resampling.BICUBIC))
+            elif images.plain_jpeg(image):
+                images.check(image)
+            else:
+                data = images.jpeg(images.rgb(image))
+        output.write(f"{split}/{picture.name}", data)

@@ -1,0 +1,151 @@
+"""`scalemark data verify`: decodes every image, and reports what a dataset holds and what cannot be read."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from scalemark import terminal
+from scalemark.datasets.find import Location
+from scalemark.datasets.tools import images, pool, records
+from scalemark.datasets.tools.plan import amount
+from scalemark.datasets.tools.source import Picture, folders, generated, splits
+from scalemark.worker import tfrecord
+
+_POINTS = {"least": 0, "5%": 0.05, "median": 0.5, "95%": 0.95, "most": 1}
+
+
+@dataclass
+class Tally:
+    sizes: list[int] = field(default_factory=list)
+    sides: list[int] = field(default_factory=list)
+    classes: Counter[str] = field(default_factory=Counter)
+    kinds: Counter[str] = field(default_factory=Counter)
+    problems: list[str] = field(default_factory=list)
+
+    def decode(self, data: bytes, name: str, label: str) -> None:
+        try:
+            with images.opened(data, name) as image:
+                image.load()
+        except images.Unreadable as error:
+            self.problems.append(f"{name}: {error.cause}")
+            return
+        self.sizes.append(len(data))
+        self.sides.append(min(image.size))
+        self.classes[label] += 1
+        self.kinds[f"{'grey' if image.mode == 'L' else image.mode} {image.format}"] += 1
+
+    def add(self, other: Tally) -> None:
+        self.sizes += other.sizes
+        self.sides += other.sides
+        self.classes.update(other.classes)
+        self.kinds.update(other.kinds)
+        self.problems += other.problems
+
+
+def verify(source: Path, workers: int | None) -> int:
+    found = splits(source)
+    tallies = {}
+    for split, location in found.items():
+        tallies[split] = _tally(location, workers)
+        terminal.say(_summary(split, location, tallies[split]))
+    if len(tallies) == 2 and not found["val"].shards and set(tallies["train"].classes) != set(tallies["val"].classes):
+        odd = min(set(tallies["train"].classes) ^ set(tallies["val"].classes))
+        terminal.say(f"train and val have different class folders, such as {odd}, so their labels may not agree.")
+    problems = [problem for tally in tallies.values() for problem in tally.problems]
+    for problem in problems:
+        terminal.say(f"Unreadable: {problem}")
+    terminal.say(f"{len(problems):,} unreadable. Replace or remove them." if problems else "Every image is readable.")
+    return 1 if problems else 0
+
+
+def _tally(location: Location, workers: int | None) -> Tally:
+    total = Tally()
+    if location.shards:
+        calls = [partial(_shard, shard) for shard in location.shards]
+        weights = [shard.stat().st_size for shard in location.shards]
+    else:
+        listed = folders(location)
+        total.classes.update(dict.fromkeys(listed.classes, 0))
+        parts = pool.chunks(listed.pictures, 128)
+        calls = [partial(_pictures, part) for part in parts]
+        weights = [sum(picture.size for picture in part) for part in parts]
+    for tally in pool.run(f"Reading {location.folder}", calls, weights, workers):
+        total.add(tally)
+    return total
+
+
+def _pictures(pictures: Sequence[Picture]) -> Tally:
+    tally = Tally()
+    for picture in pictures:
+        try:
+            tally.decode(Path(picture.path).read_bytes(), picture.path, picture.name.partition("/")[0])
+        except OSError as error:
+            tally.problems.append(f"{picture.path}: {error.strerror}")
+    return tally
+
+
+def _shard(shard: Path) -> Tally:
+    tally = Tally()
+    try:
+        with shard.open("rb") as file:
+            number, end = 0, os.fstat(file.fileno()).st_size
+            while (offset := file.tell()) < end:
+                number += 1
+                name, header = f"{shard}, record {number:,} at byte {offset:,}", file.read(tfrecord.HEADER)
+                rest = int.from_bytes(header[:8], "little") + tfrecord.FOOTER
+                if len(header) == tfrecord.HEADER and not records.header_intact(header):
+                    packed = offset == 0 and header.startswith(b"\x1f\x8b")
+                    cause = "the shard is compressed" if packed else "its length's checksum is wrong"
+                    tally.problems.append(f"{name}: {cause}, so no later record can be found")
+                    break
+                if file.tell() + rest > end:
+                    tally.problems.append(f"{name}: the shard is cut short")
+                    break
+                _record(header + file.read(rest), name, tally)
+        if not end:
+            tally.problems.append(f"{shard}: it is empty")
+    except OSError as error:
+        tally.problems.append(f"{shard}: {error.strerror}")
+    return tally
+
+
+def _record(record: bytes, name: str, tally: Tally) -> None:
+    try:
+        if not records.data_intact(record):
+            raise ValueError("its checksum is wrong")
+        data, label = tfrecord.parse(memoryview(record))
+    except ValueError as error:
+        tally.problems.append(f"{name}: {error}")
+    else:
+        tally.decode(bytes(data), name, str(label))
+
+
+def _summary(split: str, location: Location, tally: Tally) -> str:
+    if not tally.sizes:
+        return f"{split}: no readable images\n"
+    noun = "generated image" if generated([location.folder]) else "image"
+    form = terminal.count(len(location.shards), "shard") if location.shards else "folders"
+    if location.shards:
+        form += f", labels {min(map(int, tally.classes))} to {max(map(int, tally.classes))}"
+    rows = [
+        ["file size, kB", *(f"{size / 1e3:,.1f}" for size in _spread(tally.sizes))],
+        ["shorter side, pixels", *(f"{side:,}" for side in _spread(tally.sides))],
+        ["images in a class", *(f"{count:,}" for count in _spread(list(tally.classes.values())))],
+    ]
+    return (
+        f"{split}: {terminal.count(len(tally.sizes), noun)} in {len(tally.classes):,} "
+        f"class{'' if len(tally.classes) == 1 else 'es'} ({form}), "
+        f"{amount(sum(tally.sizes))}, mean {amount(sum(tally.sizes) / len(tally.sizes))}\n"
+        f"{', '.join(f'{count:,} {kind}' for kind, count in tally.kinds.most_common())}\n"
+        f"{terminal.table(['', *_POINTS], rows)}\n"
+    )
+
+
+def _spread(values: list[int]) -> list[int]:
+    ordered = sorted(values)
+    return [ordered[round(share * (len(ordered) - 1))] for share in _POINTS.values()]
