@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import Any
 
 from scalemark import terminal
-from scalemark.datasets.find import INCOMPLETE
+from scalemark.datasets.find import GENERATED, INCOMPLETE
 from scalemark.datasets.tools import pool
-from scalemark.datasets.tools.plan import GENERATED, Job, Output, Plan, amount
+from scalemark.datasets.tools.plan import Job, Output, Plan, amount
 from scalemark.errors import BadInput, ScalemarkError
 from scalemark.files import digest, locked, read_json_or_none, write_json
 
@@ -80,7 +80,7 @@ def _finished(dest: Path, settings: dict[str, Any], inputs: str) -> bool:
     begun, record = (_object(dest / name) for name in (INCOMPLETE, RECORD))
     earlier = begun or record.get("settings")
     if not earlier:
-        if others := sorted(names - {INCOMPLETE}):
+        if others := sorted(names - {INCOMPLETE, WORK}):
             raise BadInput(f"{dest} already holds other things, such as {others[0]}. Choose a new or empty folder.")
         return False
     if earlier != settings:

@@ -11,9 +11,6 @@ from typing import Any, BinaryIO
 
 from scalemark.errors import BadInput
 
-# In a dataset whose images are generated, however it has been resized, packed or copied since.
-GENERATED = ".scalemark-generated"
-
 
 @dataclass
 class Output:

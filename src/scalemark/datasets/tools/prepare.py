@@ -43,6 +43,8 @@ def _plan(source: Path, labels: Path | None, only: str | None) -> Plan:
     classes = {}
     for split in sorted(places, reverse=True):  # val first: it may lack labels
         tars, loose, copies = _contents(places[split], split)
+        if split == "val" and places[split] == found.places.get("train"):  # the classes beside it are train's
+            tars, copies = {}, {}
         if loose:
             copies |= _sorted(loose, places[split], labels or val_labels.search(found.near), "train" in places)
         classes[split] = {*tars, *(name.partition("/")[0] for name in copies)}

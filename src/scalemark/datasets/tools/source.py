@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from scalemark import terminal
 from scalemark.datasets import find
-from scalemark.datasets.tools.plan import GENERATED, Plan
+from scalemark.datasets.tools.plan import Plan
 from scalemark.errors import BadInput
 
 SHARD_PREFIX = {"train": "train", "val": "validation"}
@@ -41,6 +42,7 @@ def splits(source: Path) -> dict[str, find.Location]:
 def folders(location: find.Location) -> Folders:
     if location.shards:
         raise BadInput(f"{location.folder} holds TFRecord shards. Give the class folders that they were packed from.")
+    terminal.say(f"Listing {location.folder}")
     found, start = find.walk(location.folder), len(str(location.folder).rstrip("/")) + 1
     return Folders(
         sorted(path.name for path in location.folder.iterdir() if find.visible(path.name) and path.is_dir()),
@@ -54,7 +56,7 @@ def plan_from(command: str, source: Path, found: dict[str, find.Location], **opt
 
 
 def generated(tops: Sequence[Path]) -> bool:
-    return any((folder / GENERATED).exists() for top in tops for folder in (top, top.parent))
+    return any((folder / find.GENERATED).exists() for top in tops for folder in (top, top.parent))
 
 
 def shard_name(split: str, number: int, total: int) -> str:

@@ -10,10 +10,11 @@ from functools import partial
 from pathlib import Path
 
 from scalemark import terminal
-from scalemark.datasets.find import Location
+from scalemark.datasets.find import EXTENSIONS, Location, visible
 from scalemark.datasets.tools import images, pool, records
 from scalemark.datasets.tools.plan import amount
-from scalemark.datasets.tools.source import Picture, folders, generated, splits
+from scalemark.datasets.tools.source import Folders, Picture, folders, generated, splits
+from scalemark.errors import BadInput
 from scalemark.worker import tfrecord
 
 _POINTS = {"least": 0, "5%": 0.05, "median": 0.5, "95%": 0.95, "most": 1}
@@ -69,7 +70,7 @@ def _tally(location: Location, workers: int | None) -> Tally:
         calls = [partial(_shard, shard) for shard in location.shards]
         weights = [shard.stat().st_size for shard in location.shards]
     else:
-        listed = folders(location)
+        listed = _listed(location, total.problems)
         total.classes.update(dict.fromkeys(listed.classes, 0))
         parts = pool.chunks(listed.pictures, 128)
         calls = [partial(_pictures, part) for part in parts]
@@ -77,6 +78,25 @@ def _tally(location: Location, workers: int | None) -> Tally:
     for tally in pool.run(f"Reading {location.folder}", calls, weights, workers):
         total.add(tally)
     return total
+
+
+def _listed(location: Location, problems: list[str]) -> Folders:
+    """The usual listing stops at the first broken link or closed folder, and we must name them all."""
+    try:
+        return folders(location)
+    except BadInput:
+        pictures, seen = [], set()
+        tops = sorted(path for path in location.folder.iterdir() if visible(path.name) and path.is_dir())
+        for top in tops:
+            walked = os.walk(top, onerror=lambda e: problems.append(f"{e.filename}: {e.strerror}"), followlinks=True)
+            for folder, inner, names in walked:
+                seen.add(os.path.realpath(folder))
+                inner[:] = sorted(n for n in inner if visible(n) and os.path.realpath(f"{folder}/{n}") not in seen)
+                names = sorted(name for name in names if visible(name) and name.lower().endswith(EXTENSIONS))
+                pictures += [Picture(f"{folder}/{name}", 0, f"{top.name}/{name}") for name in names]
+        if not pictures and not problems:
+            raise
+        return Folders([top.name for top in tops], pictures)
 
 
 def _pictures(pictures: Sequence[Picture]) -> Tally:
