@@ -10,7 +10,7 @@ bench: $(READY)
 	$(BIN)/scalemark report
 
 test: $(READY)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 setup:
 	$(PYTHON) scripts/setup_venv.py

@@ -25,7 +25,7 @@ _USUAL = {
     "method": "window",
 }
 _OURS = ("source", "method", "backend")  # said of the figures that depart from ours, not of ours
-_NEXT = ("tool", "threads", "data.workers", "data.root")
+_NEXT = ("tool", "data.cache", "data.decode", "threads", "data.workers", "data.root")
 
 
 def distinguish(groups: Sequence[Conditions]) -> tuple[str, list[str]]:

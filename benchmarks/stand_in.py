@@ -32,7 +32,8 @@ def describe(name: str, files: list[bytes]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photographs", type=Path, help="a dataset of class folders")
-    samples = find.scan(find.split_folder(parser.parse_args().photographs, "train")).samples
+    tree = find.walk(find.locate(parser.parse_args().photographs, "train").folder)
+    samples = [image for images in tree.classes for image in images]
     real = [Path(path).read_bytes() for path, _ in samples[:: max(1, len(samples) // 1024)]]
     generated = [generate.picture(index) for index in range(1024)]
     describe("real", real)

@@ -14,6 +14,7 @@ defaults:
 model: resnet50
 image_size: auto
 phase: train
+weights: null
 lr: 0.001
 
 gpus: 1
@@ -49,10 +50,13 @@ precision:
 data:
   name: ???
   root: ${oc.env:IMAGENET_DIR,null}
-  split: train
+  split: auto
   workers: auto
   prefetch: 2
   cache: as-is
+  decode: auto
+  first_label: auto
+  hook: null
   generated_images: 1024
 
 tuning:

@@ -13,6 +13,7 @@ from scalemark.analysis.statistics import Estimate
 _PLAIN = {
     "oversubscribed": "there were more ranks than cores",
     "short-window": "the timed window was short",
+    "cached": "the page cache served the images, not storage",
     "short-warmup": "the warm-up was short",
     "mixed-devices": "the cards in one run differed",
     "emulated-precision": "the CPU emulates this precision",

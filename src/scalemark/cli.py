@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from scalemark import __version__, terminal
+from scalemark.datasets.tools import arguments as data_commands
 from scalemark.driver import interrupts
 from scalemark.errors import BadInput, ScalemarkError
 from scalemark.files import typed_path
@@ -178,6 +179,10 @@ def _parser() -> argparse.ArgumentParser:
     sync = commands.add_parser("sync", parents=[stored], help="send records to MLflow")
     sync.add_argument("--all", action="store_true", help="also runs that MLflow has purged or lost")
     sync.set_defaults(command=_sync)
+
+    data_commands.add_to(
+        commands.add_parser("data", help="prepare, generate, resize, pack, replicate or verify a dataset")
+    )
 
     info = commands.add_parser("info", help="this machine's inventory")
     info.add_argument("--json", action="store_true")

@@ -75,6 +75,7 @@ class Result:
         parts = [
             spec.get("gpus") and f"{spec['gpus']}x{unit}",
             self.data_label,
+            spec.get("phase") != "train" and spec.get("phase"),
             spec.get("model"),
             spec.get("precision"),
             spec.get("batch") and f"b{spec['batch']}",

@@ -21,6 +21,9 @@ class Data:
     workers: int | None = None  # decoding processes or threads, for each rank
     prefetch: int | None = None  # batches queued by each PyTorch worker, or by DALI's pipeline
     cache: str | None = None
+    decode: str | None = None  # cpu or gpu
+    first_label: int | None = None  # for TFRecords
+    hook: str | None = None
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,7 @@ class Spec:
     warmup: int
     steps: int
     seed: int
+    weights: str | None = None  # for phase=eval
 
     @property
     def on_cpu(self) -> bool:

@@ -1,44 +1,102 @@
 import io
+import shutil
 import statistics
 
 import pytest
 from PIL import Image
 
-from scalemark.datasets import find, generate
+from scalemark.datasets import catalogue, find, generate
 from scalemark.errors import BadInput
-from support.made import pictures
+from support import tfrecords
+from support.made import pictures, shard_of
 
 
-def test_the_root_may_be_the_dataset_or_its_split(tmp_path):
-    train = pictures(tmp_path / "train", ["red"])
-    assert find.split_folder(tmp_path, "train") == find.split_folder(train, "train") == train
-    for root in (tmp_path, train):
-        with pytest.raises(BadInput, match="'val'"):
-            find.split_folder(root, "val")
+def opened(root, split="train"):
+    return catalogue.open_dataset(find.locate(root, split))
 
 
-def test_strays_are_ignored_and_a_changed_dataset_is_another(tmp_path):
-    before = find.scan(pictures(tmp_path, ["red", "blue"], each=2))
+def test_the_root_may_be_the_dataset_its_split_or_kaggles_tree(tmp_path):
+    train = pictures(tmp_path / "ILSVRC/Data/CLS-LOC/train", ["red"])
+    pictures(tmp_path / "ILSVRC/Annotations/CLS-LOC/train", ["blue"])
+    for root in (train, *train.parents[:4]):
+        assert find.locate(root, "train").folder == train
+        with pytest.raises(BadInput, match="no 'val' split"):
+            find.locate(root, "val")
+
+
+def test_linked_and_nested_folders_are_read_and_a_loop_is_not(tmp_path):
+    elsewhere = pictures(tmp_path / "elsewhere", ["red", "blue"])
+    (tmp_path / "root").mkdir()
+    (tmp_path / "root/a").symlink_to(elsewhere)
+    (tmp_path / "root/b").symlink_to(elsewhere / "c001")
+    (elsewhere / "c000/up").symlink_to(elsewhere)
+    assert sorted(shard_of(tmp_path / "root").samples["label"]) == [0, 0, 1]
+
+
+def test_a_dataset_is_listed_once_and_a_change_is_noticed(tmp_path, monkeypatch):
+    first = opened(pictures(tmp_path, ["red", "blue"], each=2))
+    with monkeypatch.context() as patch:
+        patch.setattr(find, "walk", None)
+        assert opened(tmp_path) == first
     for name in (".DS_Store", "c000/._0.JPEG", "c001/Thumbs.db", "c001/notes.txt"):
         (tmp_path / name).write_text("x")
-    assert find.scan(tmp_path) == before
-    assert [label for _, label in before.samples] == [0, 0, 1, 1]
-    (tmp_path / "c001/1.JPEG").unlink()
-    assert find.scan(tmp_path).identity["id"] != before.identity["id"]
+    assert opened(tmp_path).identity == first.identity
+    identities = {first.identity["id"]}
+    for change in (lambda path: path.write_bytes(b"rewritten in place"), lambda path: path.unlink()):
+        change(tmp_path / "c001/1.JPEG")
+        identities.add(opened(tmp_path).identity["id"])
+    assert len(identities) == 3
 
 
-def test_a_folder_with_no_images_is_bad_input(tmp_path):
-    with pytest.raises(BadInput, match="no images"):
-        find.scan(tmp_path)
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("notes.txt", "no images"),
+        ("a.JPEG", "no class folders"),
+        ("ILSVRC2012_img_train.tar", "data prepare"),
+        ("imagenet/train/n01/a.JPEG", "above the dataset"),
+        (find.INCOMPLETE, "not finished"),
+        ("train-00000-of-00001", "cut short or is not a TFRecord"),
+    ],
+)
+def test_what_is_not_a_dataset_gets_the_next_move(tmp_path, name, words):
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / name).write_text("some text of no use")
+    with pytest.raises(BadInput, match=words):
+        opened(tmp_path)
+
+
+def test_shards_get_an_index_beside_them_and_a_stale_one_is_not_trusted(tmp_path):
+    root = tfrecords.pack(pictures(tmp_path / "images", ["red", "blue", "green"]), tmp_path / "shards")
+    tfrecords.pack(tmp_path / "images", root, shards=1, split="validation")
+    identity = opened(root).identity
+    assert (identity["format"], identity["count"], identity["shards"], identity["first_label"]) == ("tfrecord", 3, 2, 1)
+    index = root / "index/train-00001-of-00002.idx"
+    assert index.read_text() == f"0 {(root / index.stem).stat().st_size}\n"
+    index.write_text("0 5\n")
+    assert opened(root).identity == identity and index.read_text() == "0 5\n"
+    assert opened(root, "val").identity["shards"] == 1
+
+
+def test_a_dataset_that_cannot_be_written_is_indexed_in_the_cache(tmp_path):
+    root = tfrecords.pack(pictures(tmp_path / "images", ["red", "blue"]), tmp_path / "shards")
+    (root / "index").touch()  # unlike a permission, this stops root too
+    assert not any(path.startswith(str(root)) for path in shard_of(root).about["indexes"])
+
+
+def test_tensorflows_own_shards_are_read(tmp_path, samples):
+    shard = shard_of(shutil.copytree(samples / "samples/images", tmp_path / "images"))
+    assert len(shard) == 64
+    assert {Image.open(io.BytesIO(shard.read(index)[0])).format for index in range(64)} == {"JPEG"}
 
 
 def test_the_stand_in_is_deterministic_and_mended_when_damaged():
     first = generate.stand_in(5)
-    damaged, kept = sorted(first.folder.glob("*/*.JPEG"))[:2]
+    damaged, kept = sorted(first.folder.rglob("*.JPEG"))[:2]
     original, written = damaged.read_bytes(), kept.stat().st_mtime_ns
     assert generate.stand_in(5) == first and kept.stat().st_mtime_ns == written
     damaged.write_bytes(b"")
-    assert generate.stand_in(5) == first and damaged.read_bytes() == original
+    assert generate.stand_in(5).identity == first.identity and damaged.read_bytes() == original
     assert first.identity["kind"] == "generated"
 
 
@@ -48,10 +106,3 @@ def test_the_stand_in_is_sized_like_imagenet():
     assert statistics.mean(sizes) == pytest.approx(110_000, rel=0.15)
     assert sizes[12] < 60_000 and sizes[-12] > 160_000
     assert statistics.mode(Image.open(io.BytesIO(file)).size for file in files) == (500, 375)
-
-
-def test_a_class_may_have_subfolders_but_a_root_above_the_dataset_is_refused(tmp_path):
-    pictures(tmp_path / "imagenet/train/n01", ["red", "blue"])
-    assert [label for _, label in find.scan(tmp_path / "imagenet/train").samples] == [0, 0]
-    with pytest.raises(BadInput, match="above the dataset"):
-        find.split_folder(tmp_path, "train")

@@ -137,6 +137,8 @@ def test_any_argument_is_read_or_refused_cleanly(key, text):
         ("+batch_size=2", "Did you mean batch?"),
         ("data.wrkers=2", "data.workers"),
         ("data.root=/data", "Add data=dali"),
+        ("phase=eval", "needs weights"),
+        ("weights=DEFAULT", "Add phase=eval"),
         ("gpus=1 gpus=2", "given twice"),
         ("gpus=", "no value"),
         ("gpus=1,", "Cannot read"),

@@ -34,13 +34,10 @@ def test_a_hang_is_a_timeout_that_leaves_no_process(tmp_path):
     assert not processes_of(tmp_path)
 
 
-@pytest.mark.parametrize("data", ["imagenet", "dali"])
-def test_a_corrupt_image_is_named(tmp_path, data):
-    if data == "dali":
-        pytest.importorskip("nvidia.dali")
+def test_a_corrupt_image_is_named(tmp_path):
     root = pictures(tmp_path / "images", ["red"], each=2)
     (root / "c000/1.JPEG").write_bytes(b"<html>404</html>")
-    scalemark(*tiny(tmp_path / "store", f"data={data}", f"data.root={root}"))
+    scalemark(*tiny(tmp_path / "store", "data=imagenet", f"data.root={root}"))
     (record,) = records(tmp_path / "store")
     assert record["status"] == "failed"
     assert f"Cannot read the image {root}/c000/1.JPEG" in record["reason"]

@@ -5,13 +5,16 @@ import itertools
 
 from PIL import Image
 
+from scalemark.datasets import catalogue, find
 from scalemark.driver.probe import Machine
 from scalemark.result import Result
 from scalemark.spec import Data, Spec, Tuning
 from scalemark.store.records import Store
+from scalemark.worker.listing import Shard
 
 _numbers = itertools.count()
 RESNET50 = {"image_size": 224, "parameters": 25_557_032, "flops": 24_300_000_000, "activations": 86_000_000}
+RESNET50["weights"] = ["IMAGENET1K_V2", "IMAGENET1K_V1"]
 H100 = ("NVIDIA H100 80GB HBM3", 85e9, [9, 0])
 V100 = ("Tesla V100-SXM2-16GB", 16.9e9, [7, 0])
 
@@ -54,6 +57,10 @@ def machine(*cards, **changes):
     values |= {"architectures": ["sm_60", "sm_70", "sm_80", "sm_90"], "built_for_cuda": "13.0"}
     values |= {"software": {"torch": "2.14.1", "dali": "2.4.0"}, "model_names": ["resnet50"]}
     return Machine(**{**values, "models": {"resnet50@None": RESNET50}, **changes})
+
+
+def shard_of(root, rank=0, ranks=1, split="train"):
+    return Shard.of(catalogue.open_dataset(find.locate(root, split)).listing, rank, ranks, seed=0)
 
 
 def pictures(root, colours, each=1):

@@ -20,7 +20,7 @@ def sabotage():
     class Faulty(workload.Training):
         def __init__(self, job):
             super().__init__(job)
-            self.job, self.calls = job, 0
+            self.calls = 0
             self.fault = job.spec.seed if job.rank == job.spec.gpus - 1 else NONE
 
         def next_batch(self):

@@ -1,60 +1,86 @@
 import importlib
+import io
 import itertools
+import random
 
 import pytest
+import scipy.stats
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from torchvision import transforms
 
-from scalemark.datasets.find import scan
+from scalemark.errors import ScalemarkError
 from scalemark.spec import Data, Tuning
-from scalemark.worker.listing import read_shard, write_listing
+from scalemark.worker import tfrecord
+from scalemark.worker.pytorch import decode
 from scalemark.worker.pytorch.device import open_device
 from scalemark.worker.workload import Job
-from support.made import pictures, spec
+from support import tfrecords
+from support.made import pictures, shard_of, spec
 
-DEVICES = [pytest.param({}, id="cpu"), pytest.param({"gpu": None, "devices": (0,)}, id="gpu", marks=pytest.mark.gpu)]
+GPU = {"gpu": None, "devices": (0,)}
+LOADERS = [
+    pytest.param(("imagenet", "cpu", {}), id="imagenet"),
+    pytest.param(("imagenet", "gpu", {}), id="imagenet-batched"),  # nvJPEG's code path, with torchvision's CPU decoder
+    pytest.param(("dali", "cpu", {}), id="dali"),
+    *(
+        pytest.param((name, where, GPU), id=f"gpu-{name}-{where}", marks=pytest.mark.gpu)
+        for name in ("imagenet", "dali")
+        for where in ("cpu", "gpu")
+    ),
+]
 
 
-@pytest.fixture(params=DEVICES)
-def where(request):
-    return request.param
-
-
-@pytest.fixture(params=["imagenet", "dali"])
-def load(request, where, tmp_path):
-    if request.param == "dali":
+@pytest.fixture(params=LOADERS)
+def load(request):
+    name, decoder, where = request.param
+    if name == "dali":
         pytest.importorskip("nvidia.dali")
 
-    def batches(root, count, rank=0, gpus=1):
-        write_listing(tmp_path / "listing", scan(root).samples)
-        data, tuning = Data(request.param, workers=1, prefetch=2), Tuning("eager", overlap_copies=True)
-        job = Job(spec(data=data, tuning=tuning, gpus=gpus, image_size=32, **where), rank, 0, tmp_path / "listing", 60)
-        source = importlib.import_module(f"scalemark.worker.pytorch.data_{request.param}")
+    def batches(root, count, rank=0, gpus=1, **settings):
+        data, tuning = Data(name, workers=1, prefetch=2, decode=decoder), Tuning("eager", overlap_copies=True)
+        settings = {"data": data, "tuning": tuning, "gpus": gpus, "image_size": 32, **where, **settings}
+        job = Job(spec(**settings), rank, 0, shard_of(root, rank, gpus), 60)
+        source = importlib.import_module(f"scalemark.worker.pytorch.data_{name}")
         return [(x.cpu(), y.cpu()) for x, y in itertools.islice(source.batches(job, open_device(job)), count)]
 
     return batches
 
 
-def test_shards_do_not_overlap_and_cycle_in_full_batches(tmp_path, load):
+@pytest.mark.parametrize("first_label", [None, 0, 1], ids=["folders", "shards-from-0", "shards-from-1"])
+def test_shards_do_not_overlap_and_cycle_in_one_order_and_full_batches(tmp_path, load, first_label):
     root = pictures(tmp_path / "images", [(20 * n, 255 - 20 * n, 0) for n in range(11)])
+    root = root if first_label is None else tfrecords.pack(root, tmp_path / "shards", first_label)
     seen = []
     for rank in range(3):
-        batches = load(root, 6, rank, 3)
+        batches, shard = load(root, 3, rank, 3), shard_of(root, rank, 3)
         for images, labels in batches:
             assert (images.shape, images.dtype, labels.dtype) == ((4, 3, 32, 32), torch.uint8, torch.int64)
             assert images[:, 0].float().mean((1, 2)).tolist() == pytest.approx((20 * labels).tolist(), abs=4)
-        seen.append({label for _, labels in batches for label in labels.tolist()})
-    assert sorted(label for shard in seen for label in shard) == list(range(11))
+        order = torch.cat([labels for _, labels in batches]).tolist()
+        assert order == [shard.read(index)[1] for index in range(12)]
+        seen += order[: len(shard)]
+    assert sorted(seen) == list(range(11))
 
 
 def test_crops_and_flips_are_random(tmp_path, load):
     (tmp_path / "images/a").mkdir(parents=True)
     Image.linear_gradient("L").rotate(90).convert("RGB").save(tmp_path / "images/a/ramp.jpg")
     rises = [int(x[0, 0, -1]) - int(x[0, 0, 0]) for images, _ in load(tmp_path / "images", 16) for x in images]
-    assert min(rises) < 0 < max(rises)
+    assert 12 < sum(rise < 0 for rise in rises) < 52
     assert len({abs(rise) for rise in rises}) > 10
+
+
+def test_evaluation_gives_torchvisions_pixels(samples, load):
+    root = samples / "imagenet-128"
+    theirs = transforms.Compose([transforms.Resize(256), transforms.CenterCrop(224), transforms.PILToTensor()])
+    shard = shard_of(root)
+    for index, image in enumerate(torch.cat([x for x, _ in load(root, 2, phase="eval", image_size=224)])):
+        expected = theirs(Image.open(shard.name(index)).convert("RGB"))
+        # In blocks, since DALI's crop may sit half a pixel off. Another crop or scale would be tens out.
+        assert torch.nn.functional.avg_pool2d(image.float() - expected.float(), 8).abs().mean() < 3
 
 
 def test_imagenets_odd_files_load(tmp_path, load):
@@ -67,11 +93,59 @@ def test_imagenets_odd_files_load(tmp_path, load):
     assert all(images.min() > 240 for images, _ in load(tmp_path / "images", 2))
 
 
-@given(
-    st.lists(st.text(st.characters(exclude_characters="\0", codec="utf-8"), min_size=1), min_size=1), st.integers(1, 9)
-)
-def test_any_listing_splits_into_shards_that_cover_it_once(tmp_path_factory, names, ranks):
-    path = tmp_path_factory.getbasetemp() / "listing"
-    samples = [(name, label) for label, name in enumerate(names)]
-    write_listing(path, samples)
-    assert sorted(sample for rank in range(ranks) for sample in read_shard(path, rank, ranks, 3)) == sorted(samples)
+@pytest.mark.parametrize("packed", [False, True])
+def test_a_corrupt_image_is_named(tmp_path, load, packed):
+    root = pictures(tmp_path / "images", ["red"], each=3)
+    (root / "c000/1.JPEG").write_bytes(b"")
+    root = tfrecords.pack(root, tmp_path / "shards") if packed else root
+    with pytest.raises(ScalemarkError, match="train-00001-of-00002 at byte 0" if packed else r"c000/1\.JPEG"):
+        load(root, 2)
+
+
+def test_crop_boxes_follow_torchvisions_distribution():
+    random.seed(0)
+    torch.manual_seed(0)
+    for width, height in [(500, 375), (900, 60)]:
+        ours = [decode.random_box(width, height) for _ in range(2000)]
+        blank = torch.empty(3, height, width)
+        theirs = [transforms.RandomResizedCrop.get_params(blank, decode.AREA, decode.ASPECT) for _ in range(2000)]
+        columns = zip(*((top, left, bottom - top, right - left) for left, top, right, bottom in ours), strict=True)
+        for a, b in zip(columns, zip(*theirs, strict=True), strict=True):
+            assert scipy.stats.ks_2samp(a, b).pvalue > 0.001
+
+
+@given(st.integers(0, 999), st.sampled_from([0, 1, 2]), st.booleans(), st.sampled_from([0, 3]))
+def test_decoding_only_down_to_the_crop_changes_no_pixel(seed, subsampling, progressive, restarts):
+    noise = Image.frombytes("RGB", (70, 90), random.Random(seed).randbytes(70 * 90 * 3))
+    file = io.BytesIO()
+    noise.save(file, "JPEG", subsampling=subsampling, progressive=progressive, restart_marker_blocks=restarts)
+    random.seed(seed)
+    expected = transforms.PILToTensor()(Image.open(file).crop(decode.random_box(70, 90)))
+    random.seed(seed)
+    assert torch.equal(decode.pixels(file.getvalue(), crop=True), expected)
+
+
+@given(st.binary(max_size=300), st.integers(0, 30_000), st.booleans())
+def test_a_record_gives_back_its_image_and_label(image, label, packed):
+    found, number = tfrecord.parse(memoryview(tfrecords.record(image, label, packed)))
+    assert (bytes(found), number) == (image, label)
+
+
+@given(st.lists(st.tuples(st.integers(0, 89), st.integers(0, 255)), min_size=1, max_size=4))
+def test_a_damaged_record_is_read_or_refused_cleanly(damage):
+    record = bytearray(tfrecords.record(b"pixels" * 3, 7))
+    for position, value in damage:
+        record[position] = value
+    try:
+        image, label = tfrecord.parse(memoryview(bytes(record)))
+    except ValueError as error:
+        assert "record" in str(error)
+    else:
+        assert len(image) < len(record) and label >= 0
+
+
+@given(st.integers(0, 40), st.integers(0, 40))
+def test_bytes_are_counted_round_the_cycle(tmp_path_factory, start, count):
+    root = tmp_path_factory.getbasetemp() / "cycle"
+    shard = shard_of(root if root.exists() else pictures(root, ["red", "teal"], each=3))
+    assert shard.bytes_in(start, count) == sum(len(shard.read(index)[0]) for index in range(start, start + count))

@@ -12,6 +12,7 @@ from scalemark.errors import BadInput
 
 # In a folder while a `scalemark data` command is still making it.
 INCOMPLETE = ".scalemark-incomplete"
+GENERATED = ".scalemark-generated"  # in a dataset of our own pictures, or one made from it
 EXTENSIONS = (".jpeg", ".jpg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm")
 
 _SPLITS = {"train": ("train", "training"), "val": ("val", "validation", "valid"), "test": ("test",)}
@@ -114,13 +115,8 @@ def _within(top: Path, split: str) -> Location:
 
 
 def _shards(folder: Path) -> tuple[Path, ...]:
-    return tuple(
-        sorted(
-            folder / name
-            for name in os.listdir(folder)
-            if visible(name) and _SHARD.fullmatch(name) and (folder / name).is_file()
-        )
-    )  # noqa: PTH208
+    named = (path for path in folder.iterdir() if visible(path.name) and _SHARD.fullmatch(path.name))
+    return tuple(sorted(path for path in named if not path.is_dir()))
 
 
 def _class(top: str) -> tuple[list[tuple[str, int]], list[str]]:

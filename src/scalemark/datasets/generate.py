@@ -88,7 +88,7 @@ def picture(index: int) -> bytes:
 
 
 def _cached(folder: Path) -> Dataset | None:
-    expected = read_json_or_none(folder / "complete.json")
+    expected = read_json_or_none(folder.with_suffix(".json"))
     try:
         dataset = open_dataset(Location(folder)) if expected else None
     except BadInput:
@@ -115,5 +115,5 @@ def _generate(folder: Path, count: int) -> Dataset:
     finally:
         pool.shutdown(cancel_futures=True)
     dataset = open_dataset(Location(folder))
-    write_json(folder / "complete.json", dataset.identity)
+    write_json(folder.with_suffix(".json"), dataset.identity)
     return dataset

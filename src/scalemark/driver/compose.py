@@ -67,6 +67,8 @@ def compose(overrides: list[str], *, multirun: bool = False, config_dir: Path | 
     typed_root = any(override.startswith("data.root=") for override in overrides)
     if typed_root and all(p.settings["data"] == "synthetic" and p.settings["data.root"] for p in points):
         raise BadInput("data.root is given, but data=synthetic reads no images. Add data=dali or data=imagenet.")
+    if all(point.settings["weights"] and point.settings["phase"] != "eval" for point in points):
+        raise BadInput("weights is given, but only phase=eval reads it. Add phase=eval.")
     return Request(overrides, points, profiles)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from scalemark.driver.metrics import Raw
+from scalemark.driver.metrics import Raw, storage_share
 from scalemark.driver.plan import WINDOW_OVER_QUEUE, Planned
 from scalemark.result import finding
 from scalemark.spec import CLASSES
@@ -13,6 +13,8 @@ from scalemark.terminal import count
 from scalemark.worker import inventory
 
 Finding = dict[str, Any]
+
+_FROM_STORAGE = 90  # percent: the loader's queue blurs the edges of a window by some 5
 
 _NATIVE = {"bf16": {"avx512_bf16", "amx_bf16", "bf16"}, "fp16": {"avx512_fp16", "amx_fp16", "asimdhp"}}
 
@@ -54,6 +56,8 @@ def of_run(ranks: Sequence[Raw]) -> Iterator[Finding]:
     if any(None in rank["losses"] for rank in ranks):
         message = "The loss was not finite, and NaNs change a device's speed. Lower lr, or change precision."
         yield finding("non-finite-loss", "invalid", message)
+    if any(rank.get("accuracy", {}).get("not_finite") for rank in ranks):
+        yield finding("non-finite-output", "invalid", "The model gave NaN or infinity. Try precision=fp32.")
     skipped, steps = ranks[0]["skipped_steps"], len(ranks[0]["losses"])
     if skipped:
         # A dynamic scale skips one step in 2,000 by design, and a few more while it settles.
@@ -63,3 +67,33 @@ def of_run(ranks: Sequence[Raw]) -> Iterator[Finding]:
             "Raise warmup, or set a lower precision.loss_scale."
         )
         yield finding("skipped-steps", severity, message)
+
+
+def of_storage(point: Planned, ranks: Sequence[Raw]) -> Iterator[Finding]:
+    if point.dataset is None:
+        return
+    share, cold = storage_share(ranks), point.spec.data.cache == "cold"
+    cycled = any(rank["storage"]["cycled"] for rank in ranks)
+    left = [rank["storage"]["still_cached"] for rank in ranks]
+    if cold and None not in left and max(left) > 0.02:
+        message = (
+            f"After eviction, {100 * max(left):.0f}% of the samples checked were still in memory. "
+            "The files may be on tmpfs, or another process may be using them."
+        )
+        yield finding("not-evicted", "warning", message)
+    if share is None:
+        message = (
+            "This file system does not tell what it fetched, and may keep a cache of its own: data.hook can flush one."
+        )
+        yield finding("storage-unknown", "warning" if cold else "note", message)
+    if (cycled and share is None) or (share is not None and share < _FROM_STORAGE):
+        what = (
+            "The run read its images more than once" if share is None else f"Storage served {share:.0f}% of the bytes"
+        )
+        advice = (
+            "a larger dataset (`scalemark data replicate`)" if cycled else "more steps" if cold else "data.cache=cold"
+        )
+        # Nobody takes a run on the stand-in, or an accuracy, for a test of storage.
+        aside = not cold and (point.location is None or point.spec.phase == "eval")
+        message = f"{what}, so the figure is the page cache's and not the storage's. To test storage, use {advice}."
+        yield finding("cached", "note" if aside else "warning", message)

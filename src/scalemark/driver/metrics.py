@@ -33,7 +33,7 @@ def summarise(
         "seconds": seconds,
         "step_ms": 1000 * seconds / steps,
         "data_ms": 1000 * waited / steps,
-        "loss": _losses(ranks)[-1],
+        "loss": (_losses(ranks) or [None])[-1],
         **{f"step_p{p}_ms": 1000 * percentile(step_times, p) for p in (50, 95, 99)},
         "step_max_ms": 1000 * step_times[-1],
         "skipped_steps": _most(rank["skipped_steps"] for rank in ranks),
@@ -46,7 +46,38 @@ def summarise(
         "power_w": power,
         "images_per_joule": total_ips / power if power else None,
         "utilisation": _mean([_sensor(rank, "utilisation") for rank in ranks]),
+        **_storage(ranks, images, seconds),
+        **_accuracy(ranks),
     }
+
+
+def storage_share(ranks: Sequence[Raw]) -> float | None:
+    """In percent of what was delivered. Whole blocks and read-ahead can make a fetch larger, which counts as all."""
+    fetched = [rank["storage"]["fetched"] for rank in ranks]
+    delivered = sum(rank["storage"]["delivered"] for rank in ranks)
+    return None if None in fetched else float(min(100, 100 * sum(fetched) / delivered))
+
+
+def _storage(ranks: Sequence[Raw], images: int, seconds: float) -> dict[str, Any]:
+    if "storage" not in ranks[0]:
+        return {}
+    reads = [rank["storage"] for rank in ranks]
+    share, working_set = storage_share(ranks), sum(read["working_set"] for read in reads)
+    return {
+        "files_per_s": images / seconds,
+        "delivered_mb_s": sum(read["delivered"] for read in reads) / 1e6 / seconds,
+        "storage_mb_s": None if share is None else sum(read["fetched"] for read in reads) / 1e6 / seconds,
+        "storage_share": share,
+        "working_set_gb": _gigabytes(working_set),
+        "ram_gb": _gigabytes(reads[0]["memory"]),
+    }
+
+
+def _accuracy(ranks: Sequence[Raw]) -> dict[str, Any]:
+    if "accuracy" not in ranks[0]:
+        return {}
+    top1, top5, images = (sum(rank["accuracy"][name] for rank in ranks) for name in ("top1", "top5", "images"))
+    return {"top1": 100 * top1 / images, "top5": 100 * top5 / images, "evaluated": images}
 
 
 def per_rank(rank: Raw, batch: int) -> dict[str, Any]:

@@ -16,8 +16,8 @@ from scalemark.errors import BadInput, one_line
 from scalemark.files import typed_path
 
 MAX_POINTS = 2000
-_TEXT_KEYS = ("data.root", "data.split", "store", "experiment")
-_SWEPT_TEXT_KEYS = ("data.root", "data.split")
+_TEXT_KEYS = ("data.root", "data.split", "data.hook", "weights", "store", "experiment")
+_SWEPT_TEXT_KEYS = ("data.root", "data.split", "weights")
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from scalemark import __version__
-from scalemark.datasets import find, generate
-from scalemark.driver import command, hardware
+from scalemark.datasets import catalogue, find, generate
+from scalemark.driver import command, hardware, hook, weights
 from scalemark.driver.compose import Point, Request
 from scalemark.driver.hardware import Placement
 from scalemark.driver.probe import Machine, probe
@@ -36,7 +36,8 @@ class Planned:
     machine: Machine
     placement: Placement
     cost: dict[str, Any]  # of the model: parameters, flops and activations
-    folder: Path | None  # the user's class folders
+    location: find.Location | None  # of the user's images
+    weights: Path | None
     dataset: dict[str, Any] | None
     skip: str | None
 
@@ -59,21 +60,21 @@ class Planned:
             "environment": inventory.environment(command.rank_environment(self.spec)),
         }
 
-    def images(self) -> find.Dataset | None:
+    def images(self) -> catalogue.Dataset | None:
         if self.dataset is None:
             return None
-        return _scan(self.folder) if self.folder else _stand_in(self.dataset["count"])
+        return _open(self.location) if self.location else _stand_in(self.dataset["count"])
 
 
 def plan(request: Request) -> list[Planned]:
-    folders = [_folder(point.settings) for point in request.points]  # before the probe, which is slow
+    locations = [_location(point.settings) for point in request.points]  # before the probe, which is slow
     machines = _probe_all(request.points)
     sized = []
-    for point, folder, machine in zip(request.points, folders, machines, strict=True):
+    for point, location, machine in zip(request.points, locations, machines, strict=True):
         fit = point.settings["gpus"] == "fit"
         for gpus in hardware.fitting_counts(point.settings, machine) if fit else [point.settings["gpus"]]:
             label = " ".join([*(s for s in point.swept if s != "gpus=fit"), *([f"gpus={gpus}"] if fit else [])])
-            sized.append((label or f"gpus={gpus}", point.settings, gpus, folder, machine))
+            sized.append((label or f"gpus={gpus}", point.settings, gpus, location, machine))
     if sum(settings["repeats"] for _, settings, *_ in sized) > MAX_RUNS:
         raise BadInput(f"The sweep has more than {MAX_RUNS:,} runs. Lower repeats, or split it.")
     # A CPU rank is the same size at every count, as a GPU is; otherwise speedup would mean nothing.
@@ -85,7 +86,7 @@ def resolve(
     label: str,
     settings: dict[str, Any],
     gpus: int,
-    folder: Path | None,
+    location: find.Location | None,
     machine: Machine,
     profiles: list[Profile],
     most_cpu_ranks: int,
@@ -98,16 +99,13 @@ def resolve(
     cpu = placement.name == "cpu"
     precision = given("precision", placement.precisions[0])
     threads = given("threads", max(1, machine.physical_cores // most_cpu_ranks) if cpu else 1)
-    spare = machine.usable_cores // gpus - threads
-    # DALI's threads only feed the GPU's decoder, and each holds buffers on the card.
-    workers = given("data.workers", max(1, min(spare, 2 if cpu else 8 if settings["data"] == "dali" else 32)))
     total = settings["global_batch"]
-
-    data, dataset = Data("synthetic"), None
-    if settings["data"] != "synthetic":
-        root, split = (str(typed_path(settings["data.root"])), settings["data.split"]) if folder else (None, None)
-        data = Data(settings["data"], root, split, workers, settings["data.prefetch"], settings["data.cache"])
-        dataset = _scan(folder).identity if folder else generate.identity(settings["data.generated_images"])
+    data, dataset = _data(settings, location, machine.usable_cores // gpus, threads, cpu)
+    loaded = None
+    if settings["phase"] == "eval":
+        loaded = weights.find(
+            settings["weights"], settings["model"], tuple(cost["weights"]), fetch=not settings["dry_run"]
+        )
     techniques = {key.removeprefix("tuning."): value for key, value in settings.items() if key.startswith("tuning.")}
     spec = Spec(
         **{key: settings[key] for key in ("model", "phase", "lr", "backend", "launcher", "runtime", "seed")},
@@ -124,11 +122,48 @@ def resolve(
         tuning=Tuning(settings["tuning"], **techniques),
         warmup=given("warmup", 3 if cpu else 50),
         steps=0,
+        weights=loaded.name if loaded else None,
     )
-    steps = given("steps", 10 if cpu else max(200, WINDOW_OVER_QUEUE * spec.queue_capacity))
-    spec = dataclasses.replace(spec, steps=steps)
+    spec = dataclasses.replace(spec, steps=_steps(settings["steps"], spec, dataset))
     skip = placement.skip or _obstacle(spec, placement, machine, cost, dataset)
-    return Planned(label, settings, spec, machine, placement, cost, folder, dataset, skip)
+    return Planned(
+        label, settings, spec, machine, placement, cost, location, loaded.file if loaded else None, dataset, skip
+    )
+
+
+def _data(
+    settings: dict[str, Any], location: find.Location | None, cores: int, threads: int, cpu: bool
+) -> tuple[Data, dict[str, Any] | None]:
+    """cores: a rank's share."""
+    if settings["data"] == "synthetic":
+        return Data("synthetic"), None
+    options = {key.removeprefix("data."): value for key, value in settings.items() if key.startswith("data.")}
+    generated, dali = options.pop("generated_images"), settings["data"] == "dali"
+    dataset = _open(location).identity if location else generate.identity(generated)
+    if options["decode"] == "auto":
+        options["decode"] = "gpu" if dali and not cpu else "cpu"
+    if options["workers"] == "auto":
+        alone = settings["phase"] == "input"
+        # Threads that only feed the GPU's decoder need not be many, and each of DALI's holds buffers on the card.
+        most = 8 if options["decode"] == "gpu" else 2 if cpu and not alone else 32
+        options["workers"] = max(1, min(cores if cpu and alone else cores - threads, most))
+    if options["first_label"] == "auto" or dataset["format"] != "tfrecord":
+        options["first_label"] = dataset.get("first_label")
+    if options["hook"]:
+        hook.arguments(options["hook"])
+    options |= {"root": location and str(typed_path(options["root"])), "split": location and _split(settings)}
+    return Data(settings["data"], **options), dataset
+
+
+def _steps(given: Any, spec: Spec, dataset: dict[str, Any] | None) -> int:
+    if spec.phase == "eval" and dataset:
+        needed: int = -(-dataset["count"] // spec.global_batch)
+        if given != "auto" and given < needed:
+            raise BadInput(f"phase=eval scores every image, which takes {needed} steps here. Leave steps out.")
+        return needed if given == "auto" else int(given)
+    if given != "auto":
+        return int(given)
+    return 10 if spec.on_cpu and spec.phase == "train" else max(200, WINDOW_OVER_QUEUE * spec.queue_capacity)
 
 
 def _obstacle(
@@ -138,12 +173,19 @@ def _obstacle(
         return f"launcher={spec.launcher} runs on one machine, and nodes={spec.nodes}."
     if spec.precision not in placement.precisions:
         return f"{placement.device} has no {spec.precision}. It runs {', '.join(placement.precisions)}."
+    if spec.phase == "input" and dataset is None:
+        return "phase=input times a loader, and data=synthetic has none. Use data=dali or data=imagenet."
+    if spec.phase == "eval" and (dataset is None or dataset["kind"] == "generated"):
+        return "phase=eval needs real images with their labels. Give data=imagenet or data=dali, and data.root."
+    if spec.on_cpu and spec.data.decode == "gpu":
+        return "data.decode=gpu needs a GPU, and these ranks are CPU processes."
     if spec.data.name == "dali" and machine.software["dali"] is None:
         return "DALI is not installed. Run `make setup`, or `pip install nvidia-dali-cuda120`."
     if spec.on_cpu and machine.memory is not None:
         # Measured: the framework takes 0.7 GB, and a heap that is never trimmed grows past the live tensors.
         batches = 3 * spec.image_size**2 * spec.batch * (8 + spec.queue_capacity)
-        need = spec.gpus * (0.7 * _GB + 20 * cost["parameters"] + 1.5 * cost["activations"] * spec.batch + batches)
+        model = 20 * cost["parameters"] + 1.5 * cost["activations"] * spec.batch
+        need = spec.gpus * (0.7 * _GB + batches + model * {"train": 1, "eval": 0.2, "input": 0}[spec.phase])
         if need > machine.memory:
             return (
                 f"{count(spec.gpus, 'CPU rank')} at batch={spec.batch} would need about {need / _GB:,.0f} GB "
@@ -195,11 +237,16 @@ def _probe_all(points: list[Point]) -> list[Machine]:
     return [machines[target] for target in targets]
 
 
-def _folder(settings: dict[str, Any]) -> Path | None:
+def _location(settings: dict[str, Any]) -> find.Location | None:
     if settings["data"] == "synthetic" or settings["data.root"] is None:
         return None
-    return find.split_folder(typed_path(settings["data.root"]), settings["data.split"])
+    return find.locate(typed_path(settings["data.root"]), _split(settings))
 
 
-_scan = functools.cache(find.scan)
+def _split(settings: dict[str, Any]) -> str:
+    split: str = settings["data.split"]
+    return split if split != "auto" else "val" if settings["phase"] == "eval" else "train"
+
+
+_open = functools.cache(catalogue.open_dataset)
 _stand_in = functools.cache(generate.stand_in)

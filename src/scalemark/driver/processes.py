@@ -25,8 +25,9 @@ def supervise(
     log: Path,
     timeout: float,
     tick: Callable[[float], None] = lambda elapsed: None,
+    cwd: Path | None = None,
 ) -> int | None:
-    """The exit status, or None after the timeout. Runs in the log's folder, and calls tick each second."""
+    """The exit status, or None after the timeout. Runs in cwd or the log's folder, and calls tick each second."""
     mark = uuid.uuid4().hex
     process = None
     try:
@@ -34,7 +35,7 @@ def supervise(
             process = subprocess.Popen(
                 command,
                 env={**environment, _MARK: mark},
-                cwd=log.parent,
+                cwd=cwd or log.parent,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,

@@ -11,14 +11,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from scalemark.driver import command, failures, findings, interrupts, metrics
+from scalemark.driver import command, failures, findings, hook, interrupts, metrics
 from scalemark.driver.plan import Planned
 from scalemark.driver.processes import supervise
 from scalemark.files import read_json_or_none, write_json
 from scalemark.result import Result, finding, now
 from scalemark.store.records import Store
 from scalemark.worker import host
-from scalemark.worker.listing import write_listing
 
 
 def execute(point: Planned, blank: Result, store: Store, show: Callable[[str], None]) -> Result:
@@ -50,10 +49,10 @@ def execute(point: Planned, blank: Result, store: Store, show: Callable[[str], N
 def _launch(point: Planned, blank: Result, folder: Path, show: Callable[[str], None]) -> Result:
     spec, timeout, images = point.spec, point.settings["timeout"], point.images()
     (folder / "scratch").mkdir()
-    listing = folder / "scratch" / "listing"
-    if images:
-        write_listing(listing, images.samples)
-    order = {"listing": images and str(listing), "images": images and str(images.folder), "timeout": timeout}
+    if images and spec.data.hook and (fault := hook.run(spec.data.hook, images.folder, folder, timeout)):
+        return dataclasses.replace(blank, status="failed", reason=fault)
+    paths = {"listing": images and images.listing, "images": images and images.folder, "weights": point.weights}
+    order = {name: path and str(path) for name, path in paths.items()} | {"timeout": timeout}
     write_json(folder / "spec.json", {"spec": spec.flat(), **order}, indent=2)
 
     states: list[dict[str, Any] | None] = [None] * spec.gpus
@@ -82,17 +81,18 @@ def _launch(point: Planned, blank: Result, folder: Path, show: Callable[[str], N
         status, reason = failures.explain(folder, point, exit_status, host.oom_kills() > kills)
         return dataclasses.replace(blank, status=status, reason=reason)
 
-    found = [*blank.findings, *findings.of_run(ranks)]
+    found = [*blank.findings, *findings.of_run(ranks), *findings.of_storage(point, ranks)]
     if exit_status != 0:
         message = "Every rank finished its steps, but the launch did not end cleanly. See launcher.log."
         found.append(finding("unclean-exit", "warning", message))
     write_json(folder / "series.json", metrics.series(ranks))
-    figures = metrics.summarise(
-        ranks, spec.batch, launched=launched, flops=point.cost["flops"], peak_tflops=point.peak_tflops
-    )
+    flops = point.cost["flops"] if spec.phase == "train" else None
+    figures = metrics.summarise(ranks, spec.batch, launched=launched, flops=flops, peak_tflops=point.peak_tflops)
+    if spec.phase == "input":
+        figures["compute_ips"] = None
     facts = {
         "queue_capacity": spec.queue_capacity,
-        "flops_per_image": point.cost["flops"],
+        "flops_per_image": flops,
         "peak_tflops": point.peak_tflops,
     }
     each = [

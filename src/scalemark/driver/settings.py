@@ -65,7 +65,8 @@ _PROFILE = Rule("", lambda value: True)  # Profile checks these together
 RULES: dict[str, Rule] = {
     "model": _NAME,
     "image_size": _whole(8, 8192, "auto"),
-    "phase": _one_of("train"),
+    "phase": _one_of("train", "eval", "input"),
+    "weights": Rule("a file, a name or null", lambda value: value is None or _is_path(value)),
     "lr": _positive(1e12),
     "gpus": _whole(1, 65_536, "fit"),
     "nodes": _whole(1, 65_536, "auto"),
@@ -92,7 +93,10 @@ RULES: dict[str, Rule] = {
     "data.split": _NAME,
     "data.workers": _whole(0, 1024, "auto"),
     "data.prefetch": _whole(1, 64),
-    "data.cache": _one_of("as-is"),
+    "data.cache": _one_of("as-is", "cold", "warm"),
+    "data.decode": _one_of("auto", "cpu", "gpu"),
+    "data.first_label": _whole(0, 1, "auto"),
+    "data.hook": Rule("a command, or null", lambda value: value is None or _is_text(value)),
     "data.generated_images": _whole(1, 2_000_000),
     "tuning": _NAME,
     **{f"tuning.{field.name}": _SWITCH for field in dataclasses.fields(Tuning) if field.name != "name"},
@@ -138,6 +142,8 @@ def validate(flat: dict[str, Any]) -> dict[str, Any]:
             raise BadInput(f"gpus={gpus} does not divide among nodes={nodes}. gpus counts the ranks on all nodes.")
     if total is not None and batch != "auto" and (gpus == "fit" or batch * gpus != total):
         raise BadInput(f"batch={batch} and global_batch={total} disagree at gpus={gpus}. Give only one of them.")
+    if flat["phase"] == "eval" and flat["weights"] is None:
+        raise BadInput("phase=eval needs weights. Add weights=FILE, weights=DEFAULT or weights=hf:OWNER/NAME.")
     if flat["data"] == "dali" and flat["data.workers"] == 0:
         raise BadInput("data.workers=0 is not valid for DALI, which needs a thread. Use 1 or more.")
     return {**flat, "model": flat["model"].lower()}

@@ -16,7 +16,7 @@ from scalemark.terminal import count, rate, say, table
 def opening(points: list[Planned]) -> None:
     if any(point.spec.on_cpu and point.settings["gpu"] == "auto" for point in points):
         say("No NVIDIA GPU found: ranks are CPU processes with small defaults. The figures say nothing of any GPU.")
-    if any(point.dataset and point.dataset["kind"] == "generated" and not point.skip for point in points):
+    if any(point.dataset and not point.location and not point.skip for point in points):
         say("No data.root given: reading generated images that stand in for ImageNet.")
 
 
@@ -57,6 +57,16 @@ def outcome(result: Result, store: Store, *, resumed: bool) -> None:
         f"step {rate(figures['step_ms'])} ms, of which {rate(figures['data_ms'])} ms waiting for data"
         + (" (measured earlier)" if resumed else "")
     )
+    if "top1" in figures:
+        say(f"    top-1 {figures['top1']:.2f}%, top-5 {figures['top5']:.2f}%, over {figures['evaluated']:,} images")
+    if "delivered_mb_s" in figures:
+        share = figures["storage_share"]
+        say(
+            f"    {rate(figures['delivered_mb_s'])} MB/s delivered, "
+            f"{'an unknown share' if share is None else f'{share:.0f}%'} of it from storage; working set "
+            f"{figures['working_set_gb']:.3g} GB"
+            + (f" against {figures['ram_gb']:,.0f} GB of RAM" if figures["ram_gb"] else "")
+        )
     for found in result.findings:
         if found["severity"] != "note":
             say(f"    {found['severity']} {found['code']}: {found['message']}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
@@ -32,7 +33,7 @@ def measure(
     warmup: int,
     steps: int,
     progress: Progress,
-    sampling: AbstractContextManager[Any] | None = None,
+    meters: Sequence[AbstractContextManager[Any]] = (),
 ) -> Timings:
     began = time.perf_counter()
     progress.stage = "warm-up"
@@ -44,7 +45,9 @@ def measure(
 
     timeline = workload.open_window(2 * steps + 1)
     progress.stage, progress.step = "timing", 0
-    with sampling or contextlib.nullcontext():
+    with contextlib.ExitStack() as window:
+        for meter in meters:
+            window.enter_context(meter)
         workload.barrier()
         opened = time.perf_counter()
         timeline.mark()

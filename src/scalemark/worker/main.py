@@ -18,8 +18,9 @@ from typing import Any, NoReturn
 from scalemark.errors import ScalemarkError
 from scalemark.files import read_json, write_json
 from scalemark.spec import Spec
-from scalemark.worker import inventory
+from scalemark.worker import host, inventory, storage
 from scalemark.worker.lifetime import die_with_parent
+from scalemark.worker.listing import Shard
 from scalemark.worker.loop import Progress, measure
 from scalemark.worker.telemetry import Telemetry
 from scalemark.worker.workload import Job, Workload, backend_module
@@ -48,13 +49,13 @@ def main() -> NoReturn:
 def run(folder: Path, rank: int, local_rank: int) -> None:
     order = read_json(folder / "spec.json")
     spec = Spec.from_flat(order["spec"])
-    listing = Path(order["listing"]) if order["listing"] else None
     progress = Progress()
     _report_progress(progress, folder / "scratch" / f"progress-{rank}.json")
     with contextlib.suppress(OSError):  # when memory runs out, the kernel should take a rank, not the driver
         Path("/proc/self/oom_score_adj").write_text("1000")
 
-    job = Job(spec, rank, local_rank, listing, order["timeout"])
+    shard = order["listing"] and Shard.of(Path(order["listing"]), rank, spec.gpus, spec.seed, spec.data.first_label)
+    job = Job(spec, rank, local_rank, shard, order["timeout"], order["weights"] and Path(order["weights"]))
     workload: Workload = backend_module(spec.backend, "workload").build(job)
     about = {"rank": rank, "host": socket.gethostname(), **workload.describe()}
     if local_rank == 0:
@@ -63,17 +64,39 @@ def run(folder: Path, rank: int, local_rank: int) -> None:
     # Written before the first step, so that a run that fails there still says where it ran.
     write_json(folder / f"rank-{rank}.system.json", about, durable=False)
 
-    telemetry = Telemetry(about["gpu"] and about["gpu"]["uuid"])
+    still_cached = _set_cache(job, workload, progress)
+    workload.start_loader()
+    telemetry, meter = Telemetry(about["gpu"] and about["gpu"]["uuid"]), storage.Meter(shard)
     ready = time.time()
-    timings = measure(workload, spec.warmup, spec.steps, progress, telemetry)
-    raw = {
-        "ready": ready,
-        **dataclasses.asdict(timings),
-        **workload.outcome(),
-        "telemetry": telemetry.report(),
-    }
+    timings = measure(workload, spec.warmup, spec.steps, progress, [telemetry, meter])
+    raw = {"ready": ready, **dataclasses.asdict(timings), **workload.outcome(), "telemetry": telemetry.report()}
+    if shard is not None:
+        first, timed = spec.warmup * spec.batch, spec.steps * spec.batch
+        raw["storage"] = {
+            "delivered": shard.bytes_in(first, timed),
+            "fetched": meter.fetched,
+            "working_set": shard.bytes_in(0, min(len(shard), first + timed)),
+            "cycled": first + timed > len(shard),
+            "still_cached": still_cached,
+            "memory": host.kilobytes(Path("/proc/meminfo"), "MemTotal"),
+        }
     write_json(folder / f"rank-{rank}.json", raw)
     workload.close()
+
+
+def _set_cache(job: Job, workload: Workload, progress: Progress) -> float | None:
+    """After an eviction, the share of the shard that is still in memory."""
+    spec, left = job.spec, None
+    if job.shard is not None and spec.data.cache != "as-is":
+        progress.stage = f"making the cache {spec.data.cache}"
+        if spec.data.cache == "warm":
+            storage.preload(job.shard, (spec.warmup + spec.steps + spec.queue_capacity) * spec.batch)
+        else:
+            storage.evict(job.shard)
+            workload.barrier()  # ranks can share a file
+            left = storage.still_cached(job.shard)
+        workload.barrier()
+    return left
 
 
 def _log_to(path: Path) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from scalemark.spec import Spec
+from scalemark.worker.listing import Shard
 
 
 @dataclass(frozen=True)
@@ -17,8 +18,9 @@ class Job:
     spec: Spec
     rank: int
     local_rank: int
-    listing: Path | None  # the dataset's files; None for synthetic data
+    shard: Shard | None  # None for synthetic data
     timeout: float
+    weights: Path | None = None
 
 
 class Timeline(Protocol):
@@ -30,6 +32,9 @@ class Timeline(Protocol):
 
 
 class Workload(Protocol):
+    def start_loader(self) -> None:
+        """Nothing is read before this. A loader goes round its shard in the shard's order, in full batches."""
+
     def next_batch(self) -> Any: ...
 
     def step(self, batch: Any) -> None: ...

@@ -1,46 +1,43 @@
-"""data=dali: one pipeline, which decodes on the GPU when there is one and on the CPU otherwise."""
+"""data=dali: one pipeline, which decodes on the GPU or, with data.decode=cpu or no GPU, on the CPU."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import Any
 
-from nvidia.dali import Pipeline, fn, types
+from nvidia.dali import Pipeline, fn, tfrecord, types
 from nvidia.dali.plugin.pytorch import DALIGenericIterator
 
-from scalemark.worker.listing import Sample, read_shard
-from scalemark.worker.pytorch.data_imagenet import open_rgb
+from scalemark.spec import CLASSES
+from scalemark.worker.listing import Shard
+from scalemark.worker.pytorch import decode
 from scalemark.worker.pytorch.device import Batch, Cpu
 from scalemark.worker.workload import Job
 
 
 def batches(job: Job, device: Cpu) -> Iterator[Batch]:
-    spec = job.spec
-    assert job.listing is not None
-    samples = read_shard(job.listing, job.rank, spec.gpus, spec.seed)
+    spec, shard = job.spec, job.shard
+    assert shard is not None
     # Given no size, the iterator never ends an epoch: the reader wraps around, and every batch is full.
-    iterator = DALIGenericIterator(
-        _pipeline(job, samples, device.index), ["images", "labels"], prepare_first_batch=False
-    )
+    iterator = DALIGenericIterator(_pipeline(job, shard, device.index), ["images", "labels"], prepare_first_batch=False)
+    first_label = shard.about.get("first_label", 0)
 
     def deliver() -> Iterator[Batch]:
         delivered = 0
         try:
             for (out,) in iterator:
-                yield out["images"].permute(0, 3, 1, 2), out["labels"].view(-1)
+                labels = out["labels"].view(-1)
+                yield out["images"].permute(0, 3, 1, 2), (labels - first_label) % CLASSES if shard.packed else labels
                 delivered += spec.batch
         except RuntimeError:
-            # DALI does not say which file it failed on. It reads in order, so look among those it had reached.
-            for index in range(delivered, delivered + (spec.queue_capacity + 1) * spec.batch):
-                open_rgb(samples[index % len(samples)][0])
+            decode.blame(shard, delivered, (spec.queue_capacity + 1) * spec.batch)
             raise
 
     return deliver()
 
 
-def _pipeline(job: Job, samples: list[Sample], gpu: int | None) -> Any:
-    spec = job.spec
-    paths, classes = zip(*samples)
+def _pipeline(job: Job, shard: Shard, gpu: int | None) -> Any:
+    spec, size = job.spec, job.spec.image_size
     pipeline = Pipeline(
         batch_size=spec.batch,
         num_threads=spec.data.workers,
@@ -48,19 +45,49 @@ def _pipeline(job: Job, samples: list[Sample], gpu: int | None) -> Any:
         seed=spec.seed + job.rank,
         prefetch_queue_depth=spec.data.prefetch,
     )
+    # No memory padding: it is taken for each thread, and NVIDIA's usual 211 MB would fill a 16 GB card.
+    decoder = {
+        "device": "mixed" if spec.data.decode == "gpu" else "cpu",
+        "output_type": types.RGB,
+        "adjust_orientation": False,
+    }
+    resize = {"interp_type": types.INTERP_LINEAR, "antialias": True}
     with pipeline:
-        encoded, labels = fn.readers.file(files=list(paths), labels=list(classes))  # the shard is already shuffled
-        images = fn.decoders.image_random_crop(
-            encoded,
-            output_type=types.RGB,
-            random_area=[0.08, 1.0],
-            random_aspect_ratio=[3 / 4, 4 / 3],
-            # No memory padding: it is taken for each thread, and NVIDIA's usual 211 MB would fill a 16 GB card.
-            device="cpu" if gpu is None else "mixed",
-        )
-        images = fn.resize(images, size=[spec.image_size] * 2, interp_type=types.INTERP_LINEAR, antialias=True)
-        images = fn.flip(images, horizontal=fn.random.coin_flip())
-        labels = fn.cast(labels, dtype=types.INT64)
-        pipeline.set_outputs(images, labels if gpu is None else labels.gpu())
+        encoded, labels = _reader(job, shard)
+        if spec.phase == "eval":
+            images = fn.decoders.image(encoded, **decoder)
+            images = fn.resize(images, resize_shorter=round(size / decode.CENTRE_SHARE), **resize)
+            images = fn.crop(images, crop=[size, size])
+        else:
+            # Only the crop is decoded, and a negative width makes the resize flip it too.
+            box: dict[str, Any] = {"random_area": list(decode.AREA), "random_aspect_ratio": list(decode.ASPECT)}
+            images = fn.decoders.image_random_crop(encoded, **box, **decoder)
+            width = fn.random.uniform(values=[float(size), -float(size)])
+            images = fn.resize(images, resize_x=width, resize_y=float(size), **resize)
+        outputs = [images, fn.cast(labels, dtype=types.INT64)]
+        pipeline.set_outputs(*(outputs if gpu is None else [output.gpu() for output in outputs]))
     pipeline.build()
     return pipeline
+
+
+def _reader(job: Job, shard: Shard) -> tuple[Any, Any]:
+    """It reads in the shard's own order, with plain reads: mapped files are slow on network file systems."""
+    if not shard.packed:
+        files = [shard.path(file) for file in shard.samples["file"].tolist()]
+        encoded, labels = fn.readers.file(
+            files=files, labels=(shard.samples["label"] % CLASSES).tolist(), dont_use_mmap=True
+        )
+        return encoded, labels
+    features: Any = fn.readers.tfrecord(
+        path=[shard.path(file) for file in range(len(shard.names))],
+        index_path=shard.about["indexes"],
+        features={
+            "image/encoded": tfrecord.FixedLenFeature([], tfrecord.string, ""),
+            "image/class/label": tfrecord.FixedLenFeature([1], tfrecord.int64, -1),
+        },
+        shard_id=job.rank,
+        num_shards=job.spec.gpus,
+        stick_to_shard=True,
+        dont_use_mmap=True,
+    )
+    return features["image/encoded"], features["image/class/label"]

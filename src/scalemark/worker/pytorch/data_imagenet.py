@@ -1,74 +1,99 @@
-"""data=imagenet: PyTorch's DataLoader, with a random resized crop and flip, giving uint8 batches."""
+"""data=imagenet: PyTorch's DataLoader. Its workers decode, or with data.decode=gpu only read, and nvJPEG decodes."""
 
 from __future__ import annotations
 
+import itertools
 import random
 import signal
+import warnings
 from collections.abc import Iterator
+from typing import Any
 
-import numpy as np
 import torch
-from PIL import Image, UnidentifiedImageError
-from torch.utils.data import DataLoader, Dataset, Sampler
-from torchvision import transforms
+from torch.utils.data import DataLoader, Dataset
 
-from scalemark.errors import ScalemarkError
 from scalemark.worker.lifetime import die_with_parent
-from scalemark.worker.listing import Sample, read_shard
+from scalemark.worker.listing import Shard
+from scalemark.worker.pytorch import decode
 from scalemark.worker.pytorch.device import Batch, Cpu
 from scalemark.worker.workload import Job
 
-
-def open_rgb(path: str) -> Image.Image:
-    try:
-        with Image.open(path) as image:
-            image.load()
-            return image if image.mode == "RGB" else image.convert("RGB")
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        cause = "it is not an image" if isinstance(error, UnidentifiedImageError) else error
-        raise ScalemarkError(f"Cannot read the image {path}: {cause}. Replace or remove it.") from None
+warnings.filterwarnings("ignore", "The given buffer is not writable")  # and it is never written
 
 
-class Crops(Dataset[tuple[torch.Tensor, int]]):
-    def __init__(self, samples: list[Sample], size: int) -> None:
-        # Arrays, because reading a list of strings dirties its pages in every forked worker.
-        self._paths = np.array([path.encode(errors="surrogateescape") for path, _ in samples])
-        self._labels = np.array([label for _, label in samples])
-        self._augment = transforms.Compose([transforms.RandomResizedCrop(size), transforms.RandomHorizontalFlip()])
+class Batches(Dataset[Any]):
+    """Item N is the Nth whole batch of a shard that is read round and round, so workers never restart."""
 
-    def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
-        crop = self._augment(open_rgb(self._paths[index].decode(errors="surrogateescape")))
-        return torch.from_numpy(np.array(crop)), int(self._labels[index])
+    def __init__(self, job: Job) -> None:
+        assert job.shard is not None
+        self._shard, self._spec = job.shard, job.spec
 
-
-class Endless(Sampler[int]):
-    """Pass after shuffled pass, so that workers never restart and every batch is full."""
-
-    def __init__(self, count: int, seed: int) -> None:
-        self._order = list(range(count))
-        self._random = random.Random(seed)
-
-    def __iter__(self) -> Iterator[int]:
-        while True:
-            self._random.shuffle(self._order)
-            yield from self._order
+    def __getitem__(self, number: int) -> tuple[torch.Tensor, ...]:
+        spec, training = self._spec, self._spec.phase != "eval"
+        items, labels = [], []
+        for index in range(number * spec.batch, (number + 1) * spec.batch):
+            try:
+                encoded, label = self._shard.read(index)
+                if spec.data.decode == "gpu":
+                    items.append(torch.frombuffer(encoded, dtype=torch.uint8))
+                else:
+                    crop = decode.finish(decode.pixels(encoded, crop=training), spec.image_size, training=training)
+                    items.append(crop.permute(1, 2, 0))
+            except decode.UNREADABLE as error:
+                raise decode.unreadable(self._shard, index, error) from None
+            labels.append(label)
+        if spec.data.decode == "gpu":  # one tensor, since each crosses between processes as a file
+            return torch.cat(items), torch.tensor(list(map(len, items))), torch.tensor(labels)
+        return torch.utils.data.default_collate(items), torch.tensor(labels)  # stacks straight into shared memory
 
 
 def batches(job: Job, device: Cpu) -> Iterator[Batch]:
     spec = job.spec
-    assert job.listing is not None and spec.data.workers is not None
-    samples = read_shard(job.listing, job.rank, spec.gpus, spec.seed)
+    assert job.shard is not None and spec.data.workers is not None
+    random.seed(spec.seed + job.rank)  # DataLoader seeds its workers
     loader = DataLoader(
-        Crops(samples, spec.image_size),
-        batch_size=spec.batch,
-        sampler=Endless(len(samples), spec.seed + job.rank),
+        Batches(job),
+        batch_size=None,
+        sampler=itertools.count(),
         num_workers=spec.data.workers,
         prefetch_factor=spec.data.prefetch if spec.data.workers else None,
-        pin_memory=not spec.on_cpu,
+        pin_memory=not spec.on_cpu and spec.data.decode != "gpu",
         worker_init_fn=_start_worker,
     )
-    channels_last = ((images.permute(0, 3, 1, 2), labels) for images, labels in loader)
+    started = iter(loader)
+    if spec.data.decode == "gpu":
+        return _decoded_on(device.torch, started, job.shard, spec.image_size, training=spec.phase != "eval")
+    channels_last = ((images.permute(0, 3, 1, 2), labels) for images, labels in started)
     return device.deliver(channels_last, spec.tuning.overlap_copies)
+
+
+def _decoded_on(
+    device: torch.device, loader: Iterator[Any], shard: Shard, size: int, *, training: bool
+) -> Iterator[Batch]:
+    for number, (encoded, lengths, labels) in enumerate(loader):
+        try:
+            images = _decode_all(encoded.split(lengths.tolist()), device)
+        except (RuntimeError, *decode.UNREADABLE):
+            decode.blame(shard, number * len(labels), len(labels))
+            raise
+        crops = []
+        for image in images:
+            left, top, right, bottom = decode.random_box(*image.shape[:0:-1]) if training else (None,) * 4
+            crops.append(decode.finish(image[:, top:bottom, left:right], size, training=training))
+        yield torch.stack(crops), labels.to(device, non_blocking=True)
+
+
+def _decode_all(files: list[torch.Tensor], device: torch.device) -> list[torch.Tensor]:
+    """nvJPEG takes grey and colour JPEGs. The few others (CMYK, a PNG named .JPEG) go through Pillow."""
+    from torchvision.io import ImageReadMode, decode_jpeg
+
+    plain = [decode.is_plain_jpeg(file.numpy().tobytes()) for file in files]
+    chosen = list(itertools.compress(files, plain))
+    decoded = iter(decode_jpeg(chosen, mode=ImageReadMode.RGB, device=device) if chosen else [])
+    return [
+        next(decoded) if taken else decode.pixels(file.numpy().tobytes(), crop=False).to(device)
+        for file, taken in zip(files, plain)
+    ]
 
 
 def _start_worker(_: int) -> None:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 import torch
 import torchvision
 from torch.utils.flop_counter import FlopCounterMode
+
+from scalemark.errors import ScalemarkError, one_line
+from scalemark.spec import Spec
 
 
 def names() -> list[str]:
@@ -28,6 +32,47 @@ def build(name: str, image_size: int) -> torch.nn.Module:
         options = {"input_size": (image_size, image_size)}
     model: torch.nn.Module = torchvision.models.get_model(name, weights=None, **options)
     return model
+
+
+def weight_names(name: str) -> list[str]:
+    """The default first."""
+    weights = torchvision.models.get_model_weights(name)
+    return sorted((own.name for own in weights), key=lambda own: own != weights.DEFAULT.name)
+
+
+def load_weights(model: torch.nn.Module, spec: Spec, file: Path | None) -> None:
+    try:
+        if file is None:
+            state = torchvision.models.get_model_weights(spec.model)[spec.weights].get_state_dict(
+                progress=False, check_hash=True
+            )
+        elif file.suffix == ".safetensors":
+            from safetensors.torch import load_file
+
+            state = load_file(file)
+        else:
+            state = torch.load(file, map_location="cpu", weights_only=True)  # never runs what is in the file
+        state = next((state[key] for key in ("state_dict", "model") if key in state), state)
+        state = {key.removeprefix("module.").removeprefix("_orig_mod."): value for key, value in state.items()}
+        wanted = model.state_dict()
+    except Exception as error:
+        raise ScalemarkError(
+            f"Cannot load the weights {spec.weights} ({one_line(error, 150)}). Give a state dict or a .safetensors file"
+        ) from None
+    # Auxiliary heads aside, weights that fit only in part would give an accuracy that means nothing.
+    unfit = [
+        key
+        for key, value in wanted.items()
+        if getattr(state.get(key), "shape", None) != value.shape and "num_batches" not in key
+    ]
+    unfit += [key for key in state if key not in wanted and not key.lower().startswith("aux")]
+    if unfit:
+        raise ScalemarkError(
+            f"The weights {spec.weights} do not fit {spec.model}, first at {unfit[0]}. Give model= as well"
+        )
+    model.load_state_dict(state, strict=False)
+    if file is None and hasattr(model, "transform_input"):
+        setattr(model, "transform_input", True)  # noqa: B010 (torchvision's GoogLeNet and Inception weights expect it)
 
 
 def cost(name: str, image_size: int) -> dict[str, int]:

@@ -2,97 +2,61 @@
 
 from __future__ import annotations
 
-import importlib
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import torch
-import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
 from scalemark.errors import ScalemarkError
 from scalemark.spec import MOMENTUM, WEIGHT_DECAY, Spec
 from scalemark.worker.pytorch import models
-from scalemark.worker.pytorch.device import Batch, open_device, software
+from scalemark.worker.pytorch.device import Batch
+from scalemark.worker.pytorch.phases import Evaluation, Input
 from scalemark.worker.pytorch.precision import Precision
 from scalemark.worker.workload import Job, Timeline
 
-_MEAN = (0.485, 0.456, 0.406)
-_DEVIATION = (0.229, 0.224, 0.225)
 
-
-class Training:
+class Training(Input):
     def __init__(self, job: Job) -> None:
-        spec, tuning = job.spec, job.spec.tuning
-        torch.set_num_threads(spec.threads)
-        torch.backends.cudnn.benchmark = tuning.autotune
-        torch.manual_seed(spec.seed + job.rank)  # DDP hands rank 0's weights to all
-        self.device = open_device(job)
-        self.device.join(job)
-        here = self.device.torch
-
-        self._layout = torch.channels_last if tuning.channels_last else torch.contiguous_format
+        super().__init__(job)
+        spec, here = job.spec, self.device.torch
         network = models.build(spec.model, spec.image_size)
-        self.model = DistributedDataParallel(
-            network.to(here, memory_format=self._layout),  # type: ignore[call-overload]
+        self.model = DistributedDataParallel(  # which hands rank 0's weights to all
+            network.to(here, memory_format=self.layout),  # type: ignore[call-overload]
             device_ids=None if spec.on_cpu else [here],
-            gradient_as_bucket_view=tuning.bucket_views,
-            static_graph=tuning.static_graph,
+            gradient_as_bucket_view=spec.tuning.bucket_views,
+            static_graph=spec.tuning.static_graph,
         )
         self._optimizer = _sgd(self.model, spec)
         self._precision = Precision(spec, here)
-        mean, deviation = (torch.tensor(x, device=here).view(1, 3, 1, 1) for x in (_MEAN, _DEVIATION))
-        self._gain, self._offset = 1 / (255 * deviation), -mean / deviation
-
         # One buffer: a tensor kept from every step would fragment the heap.
         self._losses = torch.zeros(max(spec.warmup, spec.steps), device=here)
         self._steps_done = 0
-        source = importlib.import_module(f"{__package__}.data_{spec.data.name}")
-        self._batches: Iterator[Batch] = source.batches(job, self.device)
-
-    def next_batch(self) -> Batch:
-        return next(self._batches)
 
     def step(self, batch: Batch) -> None:
         images, labels = batch
-        if images.dtype == torch.uint8:
-            images = torch.addcmul(self._offset, images, self._gain)
-        images = images.contiguous(memory_format=self._layout)
         self._optimizer.zero_grad(set_to_none=True)
+        images = self.normalised(images)
         with self._precision.autocast():
             loss = torch.nn.functional.cross_entropy(self.model(images), labels)
         self._precision.update(loss, self._optimizer)
         self._losses[self._steps_done] = loss.detach()
         self._steps_done += 1
 
-    def barrier(self) -> None:
-        self.device.barrier()
-
     def open_window(self, marks: int) -> Timeline:
         self._steps_done = 0
         self._precision.reset_count()
-        self.device.reset_peak_memory()
-        return self.device.timeline(marks)
+        return super().open_window(marks)
 
     def outcome(self) -> dict[str, Any]:
-        losses = self._losses[: self._steps_done].tolist()
-        return {
-            "losses": [loss if math.isfinite(loss) else None for loss in losses],
-            "skipped_steps": self._precision.skipped_steps(),
-            **self.device.peak_memory(),
-        }
-
-    def describe(self) -> dict[str, Any]:
-        return {"gpu": self.device.describe(), "software": software(on_gpu=self.device.index is not None)}
-
-    def close(self) -> None:
-        self.barrier()  # no rank leaves before all have written their figures
-        dist.destroy_process_group()
+        losses = [loss if math.isfinite(loss) else None for loss in self._losses[: self._steps_done].tolist()]
+        return {**super().outcome(), "losses": losses, "skipped_steps": self._precision.skipped_steps()}
 
 
-def build(job: Job) -> Training:
-    return Training(job)
+def build(job: Job) -> Input:
+    phases: dict[str, type[Input]] = {"train": Training, "eval": Evaluation, "input": Input}
+    return phases[job.spec.phase](job)
 
 
 def _sgd(model: torch.nn.Module, spec: Spec) -> torch.optim.Optimizer:

@@ -1,0 +1,104 @@
+"""From an encoded image to a uint8 crop: ImageNet's usual augmentation for training, the centre for evaluation."""
+
+from __future__ import annotations
+
+import io
+import math
+import random
+
+import torch
+from PIL import Image, UnidentifiedImageError
+
+from scalemark.errors import ScalemarkError
+from scalemark.worker.listing import Shard
+
+Box = tuple[int, int, int, int]  # left, top, right, bottom
+
+AREA, ASPECT = (0.08, 1.0), (3 / 4, 4 / 3)
+CENTRE_SHARE = 0.875  # of the shorter side: 224 of 256
+UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
+_BASELINE, _PROGRESSIVE, _SCAN = 0xC0, 0xC2, 0xDA
+
+
+def random_box(width: int, height: int) -> Box:
+    """The distribution of torchvision's RandomResizedCrop."""
+    for _ in range(10):
+        area = width * height * random.uniform(*AREA)
+        aspect = math.exp(random.uniform(*map(math.log, ASPECT)))
+        w, h = round(math.sqrt(area * aspect)), round(math.sqrt(area / aspect))
+        if 0 < w <= width and 0 < h <= height:
+            left, top = random.randint(0, width - w), random.randint(0, height - h)
+            return left, top, left + w, top + h
+    w, h = min(width, round(height * ASPECT[1])), min(height, round(width / ASPECT[0]))
+    return (width - w) // 2, (height - h) // 2, (width - w) // 2 + w, (height - h) // 2 + h
+
+
+def pixels(encoded: bytes, *, crop: bool) -> torch.Tensor:
+    """Channels first in shape, last in memory. With crop, only a random box, and no row below it is decoded."""
+    image: Image.Image = Image.open(io.BytesIO(encoded))
+    if crop:
+        box = random_box(*image.size)
+        # The margin keeps the rows that chroma upsampling looks at.
+        if image.format == "JPEG" and box[3] + 2 < image.height:
+            image = Image.open(io.BytesIO(_shortened(encoded, box[3] + 2)), formats=["JPEG"])
+        image = image.crop(box)
+    image = image if image.mode == "RGB" else image.convert("RGB")
+    flat = torch.frombuffer(image.tobytes(), dtype=torch.uint8)
+    return flat.view(image.height, image.width, 3).permute(2, 0, 1)
+
+
+def finish(image: torch.Tensor, size: int, *, training: bool) -> torch.Tensor:
+    """Resized and flipped, from a crop; or resized and cut to its centre, from a whole image."""
+    if training:
+        resized = _resize(image, size, size)
+        return resized.flip(2) if random.random() < 0.5 else resized
+    shorter = round(size / CENTRE_SHARE)
+    height, width = (int(shorter * side / min(image.shape[1:])) for side in image.shape[1:])
+    top, left = round((height - size) / 2), round((width - size) / 2)
+    return _resize(image, height, width)[:, top : top + size, left : left + size]
+
+
+def unreadable(shard: Shard, index: int, error: Exception) -> ScalemarkError:
+    cause = "it is not an image" if isinstance(error, UnidentifiedImageError) else error
+    return ScalemarkError(f"Cannot read the image {shard.name(index)}: {cause}. `scalemark data verify` lists all such")
+
+
+def blame(shard: Shard, start: int, count: int) -> None:
+    """For a decoder that does not say which image it failed on: raises for the first bad one, if there is one."""
+    for index in range(start, start + min(count, len(shard))):
+        try:
+            pixels(shard.read(index)[0], crop=False)
+        except UNREADABLE as error:
+            raise unreadable(shard, index, error) from None
+
+
+def _resize(image: torch.Tensor, height: int, width: int) -> torch.Tensor:
+    # On a CPU torch resizes uint8 directly, several times faster than Pillow. On a GPU it has no such kernel.
+    source = image if image.device.type == "cpu" else image.float()
+    batch = source.permute(1, 2, 0)[None].permute(0, 3, 1, 2)  # strides by which torch knows channels-last
+    resized: torch.Tensor = torch.nn.functional.interpolate(batch, (height, width), mode="bilinear", antialias=True)[0]
+    return resized if source is image else resized.round().to(torch.uint8)
+
+
+def is_plain_jpeg(encoded: bytes) -> bool:
+    """Grey or three channels."""
+    frame = _frame(encoded)
+    return frame is not None and encoded[frame + 9] in (1, 3)
+
+
+def _shortened(jpeg: bytes, rows: int) -> bytes:
+    """The same file with a smaller height in its header, at which libjpeg stops. Only baseline is in row order."""
+    frame = _frame(jpeg)
+    if frame is None or jpeg[frame + 1] != _BASELINE:
+        return jpeg
+    return b"".join([jpeg[: frame + 5], rows.to_bytes(2, "big"), memoryview(jpeg)[frame + 7 :]])
+
+
+def _frame(jpeg: bytes) -> int | None:
+    """Where a JPEG's frame header starts, going from segment to segment so as to pass over any thumbnail's."""
+    position = 2 if jpeg.startswith(b"\xff\xd8") else len(jpeg)
+    while position + 10 <= len(jpeg) and jpeg[position] == 0xFF and jpeg[position + 1] not in (_SCAN, 0xFF):
+        if jpeg[position + 1] in (_BASELINE, _PROGRESSIVE):
+            return position
+        position += 2 + int.from_bytes(jpeg[position + 2 : position + 4], "big")
+    return None

@@ -1,0 +1,101 @@
+"""What every phase shares, and the two that do not train: the loader alone, and accuracy."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from scalemark.worker.pytorch import models
+from scalemark.worker.pytorch.device import Batch, open_device, software
+from scalemark.worker.pytorch.precision import Precision
+from scalemark.worker.workload import Job, Timeline
+
+_MEAN = (0.485, 0.456, 0.406)
+_DEVIATION = (0.229, 0.224, 0.225)
+
+
+class Input:
+    """phase=input: batches arrive on the device, and nothing is done with them."""
+
+    def __init__(self, job: Job) -> None:
+        spec = job.spec
+        torch.set_num_threads(spec.threads)
+        torch.backends.cudnn.benchmark = spec.tuning.autotune
+        torch.manual_seed(spec.seed + job.rank)
+        self.job, self.device = job, open_device(job)
+        self.device.join(job)
+        self.layout = torch.channels_last if spec.tuning.channels_last else torch.contiguous_format
+        mean, deviation = (torch.tensor(x, device=self.device.torch).view(1, 3, 1, 1) for x in (_MEAN, _DEVIATION))
+        self._gain, self._offset = 1 / (255 * deviation), -mean / deviation
+        self._batches: Iterator[Batch] = iter([])
+
+    def start_loader(self) -> None:
+        source = importlib.import_module(f"{__package__}.data_{self.job.spec.data.name}")
+        self._batches = source.batches(self.job, self.device)
+
+    def next_batch(self) -> Batch:
+        return next(self._batches)
+
+    def step(self, batch: Batch) -> None:
+        pass
+
+    def normalised(self, images: torch.Tensor) -> torch.Tensor:
+        if images.dtype == torch.uint8:
+            images = torch.addcmul(self._offset, images, self._gain)
+        return images.contiguous(memory_format=self.layout)
+
+    def barrier(self) -> None:
+        self.device.barrier()
+
+    def open_window(self, marks: int) -> Timeline:
+        self.device.reset_peak_memory()
+        return self.device.timeline(marks)
+
+    def outcome(self) -> dict[str, Any]:
+        return {"losses": [], "skipped_steps": None, **self.device.peak_memory()}
+
+    def describe(self) -> dict[str, Any]:
+        return {"gpu": self.device.describe(), "software": software(on_gpu=self.device.index is not None)}
+
+    def close(self) -> None:
+        self.barrier()  # no rank leaves before all have written their figures
+        dist.destroy_process_group()
+
+
+class Evaluation(Input):
+    """phase=eval. A loader goes round its shard in one order, so any stretch of the shard's length holds each
+    image once: we score the window's first such stretch, and only time what fills the last batches."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        network = models.build(job.spec.model, job.spec.image_size)
+        models.load_weights(network, job.spec, job.weights)
+        self._model = network.to(self.device.torch, memory_format=self.layout).eval()  # type: ignore[call-overload]
+        self._precision = Precision(job.spec, self.device.torch)
+        self._counts = torch.zeros(4, dtype=torch.int64, device=self.device.torch)
+        self._left = 0
+
+    @torch.no_grad()
+    def step(self, batch: Batch) -> None:
+        images, labels = batch
+        with self._precision.autocast():
+            scores = self._model(self.normalised(images))[: self._left]
+        hits = scores.topk(5).indices == labels[: self._left, None]
+        self._counts[:3] += torch.stack([hits[:, 0].sum(), hits.sum(), (~scores.isfinite().all(1)).sum()])
+        self._counts[3] += len(scores)
+        self._left -= len(scores)
+
+    def open_window(self, marks: int) -> Timeline:
+        assert self.job.shard is not None
+        self._left = len(self.job.shard)
+        return super().open_window(marks)
+
+    def outcome(self) -> dict[str, Any]:
+        return {
+            **super().outcome(),
+            "accuracy": dict(zip(("top1", "top5", "not_finite", "images"), self._counts.tolist())),
+        }
