@@ -36,7 +36,9 @@ def tf_cnn_benchmarks(gpus: int, rate: float) -> str:
 
 
 def dllogger(gpus: int, rate: float) -> str:
-    records = [("PARAMETER", {"arch": "resnet50", "batch_size": 64, "world_size": gpus, "amp": True})]
+    records: list[tuple[object, object]] = [
+        ("PARAMETER", {"arch": "resnet50", "batch_size": 64, "world_size": gpus, "amp": True})
+    ]
     records += [(step, {"train.total_ips": rate}) for step in [*([0, number] for number in range(100)), []]]
     return "".join(f"DLLL {json.dumps({'type': 'LOG', 'step': step, 'data': data})}\n" for step, data in records)
 
@@ -47,7 +49,7 @@ def nvidia_cnn(gpus: int, rate: float) -> str:
 
 
 def dlbs(gpus: int, rate: float) -> str:
-    values = {f"other.option{number}": "unused" for number in range(200)}
+    values: dict[str, object] = {f"other.option{number}": "unused" for number in range(200)}
     values |= {"exp.framework": "pytorch", "exp.model": "resnet50", "exp.num_gpus": gpus, "exp.replica_batch": 64}
     values |= {"results.throughput": rate, "results.time": 64_000 * gpus / rate}
     return "".join(f"__{key}__={json.dumps(value)}\n" for key, value in values.items())
@@ -73,7 +75,7 @@ def timed_command(logs: Path, store: Path) -> float:
 
 def timed_records(logs: Path, store: Path) -> float:
     start = time.perf_counter()
-    with mock.patch.object(command.tracking, "sync"), contextlib.redirect_stdout(io.StringIO()):
+    with mock.patch("scalemark.store.tracking.sync"), contextlib.redirect_stdout(io.StringIO()):
         command.import_paths([logs], Store(store), [])
     return time.perf_counter() - start
 
