@@ -1,4 +1,5 @@
 import io
+import os
 import shutil
 import statistics
 
@@ -80,8 +81,27 @@ def test_shards_get_an_index_beside_them_and_a_stale_one_is_not_trusted(tmp_path
 
 def test_a_dataset_that_cannot_be_written_is_indexed_in_the_cache(tmp_path):
     root = tfrecords.pack(pictures(tmp_path / "images", ["red", "blue"]), tmp_path / "shards")
-    (root / "index").touch()  # unlike a permission, this stops root too
+    root.chmod(0o555)
     assert not any(path.startswith(str(root)) for path in shard_of(root).about["indexes"])
+
+
+def test_a_broken_link_to_a_class_is_refused(tmp_path):
+    (pictures(tmp_path, ["red"]) / "a").symlink_to(tmp_path / "unmounted")
+    with pytest.raises(BadInput, match="/a: No such file"):
+        opened(tmp_path)
+
+
+def test_a_file_that_arrives_during_the_listing_is_found_next_time(tmp_path, monkeypatch):
+    def walk_then_arrive(folder, walk=find.walk):
+        tree = walk(folder)
+        shutil.copy(folder / "c000/0.JPEG", folder / "c000/late.JPEG")
+        return tree
+
+    os.utime(pictures(tmp_path, ["red"]) / "c000", (0, 0))
+    with monkeypatch.context() as patch:
+        patch.setattr(find, "walk", walk_then_arrive)
+        assert opened(tmp_path).identity["count"] == 1
+    assert opened(tmp_path).identity["count"] == 2
 
 
 def test_tensorflows_own_shards_are_read(tmp_path, samples):

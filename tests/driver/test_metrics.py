@@ -65,3 +65,13 @@ def test_a_long_series_is_thinned_and_keeps_its_stall():
 )
 def test_what_was_not_real_training_is_flagged(changes, expected):
     assert [(f["code"], f["severity"]) for f in findings.of_run([rank([0.1] * 100, **changes)])] == expected
+
+
+def test_the_share_from_storage_is_of_whole_pages():
+    small_files = {"delivered": 1000, "pages": 4096, "fetched": 1024}
+    assert metrics.storage_share([rank([1.0], storage=small_files)]) == 25
+
+
+def test_ranks_that_do_not_wait_for_each_other_do_not_add_their_waits():
+    ranks = [rank(waits, waits, losses=[]) for waits in ([1.0, 0.1], [0.1, 1.1])]
+    assert figures(*ranks)["data_ms"] == pytest.approx(600)

@@ -80,6 +80,13 @@ def test_evaluation_counts_each_image_once_on_uneven_shards(tmp_path):
     assert (figures["evaluated"], figures["top1"], figures["top5"]) == pytest.approx((7, 100 / 7, 500 / 7))
 
 
+def test_evaluation_refuses_a_val_whose_labels_would_not_be_trains(tmp_path):
+    pictures(tmp_path / "train", ["red", "blue"])
+    pictures(tmp_path / "val", ["red"])
+    done = scalemark("run", "phase=eval", "weights=DEFAULT", "data=imagenet", f"data.root={tmp_path}", "dry_run=true")
+    assert done.returncode == 2 and "such as c001" in done.stderr
+
+
 def test_weights_that_do_not_fit_or_would_run_code_are_refused(tmp_path):
     model = models.build("squeezenet1_1", 32)
     torch.save(models.build("squeezenet1_0", 32).state_dict(), tmp_path / "other.pth")
@@ -103,5 +110,6 @@ def test_tensorflows_shards_train_through_both_loaders(tmp_path, samples):
     scalemark(*tiny(tmp_path / "store", "data=imagenet,dali", f"data.root={root}"))
     for record in (runs := records(tmp_path / "store")):
         assert (record["status"], record["dataset"]["format"]) == ("ok", "tfrecord")
+        assert "lacks 7 shards" in str(record["findings"])
         assert 0 < record["metrics"]["loss"] < 20
     assert len(runs) == 2

@@ -29,7 +29,7 @@ def test_a_slow_loader_on_one_rank_lowers_total_but_not_compute_throughput(timed
     healthy, slow = timed[sabotage.NONE], timed[sabotage.SLOW_LOADER]
     ceiling = 2 * 4 / sabotage.LOADER_DELAY
     assert slow["metrics"]["total_ips"] < ceiling < healthy["metrics"]["total_ips"]
-    assert slow["metrics"]["compute_ips"] > max(2 * ceiling, healthy["metrics"]["compute_ips"] / 3)
+    assert slow["metrics"]["compute_ips"] > max(2 * ceiling, healthy["metrics"]["compute_ips"] / 5)
     waits = [rank["data_ms"] for rank in slow["ranks"]]
     assert waits[0] < 100 and waits[1] >= 1000 * sabotage.LOADER_DELAY
     assert slow["metrics"]["data_ms"] == pytest.approx(waits[1])

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 NONE, CRASH, OUT_OF_MEMORY, KILLED, SEGFAULT, HANG, SLOW_LOADER, STALL = range(8)
-LOADER_DELAY, STALL_SECONDS = 0.5, 3.0
+LOADER_DELAY, STALL_SECONDS = 1.0, 6.0
 RUNTIME = f"runtime.command=['{sys.executable}','{__file__}']"
 
 

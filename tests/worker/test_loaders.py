@@ -1,6 +1,7 @@
 import importlib
 import io
 import itertools
+import os
 import random
 
 import pytest
@@ -90,6 +91,7 @@ def test_imagenets_odd_files_load(tmp_path, load):
     white.convert("CMYK").save(tmp_path / "images/été 1/cmyk.jpg")
     white.save(tmp_path / "images/été 1/progressive.Jpg", progressive=True)
     white.convert("RGBA").save(tmp_path / "images/été 1/really a png.JPEG", "PNG")
+    white.save(tmp_path / "images/été 1" / os.fsdecode(b"caf\xe9 2.jpg"))
     assert all(images.min() > 240 for images, _ in load(tmp_path / "images", 2))
 
 

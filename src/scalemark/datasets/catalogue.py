@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -21,7 +22,9 @@ from scalemark.worker.listing import write_listing
 # Adding, removing or renaming a file touches its folder, and every folder is checked. Rewriting one in place
 # does not, so this many files are checked too: all of a small dataset's, and a sample of a large one's.
 _WATCHED_FILES = 5000
-_LAYOUT = 1
+_LAYOUT = 2
+
+Watched = dict[str, list[int]]  # by path: its time stamp and size as they were listed
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ def open_dataset(location: Location) -> Dataset:
 
 def _cached(home: Path, location: Location) -> Dataset | None:
     known = read_json_or_none(home / "current.json")
-    if known and (home / known["listing"] / "about.json").exists() and _state(known["watched"]) == known["state"]:
+    if known and (home / known["listing"] / "about.json").exists() and _unchanged(known["watched"]):
         return Dataset(location.folder, home / known["listing"], known["identity"])
     return None
 
@@ -65,7 +68,7 @@ def _list(home: Path, location: Location) -> Dataset:
         previous = (read_json_or_none(home / "current.json") or {}).get("listing")
         write_json(
             home / "current.json",
-            {"listing": listing.name, "identity": identity, "watched": watched, "state": _state(watched)},
+            {"listing": listing.name, "identity": identity, "watched": watched},
         )
     except BaseException:
         shutil.rmtree(listing, ignore_errors=True)
@@ -76,18 +79,21 @@ def _list(home: Path, location: Location) -> Dataset:
     return Dataset(location.folder, listing, identity)
 
 
-def _list_folders(listing: Path, location: Location) -> tuple[dict[str, Any], list[str]]:
+def _list_folders(listing: Path, location: Location) -> tuple[dict[str, Any], Watched]:
     tree, prefix = find.walk(location.folder), len(str(location.folder / "x")) - 1
     images = [(path, size, label) for label, own in enumerate(tree.classes) for path, size in own]
     names = [os.fsencode(path[prefix:]) for path, _, _ in images]
     samples = [(file, label, 0, size) for file, (_, size, label) in enumerate(images)]
     write_listing(listing, {"root": str(location.folder), "format": "folders"}, names, samples)
-    watched = [path for path, _, _ in images[:: -(-len(images) // _WATCHED_FILES)]]
+    watched = {path: [_stamp(path)[0], size] for path, size, _ in images[:: -(-len(images) // _WATCHED_FILES)]}
     identity = _identity("folders", zip(names, (size for _, size, _ in images), strict=True), len(images))
-    return identity | {"classes": len(tree.classes)}, [*tree.folders, *watched]
+    return identity | {"classes": len(tree.classes)}, watched | {
+        name: [stamp, 0] for name, stamp in tree.folders.items()
+    }
 
 
-def _list_shards(listing: Path, location: Location) -> tuple[dict[str, Any], list[str]]:
+def _list_shards(listing: Path, location: Location) -> tuple[dict[str, Any], Watched]:
+    watched = {str(shard): _stamp(shard) for shard in location.shards}
     files = [shard for shard in location.shards if shard.stat().st_size]
     if not files:
         raise BadInput(f"The TFRecord shards in {location.folder} are empty. Copy or pack them again.")
@@ -103,7 +109,11 @@ def _list_shards(listing: Path, location: Location) -> tuple[dict[str, Any], lis
         ((name, sum(size for _, size in own)) for name, own in zip(names, records, strict=True)),
         len(samples),
     )
-    return identity | {"shards": len(files), "first_label": first}, list(map(str, [*location.shards, *indexes]))
+    return identity | {
+        "shards": len(files),
+        "missing_shards": find.missing_shards(files),
+        "first_label": first,
+    }, watched | {str(index): _stamp(index) for index in indexes}
 
 
 def _identity(kind: str, files: Iterable[tuple[bytes, int]], count: int) -> dict[str, Any]:
@@ -121,12 +131,19 @@ def _identity(kind: str, files: Iterable[tuple[bytes, int]], count: int) -> dict
     }
 
 
-def _state(paths: list[str]) -> str:
-    def some(part: list[str]) -> list[Any]:
+def _unchanged(watched: Watched) -> bool:
+    paths = list(watched)
+
+    def some(start: int) -> bool:
         try:
-            return [(status.st_size, status.st_mtime_ns, status.st_ino) for status in map(os.stat, part)]
+            return all(watched[path] == _stamp(path) for path in paths[start::16])
         except OSError:
-            return []
+            return False
 
     with ThreadPoolExecutor(16) as pool:
-        return digest(list(pool.map(some, (paths[start::16] for start in range(16)))))
+        return all(pool.map(some, range(16)))
+
+
+def _stamp(path: str | Path) -> list[int]:
+    status = Path(path).stat()
+    return [status.st_mtime_ns, 0 if stat.S_ISDIR(status.st_mode) else status.st_size]

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,7 +31,7 @@ class Location:
 @dataclass(frozen=True)
 class Tree:
     classes: list[list[tuple[str, int]]]  # for each class in label order, its images' paths and sizes
-    folders: list[str]  # every folder that was read, the top one first
+    folders: dict[str, int]  # each one's time stamp, from before it was read
 
 
 def locate(root: Path, split: str) -> Location:
@@ -68,8 +70,12 @@ def splits(root: Path) -> dict[str, Location]:
 def walk(folder: Path) -> Tree:
     """Labels follow the sorted class folders, as in torchvision, and subfolders belong to their class."""
     try:
+        stamps = {str(folder): folder.stat().st_mtime_ns}
         with os.scandir(folder) as entries:
             listed = [entry for entry in entries if visible(entry.name)]
+        for entry in listed:
+            if entry.is_symlink():
+                entry.stat()  # a broken link to a class would otherwise shift every later label
         classes = sorted(entry.path for entry in listed if entry.is_dir())
         with ThreadPoolExecutor(16) as pool:  # on a network file system the time is all latency
             found = list(pool.map(_class, classes))
@@ -83,7 +89,19 @@ def walk(folder: Path) -> Tree:
         if any(entry.name.endswith(".tar") for entry in listed):
             raise BadInput(f"{folder} holds tar files. Unpack them with `scalemark data prepare {folder} DEST`.")
         raise BadInput(f"{folder} holds no images in class folders, and no TFRecord shards. Expected CLASS/NAME.JPEG.")
-    return Tree([images for images, _ in found], [str(folder), *(name for _, names in found for name in names)])
+    return Tree(
+        [images for images, _ in found], stamps | {name: stamp for _, own in found for name, stamp in own.items()}
+    )
+
+
+def missing_shards(shards: Sequence[Path]) -> int:
+    """By their names, which say how many there should be."""
+    sets = Counter(found.groups() for shard in shards if (found := re.match(r"(.*)-\d+-of-(\d+)", shard.name)))
+    return sum(max(0, int(total) - present) for (_, total), present in sets.items())
+
+
+def class_names(folder: Path) -> list[str]:
+    return sorted(path.name for path in folder.iterdir() if visible(path.name) and path.is_dir())
 
 
 def visible(name: str) -> bool:
@@ -119,9 +137,11 @@ def _shards(folder: Path) -> tuple[Path, ...]:
     return tuple(sorted(path for path in named if not path.is_dir()))
 
 
-def _class(top: str) -> tuple[list[tuple[str, int]], list[str]]:
+def _class(top: str) -> tuple[list[tuple[str, int]], dict[str, int]]:
     images, folders, seen = [], [top], {os.path.realpath(top)}
+    stamps = {}
     for folder in folders:
+        stamps[folder] = Path(folder).stat().st_mtime_ns
         with os.scandir(folder) as entries:
             for entry in entries:
                 if not visible(entry.name):
@@ -133,4 +153,4 @@ def _class(top: str) -> tuple[list[tuple[str, int]], list[str]]:
                         folders.append(entry.path)
                 elif entry.name.lower().endswith(EXTENSIONS):
                     images.append((entry.path, entry.stat().st_size))
-    return sorted(images), folders
+    return sorted(images), stamps

@@ -52,7 +52,8 @@ def indexed(shard: Path) -> tuple[Path, Records]:
         if records := _fitting(path, shard):
             return path, records
     records = frames(shard)
-    for path in [cached] if ours.exists() else [ours, cached]:  # one of the user's is never written over
+    # One of the user's is never written over, and a folder that is marked read-only is so for root too.
+    for path in [cached] if ours.exists() or not shard.parent.stat().st_mode & 0o222 else [ours, cached]:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             write_atomic(path, index_text(records), durable=False)

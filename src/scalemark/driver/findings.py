@@ -41,6 +41,15 @@ def of_plan(point: Planned) -> Iterator[Finding]:
     if point.dataset and point.dataset.get("classes", 0) > CLASSES:
         message = f"The model has {CLASSES} outputs, so labels are taken modulo {CLASSES}."
         yield finding("labels-folded", "note", message)
+    if spec.phase == "eval" and point.dataset and point.dataset.get("classes", CLASSES) != CLASSES:
+        message = (
+            f"The dataset has {point.dataset['classes']} class folders, not {CLASSES}. Labels follow their "
+            "sorted order, "
+            "so the accuracy holds only if they are the model's first classes."
+        )
+        yield finding("labels-unchecked", "warning", message)
+    if gaps := (point.dataset or {}).get("missing_shards"):
+        yield finding("missing-shards", "warning", f"By their names, the dataset lacks {count(gaps, 'shard')}.")
     if spec.steps < WINDOW_OVER_QUEUE * spec.queue_capacity:
         message = (
             f"The loader can have {spec.queue_capacity} of the {spec.steps} timed batches ready beforehand, "

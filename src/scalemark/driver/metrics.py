@@ -20,7 +20,7 @@ def summarise(
     steps = len(ranks[0]["step_seconds"])
     images = batch * steps * len(ranks)
     seconds = max(rank["seconds"] for rank in ranks)
-    waited = sum(_longest(ranks, "wait_seconds"))
+    waited = sum(_waits(ranks))
     step_times = sorted(_slowest_rank(ranks)["step_seconds"])
     total_ips = images / seconds
     tflops = None if flops is None else total_ips * flops / len(ranks) / 1e12
@@ -52,9 +52,9 @@ def summarise(
 
 
 def storage_share(ranks: Sequence[Raw]) -> float | None:
-    """In percent of what was delivered. Whole blocks and read-ahead can make a fetch larger, which counts as all."""
+    """In percent of the pages that were delivered. Read-ahead can make a fetch larger, which counts as all."""
     fetched = [rank["storage"]["fetched"] for rank in ranks]
-    delivered = sum(rank["storage"]["delivered"] for rank in ranks)
+    delivered = sum(rank["storage"]["pages"] for rank in ranks)
     return None if None in fetched else float(min(100, 100 * sum(fetched) / delivered))
 
 
@@ -98,7 +98,7 @@ def series(ranks: Sequence[Raw]) -> Series:
     """For charts: by step, and for telemetry by millisecond of the window."""
     lines: dict[str, list[tuple[int, Any]]] = {
         "step/ms": [(step, 1000 * value) for step, value in enumerate(_slowest_rank(ranks)["step_seconds"])],
-        "step/data_ms": [(step, 1000 * value) for step, value in enumerate(_longest(ranks, "wait_seconds"))],
+        "step/data_ms": [(step, 1000 * value) for step, value in enumerate(_waits(ranks))],
         "step/loss": list(enumerate(_losses(ranks))),
     }
     for number, rank in enumerate(ranks):
@@ -127,8 +127,10 @@ def _slowest_rank(ranks: Sequence[Raw]) -> Raw:
     return max(ranks, key=lambda rank: rank["seconds"])
 
 
-def _longest(ranks: Sequence[Raw], key: str) -> list[float]:
-    return [max(step) for step in zip(*(rank[key] for rank in ranks), strict=True)]
+def _waits(ranks: Sequence[Raw]) -> list[float]:
+    """In training, any rank's wait holds up all. In other phases ranks do not wait for each other."""
+    counted = ranks if ranks[0]["losses"] else [_slowest_rank(ranks)]
+    return [max(step) for step in zip(*(rank["wait_seconds"] for rank in counted), strict=True)]
 
 
 def _losses(ranks: Sequence[Raw]) -> list[float | None]:

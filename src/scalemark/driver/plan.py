@@ -240,7 +240,16 @@ def _probe_all(points: list[Point]) -> list[Machine]:
 def _location(settings: dict[str, Any]) -> find.Location | None:
     if settings["data"] == "synthetic" or settings["data.root"] is None:
         return None
-    return find.locate(typed_path(settings["data.root"]), _split(settings))
+    location = find.locate(typed_path(settings["data.root"]), _split(settings))
+    train = location.folder.parent / "train"
+    if settings["phase"] == "eval" and not location.shards and train.is_dir():
+        own, trained = (set(find.class_names(folder)) for folder in (location.folder, train))
+        if own and trained and own != trained:
+            raise BadInput(
+                f"{location.folder} and {train} have different class folders, such as {min(own ^ trained)}, "
+                "so their labels disagree. Give both the same folders, even empty ones."
+            )
+    return location
 
 
 def _split(settings: dict[str, Any]) -> str:

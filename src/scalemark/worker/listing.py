@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +15,17 @@ from scalemark.worker import tfrecord
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+FORMATS = (
+    "JPEG",
+    "MPO",
+    "PNG",
+    "BMP",
+    "TIFF",
+    "WEBP",
+    "PPM",
+    "JPEG2000",
+)  # that both loaders decode, as Pillow names them
 
 # An image file is one sample, at offset 0. A TFRecord shard holds many, whose labels are inside them.
 _SAMPLE = [("file", "<i4"), ("label", "<i4"), ("offset", "<i8"), ("size", "<i8")]
@@ -76,9 +88,14 @@ class Shard:
             image, label = tfrecord.parse(memoryview(os.pread(source.fileno(), size, offset)))
         return bytes(image), (label - self.about["first_label"]) % CLASSES
 
-    def bytes_in(self, start: int, count: int) -> int:
-        """Of so many samples from a place in the cycle."""
+    def first(self, count: int) -> Shard:
+        return Shard(self.about, self.names, self.samples[:count])
+
+    def bytes_in(self, start: int, count: int, *, pages: bool = False) -> int:
+        """Of so many samples from a place in the cycle. With pages, what storage must fetch for them."""
         sizes = self.samples["size"]
+        if pages and not self.packed:
+            sizes = -(-sizes // mmap.PAGESIZE) * mmap.PAGESIZE
 
         def before(position: int) -> int:
             return int(position // len(self) * int(sizes.sum()) + int(sizes[: position % len(self)].sum()))

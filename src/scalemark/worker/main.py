@@ -74,6 +74,7 @@ def run(folder: Path, rank: int, local_rank: int) -> None:
         first, timed = spec.warmup * spec.batch, spec.steps * spec.batch
         raw["storage"] = {
             "delivered": shard.bytes_in(first, timed),
+            "pages": shard.bytes_in(first, timed, pages=True),
             "fetched": meter.fetched,
             "working_set": shard.bytes_in(0, min(len(shard), first + timed)),
             "cycled": first + timed > len(shard),
@@ -89,12 +90,13 @@ def _set_cache(job: Job, workload: Workload, progress: Progress) -> float | None
     spec, left = job.spec, None
     if job.shard is not None and spec.data.cache != "as-is":
         progress.stage = f"making the cache {spec.data.cache}"
+        read = job.shard.first((spec.warmup + spec.steps + spec.queue_capacity + 1) * spec.batch)  # all it can reach
         if spec.data.cache == "warm":
-            storage.preload(job.shard, (spec.warmup + spec.steps + spec.queue_capacity) * spec.batch)
+            storage.preload(read)
         else:
-            storage.evict(job.shard)
+            storage.evict(read)
             workload.barrier()  # ranks can share a file
-            left = storage.still_cached(job.shard)
+            left = storage.still_cached(read)
         workload.barrier()
     return left
 

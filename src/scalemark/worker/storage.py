@@ -13,7 +13,7 @@ from scalemark.worker import host
 from scalemark.worker.listing import Shard
 
 # File systems whose reads the kernel counts for each process, and those that are memory. Others (GPFS, Lustre,
-# ZFS, FUSE) keep caches of their own, or do not count, so what they fetched is unknown.
+# ZFS, FUSE, overlay) keep caches of their own, or do not count, so what they fetched is unknown.
 _COUNTED = (
     "ext2",
     "ext3",
@@ -21,7 +21,6 @@ _COUNTED = (
     "xfs",
     "btrfs",
     "f2fs",
-    "overlay",
     "squashfs",
     "erofs",
     "vfat",
@@ -73,11 +72,9 @@ def still_cached(shard: Shard) -> float | None:
     return hits / len(chosen)
 
 
-def preload(shard: Shard, count: int) -> None:
-    """The first so many samples, which are all that a run will read."""
-
+def preload(shard: Shard) -> None:
     def read(start: int) -> None:
-        for index in range(start, min(count, len(shard)), _THREADS):
+        for index in range(start, len(shard), _THREADS):
             with contextlib.suppress(OSError, ValueError):  # the loader will name it
                 shard.read(index)
 

@@ -42,13 +42,13 @@ def _plan(source: Path, labels: Path | None, only: str | None) -> Plan:
     plan = Plan("prepare", source, {"split": only}, reads=tops, generated=generated(tops))
     classes = {}
     for split in sorted(places, reverse=True):  # val first: it may lack labels
-        tars, loose, copies = _contents(places[split], split)
+        tars, loose, copies, names = _contents(places[split], split)
         if split == "val" and places[split] == found.places.get("train"):  # the classes beside it are train's
-            tars, copies = {}, {}
+            tars, copies, names = {}, {}, set()
         if loose:
             copies |= _sorted(loose, places[split], labels or val_labels.search(found.near), "train" in places)
-        classes[split] = {*tars, *(name.partition("/")[0] for name in copies)}
-        if not classes[split]:
+        classes[split] = {*tars, *names, *(name.partition("/")[0] for name in copies)}
+        if not tars and not copies:
             raise BadInput(f"{places[split]} holds no images. Replace or remove it.")
         for name, tar in sorted(tars.items()):
             plan.jobs.append(Job(_unpack, (f"{split}/{name}", tar), tar.size, 1 + tar.size // _MEAN_BYTES))
@@ -64,9 +64,10 @@ def _plan(source: Path, labels: Path | None, only: str | None) -> Plan:
     return plan
 
 
-def _contents(place: Path, split: str) -> tuple[dict[str, Member], list[Member], Copies]:
-    """Tar files by class, images that have no class yet, and images that have one."""
+def _contents(place: Path, split: str) -> tuple[dict[str, Member], list[Member], Copies, set[str]]:
+    """Tar files by class, images that have no class yet, images that have one, and all class folders."""
     copies: Copies = {}
+    wanted: set[str] = set()
     if place.is_dir():
         held = downloads.entries(place)
         tars = [archive.whole(path) for path in downloads.class_tars(place)]
@@ -88,7 +89,7 @@ def _contents(place: Path, split: str) -> tuple[dict[str, Member], list[Member],
                 raise BadInput(f"{place} holds no tar file for each class. Unpack it with tar, and give the folder.")
             tars = [archive.whole(place)]
     _check_distinct(tars, place)
-    return {tar.name[:-4]: tar for tar in tars}, loose if split == "val" else [], copies
+    return {tar.name[:-4]: tar for tar in tars}, loose if split == "val" else [], copies, wanted
 
 
 def _sorted(loose: list[Member], place: Path, path: Path | None, with_train: bool) -> Copies:

@@ -10,12 +10,13 @@ from functools import partial
 from pathlib import Path
 
 from scalemark import terminal
-from scalemark.datasets.find import EXTENSIONS, Location, visible
+from scalemark.datasets.find import EXTENSIONS, Location, missing_shards, visible
 from scalemark.datasets.tools import images, pool, records
 from scalemark.datasets.tools.plan import amount
 from scalemark.datasets.tools.source import Folders, Picture, folders, generated, splits
 from scalemark.errors import BadInput
 from scalemark.worker import tfrecord
+from scalemark.worker.listing import FORMATS
 
 _POINTS = {"least": 0, "5%": 0.05, "median": 0.5, "95%": 0.95, "most": 1}
 
@@ -34,6 +35,9 @@ class Tally:
                 image.load()
         except images.Unreadable as error:
             self.problems.append(f"{name}: {error.cause}")
+            return
+        if image.format not in FORMATS:
+            self.problems.append(f"{name}: it is a {image.format} file, which DALI cannot decode")
             return
         self.sizes.append(len(data))
         self.sides.append(min(image.size))
@@ -54,6 +58,10 @@ def verify(source: Path, workers: int | None) -> int:
     for split, location in found.items():
         tallies[split] = _tally(location, workers)
         terminal.say(_summary(split, location, tallies[split]))
+        if gaps := missing_shards(location.shards):
+            terminal.say(
+                f"By their names, {split} lacks {terminal.count(gaps, 'shard')}. Copy them, if you want it whole."
+            )
     if len(tallies) == 2 and not found["val"].shards and set(tallies["train"].classes) != set(tallies["val"].classes):
         odd = min(set(tallies["train"].classes) ^ set(tallies["val"].classes))
         terminal.say(f"train and val have different class folders, such as {odd}, so their labels may not agree.")
@@ -87,6 +95,8 @@ def _listed(location: Location, problems: list[str]) -> Folders:
     except BadInput:
         pictures, seen = [], set()
         tops = sorted(path for path in location.folder.iterdir() if visible(path.name) and path.is_dir())
+        broken = (path for path in location.folder.iterdir() if visible(path.name) and not path.exists())
+        problems += [f"{path}: the link is broken" for path in sorted(broken)]
         for top in tops:
             walked = os.walk(top, onerror=lambda e: problems.append(f"{e.filename}: {e.strerror}"), followlinks=True)
             for folder, inner, names in walked:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -73,10 +74,11 @@ def _pipeline(job: Job, shard: Shard, gpu: int | None) -> Any:
 def _reader(job: Job, shard: Shard) -> tuple[Any, Any]:
     """It reads in the shard's own order, with plain reads: mapped files are slow on network file systems."""
     if not shard.packed:
-        files = [shard.path(file) for file in shard.samples["file"].tolist()]
-        encoded, labels = fn.readers.file(
-            files=files, labels=(shard.samples["label"] % CLASSES).tolist(), dont_use_mmap=True
-        )
+        # Through a file, which unlike files= takes names that are not UTF-8. The driver removes our temporary folder.
+        with tempfile.NamedTemporaryFile(delete=False) as listed:
+            pairs = zip(shard.names[shard.samples["file"]].tolist(), (shard.samples["label"] % CLASSES).tolist())
+            listed.writelines(b"./%s %d\n" % pair for pair in pairs)
+        encoded, labels = fn.readers.file(file_root=shard.about["root"], file_list=listed.name, dont_use_mmap=True)
         return encoded, labels
     features: Any = fn.readers.tfrecord(
         path=[shard.path(file) for file in range(len(shard.names))],

@@ -10,7 +10,7 @@ import torch
 from PIL import Image, UnidentifiedImageError
 
 from scalemark.errors import ScalemarkError
-from scalemark.worker.listing import Shard
+from scalemark.worker.listing import FORMATS, Shard
 
 Box = tuple[int, int, int, int]  # left, top, right, bottom
 
@@ -67,7 +67,10 @@ def blame(shard: Shard, start: int, count: int) -> None:
     """For a decoder that does not say which image it failed on: raises for the first bad one, if there is one."""
     for index in range(start, start + min(count, len(shard))):
         try:
-            pixels(shard.read(index)[0], crop=False)
+            image = Image.open(io.BytesIO(shard.read(index)[0]))
+            image.load()
+            if image.format not in FORMATS:
+                raise ValueError(f"it is a {image.format} file")
         except UNREADABLE as error:
             raise unreadable(shard, index, error) from None
 
