@@ -182,7 +182,7 @@ def _obstacle(
     if spec.data.name == "dali" and machine.software["dali"] is None:
         return "DALI is not installed. Run `make setup`, or `pip install nvidia-dali-cuda120`."
     if spec.on_cpu and machine.memory is not None:
-        # Measured: the framework takes 0.7 GB, and a heap that is never trimmed grows past the live tensors.
+        # About 0.7 GB is the framework, and a heap that is never trimmed grows past the live tensors.
         batches = 3 * spec.image_size**2 * spec.batch * (8 + spec.queue_capacity)
         model = 20 * cost["parameters"] + 1.5 * cost["activations"] * spec.batch
         need = spec.gpus * (0.7 * _GB + batches + model * {"train": 1, "eval": 0.2, "input": 0}[spec.phase])

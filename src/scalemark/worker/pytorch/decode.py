@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import math
 import random
+import struct
 
 import torch
 from PIL import Image, UnidentifiedImageError
@@ -35,13 +36,17 @@ def random_box(width: int, height: int) -> Box:
 
 def pixels(encoded: bytes, *, crop: bool) -> torch.Tensor:
     """Channels first in shape, last in memory. With crop, only a random box, and no row below it is decoded."""
-    image: Image.Image = Image.open(io.BytesIO(encoded))
-    if crop:
-        box = random_box(*image.size)
-        # The margin keeps the rows that chroma upsampling looks at.
-        if image.format == "JPEG" and box[3] + 2 < image.height:
-            image = Image.open(io.BytesIO(_shortened(encoded, box[3] + 2)), formats=["JPEG"])
-        image = image.crop(box)
+    box, frame = None, _frame(encoded)
+    # Only a baseline JPEG is in row order. Given a smaller height in its header, libjpeg stops there.
+    if crop and frame is not None and encoded[frame + 1] == _BASELINE:
+        height, width = struct.unpack_from(">HH", encoded, frame + 5)
+        if height and width:
+            box = random_box(width, height)
+            rows = min(height, box[3] + 2)  # the margin keeps the rows that chroma upsampling looks at
+            encoded = b"".join([encoded[: frame + 5], struct.pack(">H", rows), memoryview(encoded)[frame + 7 :]])
+    file = Image.open(io.BytesIO(encoded))
+    file.decodermaxblock = len(encoded)  # in one piece: libjpeg-turbo is slower near the end of each
+    image = file.crop(box or random_box(*file.size)) if crop else file
     image = image if image.mode == "RGB" else image.convert("RGB")
     flat = torch.frombuffer(image.tobytes(), dtype=torch.uint8)
     return flat.view(image.height, image.width, 3).permute(2, 0, 1)
@@ -87,14 +92,6 @@ def is_plain_jpeg(encoded: bytes) -> bool:
     """Grey or three channels."""
     frame = _frame(encoded)
     return frame is not None and encoded[frame + 9] in (1, 3)
-
-
-def _shortened(jpeg: bytes, rows: int) -> bytes:
-    """The same file with a smaller height in its header, at which libjpeg stops. Only baseline is in row order."""
-    frame = _frame(jpeg)
-    if frame is None or jpeg[frame + 1] != _BASELINE:
-        return jpeg
-    return b"".join([jpeg[: frame + 5], rows.to_bytes(2, "big"), memoryview(jpeg)[frame + 7 :]])
 
 
 def _frame(jpeg: bytes) -> int | None:
