@@ -81,17 +81,17 @@ def project(line: Sequence[Point], mode: str) -> Projection | None:
         # The network is another regime than the links inside a node: fit it alone if there is enough of it.
         across = [*[point for point in line if point not in spanning][-1:], *spanning]
         points = across if len({point.gpus for point in across}) >= 3 else points
-        most, limit = 4 * last.gpus, "up to four times the measured count"
+        most, limit = 4 * last.gpus, "Runs that span machines are projected to four times their count."
     elif last.conditions.get("gpu") == "cpu":
         most = (grouping.cores(last.first) or 0) // (last.conditions.get("threads") or 1)
-        limit = "only as far as this machine has cores"
+        limit = "CPU ranks are projected only as far as the machine has cores."
     else:
         cards = [len(node.get("gpus") or []) for node in last.first.system.get("nodes") or []]
-        most, limit = max([_USUAL_NODE, *cards]), "within one machine only, as no run is known to span several"
+        most, limit = max([_USUAL_NODE, *cards]), "Runs not known to span machines are projected within one only."
     if mode == "strong":
         most = min(most, last.conditions["global_batch"])
     counts = [n for n in sorted({2**power for power in range(most.bit_length())} | {most}) if n > last.gpus]
     fits = fit([(point.gpus, point.total_ips.value) for point in points])
     if fits and fits[0].error > WORST_FIT:
-        counts, limit = [], f"nowhere when the fit is more than {WORST_FIT}% out"
+        counts, limit = [], f"A fit that is more than {WORST_FIT}% out is not projected."
     return Projection(points, fits, counts, limit) if fits else None

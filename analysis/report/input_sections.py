@@ -25,7 +25,7 @@ def storage(study: Study) -> Section:
         "What the loaders delivered in the timed steps, and how much of it storage really served. "
         "The rest came from memory. Where a file system cannot tell, the cell has a dash."
     )
-    return _section(study, "Storage", meaning, columns)
+    return _section(study, "Storage", meaning, "data.cache", columns)
 
 
 def accuracy(study: Study) -> Section:
@@ -34,10 +34,12 @@ def accuracy(study: Study) -> Section:
         "top5": ("Top-5", percent),
         "evaluated": ("Images", "{:,.0f}".format),
     }
-    return _section(study, "Accuracy", "Given weights, scored on every image once, with a centre crop.", columns)
+    return _section(
+        study, "Accuracy", "Given weights, scored on every image once, with a centre crop.", "weights", columns
+    )
 
 
-def _section(study: Study, title: str, meaning: str, columns: Columns) -> Section:
+def _section(study: Study, title: str, meaning: str, setting: str, columns: Columns) -> Section:
     points = [point for point in study.points if point.metric(next(iter(columns)))]
     if not points:
         return Section(title)
@@ -48,10 +50,25 @@ def _section(study: Study, title: str, meaning: str, columns: Columns) -> Sectio
         cells = [
             NOTHING if (value := values[metric]) is None else style(value) for metric, (_, style) in columns.items()
         ]
-        rows.append([name, *remarks.cells(point), *cells, "; ".join(remarks.doubts([point]))])
-        records.append(
-            tables.point_row(point) | {key: point.conditions.get(key) for key in ("data.root", "data.cache")} | values
+        rows.append(
+            [
+                name,
+                str(point.conditions.get(setting, NOTHING)),
+                *remarks.cells(point),
+                *cells,
+                "; ".join(remarks.doubts([point])),
+            ]
         )
-    header = ["", "Runs", "Images/s", *(heading for heading, _ in columns.values()), "Remarks"]
+        records.append(
+            tables.point_row(point) | {key: point.conditions.get(key) for key in ("data.root", setting)} | values
+        )
+    header = [
+        "",
+        setting.removeprefix("data.").capitalize(),
+        "Runs",
+        "Images/s",
+        *(heading for heading, _ in columns.values()),
+        "Remarks",
+    ]
     name = title.lower()
     return Section(title, [meaning, *limited([Table(caption, header, rows)], f"{name}.csv")], csv={name: records})

@@ -45,7 +45,7 @@ def model(study: Study) -> Section:
             records.append(record | tables.columns("model_ips", found.at(gpus)))
     header = ["", "Scaling", "Fitted on", "Overhead", "Largest error", "Projected images/s, by count"]
     section.blocks += limited([Table(caption, header, rows)], "projection.csv")
-    section.blocks.append(f"Projections go {'; and '.join(dict.fromkeys(found.limit for _, found in fitted))}.")
+    section.blocks.append(" ".join(dict.fromkeys(found.limit for _, found in fitted)))
     section.csv["projection"] = records
     return section
 

@@ -12,6 +12,7 @@ import errno
 import functools
 import json
 import os
+import shlex
 import shutil
 from pathlib import Path
 from typing import Any
@@ -61,8 +62,8 @@ def build(plan: Plan, dest: Path, workers: int | None) -> None:
         raise BadInput(
             f"Cannot make {dest}: {error.strerror} at {error.filename or dest}. Mend that, or choose another DEST."
         ) from None
-    record = read_json_or_none(dest / RECORD)
-    terminal.say(f"Wrote {terminal.count(record['files'], 'file')}, {amount(record['bytes'])}. Use data.root={dest}")
+    record, setting = read_json_or_none(dest / RECORD), shlex.quote(f"data.root={dest}")
+    terminal.say(f"Wrote {terminal.count(record['files'], 'file')}, {amount(record['bytes'])}. Use {setting}")
 
 
 def _check_apart(plan: Plan, dest: Path) -> None:
