@@ -62,7 +62,7 @@ def _list(home: Path, location: Location) -> Dataset:
     listing.chmod(0o755)
     try:
         identity, watched = (_list_shards if location.shards else _list_folders)(listing, location)
-        if any((folder / find.GENERATED).exists() for folder in (location.folder, location.folder.parent)):
+        if find.is_generated(location.folder):
             identity["kind"] = "generated"
         # The one before is kept, for a sweep that is still reading it.
         previous = (read_json_or_none(home / "current.json") or {}).get("listing")

@@ -100,6 +100,11 @@ def missing_shards(shards: Sequence[Path]) -> int:
     return sum(max(0, int(total) - present) for (_, total), present in sets.items())
 
 
+def is_generated(folder: Path) -> bool:
+    """For a dataset's folder, or one of its splits."""
+    return any((holder / GENERATED).exists() for holder in (folder, folder.parent))
+
+
 def class_names(folder: Path) -> list[str]:
     return sorted(path.name for path in folder.iterdir() if visible(path.name) and path.is_dir())
 

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from scalemark import terminal
 from scalemark.errors import BadInput, ScalemarkError
-from scalemark.files import read_json_or_none
 from scalemark.importers import detect, dlbs, folders
 from scalemark.importers.run import Run
 from scalemark.importers.settings import parse
@@ -17,7 +16,7 @@ from scalemark.importers.summary import Summary
 from scalemark.importers.text import Unrecognised
 from scalemark.result import Result, finding
 from scalemark.store import tracking
-from scalemark.store.records import Store, new_id
+from scalemark.store.records import Store, new_id, revision
 
 _SUPERSEDED = "superseded"
 
@@ -157,7 +156,7 @@ class _Writer:
             self._summary.present.append(ours)
         elif ours.source != "imported" or theirs.source != "imported":
             self._summary.refuse(f"{path} differs from the record {ours.id} in this store, which is kept.")
-        elif ours.sweep == theirs.sweep and _revision(folder) > _revision(self._store.folder(ours.id)):
+        elif folder and ours.sweep == theirs.sweep and revision(folder) > revision(self._store.folder(ours.id)):
             self._store.correct(theirs)
             self._summary.corrected.append((ours, theirs))
         else:
@@ -176,8 +175,3 @@ def _substance(result: Result) -> Result:
     if result.source != "imported":
         return result
     return dataclasses.replace(result, sweep="", overrides=[], origin=None, version="")
-
-
-def _revision(folder: Path | None) -> int:
-    number = read_json_or_none(folder / "revision") if folder else None
-    return number if isinstance(number, int) else 0

@@ -22,6 +22,12 @@ def new_id() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
 
 
+def revision(folder: Path) -> int:
+    """How often the record in this folder was corrected."""
+    number = read_json_or_none(folder / "revision")
+    return number if isinstance(number, int) else 0
+
+
 @dataclass(frozen=True)
 class Store:
     path: Path
@@ -93,12 +99,12 @@ class Store:
     def correct(self, result: Result) -> None:
         """Replace a stored record. The next sync replaces its MLflow run, whose params cannot be changed."""
         folder = self.folder(result.id)
-        write_json(folder / "revision", (read_json_or_none(folder / "revision") or 0) + 1)
+        write_json(folder / "revision", revision(folder) + 1)
         write_json(folder / "result.json", result.to_json(), indent=2)
 
     def revisions(self) -> dict[str, int]:
         """For each record, how often it was corrected."""
-        corrected = {path.parent.name: read_json_or_none(path) or 0 for path in self.path.glob("records/*/revision")}
+        corrected = {path.parent.name: revision(path.parent) for path in self.path.glob("records/*/revision")}
         return {run: corrected.get(run, 0) for run in self.ids()}
 
     @contextlib.contextmanager

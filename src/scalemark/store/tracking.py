@@ -68,12 +68,12 @@ class Follower:
         self._store, self._online = store, online
         if online:
             remote_uri()  # a malformed one stops the sweep before it starts
-        self._fault: str | None = None
+        self._faulted = False
         self._fault_is_fresh = False
 
     def follow(self) -> None:
         self._fault_is_fresh = False
-        if self._fault is None:
+        if not self._faulted:
             self._sync()
 
     def finish(self) -> None:
@@ -97,9 +97,9 @@ class Follower:
             try:
                 sync(self._store)
             except TrackingError as error:
-                if self._fault is None:
+                if not self._faulted:
                     terminal.warn(f"    {error}")
-                self._fault, self._fault_is_fresh = str(error), True
+                self._faulted = self._fault_is_fresh = True
 
 
 @contextlib.contextmanager

@@ -56,7 +56,7 @@ def plan_from(command: str, source: Path, found: dict[str, find.Location], **opt
 
 
 def generated(tops: Sequence[Path]) -> bool:
-    return any((folder / find.GENERATED).exists() for top in tops for folder in (top, top.parent))
+    return any(map(find.is_generated, tops))
 
 
 def shard_name(split: str, number: int, total: int) -> str:

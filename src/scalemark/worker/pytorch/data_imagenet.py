@@ -87,7 +87,7 @@ def _decode_all(files: list[torch.Tensor], device: torch.device) -> list[torch.T
     """nvJPEG takes grey and colour JPEGs. The few others (CMYK, a PNG named .JPEG) go through Pillow."""
     from torchvision.io import ImageReadMode, decode_jpeg
 
-    plain = [decode.is_plain_jpeg(file.numpy().tobytes()) for file in files]
+    plain = [decode.is_plain_jpeg(file.numpy().data) for file in files]
     chosen = list(itertools.compress(files, plain))
     decoded = iter(decode_jpeg(chosen, mode=ImageReadMode.RGB, device=device) if chosen else [])
     return [

@@ -88,15 +88,15 @@ def _resize(image: torch.Tensor, height: int, width: int) -> torch.Tensor:
     return resized if source is image else resized.round().to(torch.uint8)
 
 
-def is_plain_jpeg(encoded: bytes) -> bool:
+def is_plain_jpeg(encoded: memoryview) -> bool:
     """Grey or three channels."""
     frame = _frame(encoded)
     return frame is not None and encoded[frame + 9] in (1, 3)
 
 
-def _frame(jpeg: bytes) -> int | None:
+def _frame(jpeg: bytes | memoryview) -> int | None:
     """Where a JPEG's frame header starts, going from segment to segment so as to pass over any thumbnail's."""
-    position = 2 if jpeg.startswith(b"\xff\xd8") else len(jpeg)
+    position = 2 if jpeg[:2] == b"\xff\xd8" else len(jpeg)
     while position + 10 <= len(jpeg) and jpeg[position] == 0xFF and jpeg[position + 1] not in (_SCAN, 0xFF):
         if jpeg[position + 1] in (_BASELINE, _PROGRESSIVE):
             return position
