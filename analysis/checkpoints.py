@@ -27,7 +27,7 @@ _WITH_INTERVALS = ("save_gb_s", "restore_gb_s", "async_stall_s")
 def points(results: Iterable[Result]) -> list[Point]:
     pools = defaultdict(list)
     for run in results:
-        if run.valid and run.is_checkpoint_test and run.metrics.get("save_gb_s"):
+        if run.valid and run.kind == "checkpoint" and run.metrics.get("save_gb_s"):
             conditions = {**grouping.conditions(run), "batch": run.spec.get("batch")}
             pools[json.dumps(conditions, sort_keys=True), grouping.placement(run)].append(run)
     return [Point(json.loads(conditions), runs, runs) for (conditions, _), runs in pools.items()]

@@ -78,7 +78,7 @@ def judge(results: Sequence[Result]) -> list[History]:
         by_sweep[entries[-1].sweep].append(entries)
     if not by_sweep:
         return []
-    dated = [(time, run.sweep) for run in results if not run.role and (time := series.started(run))]
+    dated = [(time, run.sweep) for run in results if run.kind != "diagnosis" and (time := series.started(run))]
     now, newest_sweep = max(dated)
     histories = []
     for group in by_sweep.values():

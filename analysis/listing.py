@@ -58,7 +58,7 @@ def as_text(listed: list[Sweep]) -> str:
 
 
 def _sweep(runs: list[Result]) -> Sweep:
-    timed = [run for run in runs if run.valid and not run.is_checkpoint_test]
+    timed = [run for run in runs if run.valid and run.kind != "checkpoint"]
     best = max(timed, key=lambda run: (run.unit == IMAGES, run.speed), default=None)
     started = next(filter(None, (run.started_at for run in runs)), None)
     if started and started.tzinfo:

@@ -10,6 +10,7 @@ from scalemark import terminal
 from scalemark.protocol import hooks
 from scalemark.protocol.result import Result
 from scalemark.store import address, tracking
+from scalemark.store.record_format import from_json, to_json
 from scalemark.store.records import Store
 from scalemark.store.sync import Tracker
 
@@ -19,11 +20,11 @@ _PARALLEL_DOWNLOADS = 4
 
 def load(store: Store) -> list[Result]:
     """Every run that is not a probe."""
-    return [result for result in load_all(store) if not result.probe]
+    return [result for result in load_all(store) if result.is_run]
 
 
 def load_probes(store: Store) -> list[Result]:
-    return [result for result in load_all(store) if result.probe]
+    return [result for result in load_all(store) if not result.is_run]
 
 
 def load_all(store: Store) -> list[Result]:
@@ -43,7 +44,7 @@ def load_all(store: Store) -> list[Result]:
 
 def without_hook(result: Result) -> Result:
     """As MLflow's copy has it, so that the two pool, and no page can show the text."""
-    return Result.from_json(hooks.hidden(result.to_json())) if hooks.is_in(result) else result
+    return from_json(hooks.hidden(to_json(result))) if hooks.is_in(result) else result
 
 
 def _download_all(tracker: Tracker, runs: dict[str, str], *, has_others: bool) -> list[Result]:
@@ -55,7 +56,7 @@ def _download_all(tracker: Tracker, runs: dict[str, str], *, has_others: bool) -
     try:
         for record, download in {record: pool.submit(_download, tracker, run) for record, run in runs.items()}.items():
             try:
-                results.append(Result.from_json(json.loads(download.result())))
+                results.append(from_json(json.loads(download.result())))
             except Exception as error:  # whatever the artifact store's own library raises
                 if download.exception() is None:
                     terminal.warn(f"Leaving out MLflow's run of {record}: {error}.")

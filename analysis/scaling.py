@@ -140,7 +140,7 @@ def _lines_from(base: Point, points: list[Point]) -> list[list[Point]]:
 def curves(results: Iterable[Result]) -> list[Curve]:
     groups: dict[str, tuple[Mode, Flat, list[Result]]] = {}
     for result in results:
-        analysed_apart = result.role or result.is_checkpoint_test
+        analysed_apart = not result.is_comparable
         if result.valid and result.spec.get("gpus") and not analysed_apart:
             shared = grouping.conditions(result)
             for mode, key in _CONSTANT_BATCH_KEY.items():

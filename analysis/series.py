@@ -68,7 +68,7 @@ def spans_days(runs: Iterable[Result]) -> bool:
 
 def split(results: Iterable[Result]) -> list[Series]:
     """Leaves out undated runs, diagnoses, checkpoint tests, and points that have never had a figure."""
-    own = [run for run in results if not run.role and not run.is_checkpoint_test and run.source != "published"]
+    own = [run for run in results if run.is_comparable and run.source != "published"]
     dated = [(time, run) for run in own if (time := started(run))]
     dated.sort(key=lambda pair: pair[0])
     points: dict[str, list[Entry]] = defaultdict(list)

@@ -104,7 +104,7 @@ def resolve(text: str, stored: Callable[[], list[Result]]) -> list[Result]:
 
 def _one_point(text: str, results: list[Result]) -> list[Result]:
     pools = _repeat_groups(results)
-    if not pools and any(run.valid and run.is_checkpoint_test for run in results):
+    if not pools and any(run.valid and run.kind == "checkpoint" for run in results):
         raise BadInput(f"{text} is a checkpoint test. `scalemark report` sets those side by side.")
     if not pools:
         problem = tables.problem(results[0]) if results else "no result"

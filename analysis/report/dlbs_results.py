@@ -33,7 +33,7 @@ def write(results: Sequence[Result], path: Path) -> None:
 def _is_plain_run(result: Result) -> bool:
     """DLBS's scripts treat every row as an ordinary run by the user, so nothing else may be written."""
     spec = result.spec
-    plain = spec.get("exchange") is not False and (spec.get("accumulate") or 1) == 1 and not result.role
+    plain = spec.get("exchange") is not False and (spec.get("accumulate") or 1) == 1 and result.kind != "diagnosis"
     whole_step = spec.get("phase") in (*_PHASES, None) and result.method != "compute-only"
     return result.valid and result.source != "published" and plain and whole_step
 

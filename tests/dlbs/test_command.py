@@ -5,7 +5,7 @@ import pytest
 from scalemark.analysis.report import dlbs_results
 from scalemark.importers.detect import read
 from scalemark.protocol.findings import Code
-from scalemark.protocol.result import Result
+from scalemark.store.record_format import from_json
 from support import made
 from support.cli import TINY, records, scalemark
 
@@ -20,7 +20,7 @@ def test_a_small_file_runs_and_what_cannot_is_listed(file, tmp_path):
     (record,) = records(tmp_path / "s")
     assert [record["spec"][key] for key in ("gpu", "batch", "steps", "precision")] == ["cpu", 4, 3, "fp32"]
 
-    dlbs_results.write([Result.from_json(record)], tmp_path / "results.json")
+    dlbs_results.write([from_json(record)], tmp_path / "results.json")
     (back,) = read(tmp_path / "results.json")
     assert (back.metrics["total_ips"], back.spec["gpu"]) == (record["metrics"]["total_ips"], "cpu")
 

@@ -15,6 +15,7 @@ from scalemark.driver.launch.allocation import Allocation
 from scalemark.errors import BadInput
 from scalemark.protocol import hooks
 from scalemark.store import artifacts, entities
+from scalemark.store.record_format import to_json
 from scalemark.system import inventory
 from scalemark.system.variables import is_for_ranks
 from scalemark.worker.node import runtime
@@ -121,5 +122,5 @@ def test_a_hooks_errors_do_not_repeat_its_arguments(tmp_path):
 
 def test_a_jobs_setup_lines_are_hidden_like_a_hook():
     run = result(overrides=["gpus=2", "site.setup=['export HF_TOKEN=hunter2']"])
-    assert hooks.is_in(run) and "hunter2" not in str(hooks.hidden(run.to_json()))
+    assert hooks.is_in(run) and "hunter2" not in str(hooks.hidden(to_json(run)))
     assert "hunter2" not in str(sweep_summary.settings([run])) + str(entities.sweep_tags([run], ""))

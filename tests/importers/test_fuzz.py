@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from scalemark.errors import BadInput
 from scalemark.importers import detect, numerals
 from scalemark.importers.summary import Summary
-from scalemark.protocol.result import Result
+from scalemark.store.record_format import from_json, to_json
 from scalemark.store.records import Store
 from support.made import result
 
@@ -51,7 +51,7 @@ def assert_read_or_refused(path, content):
         assert str(path) in str(error) and "\n" not in str(error)
         return
     for record in results:
-        assert Result.from_json(json.loads(json.dumps(record.to_json(), allow_nan=False))) == record
+        assert from_json(json.loads(json.dumps(to_json(record), allow_nan=False))) == record
         assert (
             record.source != "imported" or record.status == "ok" or (record.reason and not record.metrics["total_ips"])
         )
@@ -63,7 +63,7 @@ def assert_read_or_refused(path, content):
     ["tf_cnn", "dllogger", "nvidia_cnn", "caffe", "caffe2", "trtexec", "dlbs_log", "dlbs_json", "table", "record"],
 )
 def test_damaged_files(made, tmp_path, name):
-    content = json.dumps(result(id="a").to_json(), indent=1) if name == "record" else getattr(made, name)()
+    content = json.dumps(to_json(result(id="a")), indent=1) if name == "record" else getattr(made, name)()
     rng = random.Random(name)
     for _ in range(ROUNDS):
         assert_read_or_refused(tmp_path / "file.csv", mutated(content.encode(), rng))

@@ -13,6 +13,7 @@ import pytest
 
 from scalemark.cli import main
 from scalemark.store import database, tracking
+from scalemark.store.record_format import to_json
 from scalemark.store.records import Store
 from support.cli import records, rows
 
@@ -32,7 +33,7 @@ def test_every_record_is_read_whole(site):
     written, read = records_by_id(site / "mlruns"), Store(site / "mlruns").load()
     assert len(read) == len(written) == 45
     for result in read:
-        kept = result.to_json()
+        kept = to_json(result)
         assert [key for key, value in written[result.id].items() if key != "format" and kept[key] != value] == []
     assert {result.status for result in read} == {"ok", "failed", "oom", "timeout", "interrupted", "skipped"}
     assert {result.spec["phase"] for result in read} == {"train", "infer", "eval", "input", None}

@@ -7,8 +7,8 @@ import scalemark
 from scalemark.analysis.load import load, load_probes
 from scalemark.cli import main
 from scalemark.protocol.fabric import Measurement
-from scalemark.protocol.result import Result
 from scalemark.store import database, measurements
+from scalemark.store.record_format import from_json, to_json
 from scalemark.store.records import Store
 from support.cli import records, rows
 from support.made import result
@@ -32,8 +32,8 @@ def record(measurement, source="measured"):
     "measurement", [SOUND, DEAD, Measurement("b.log", "unknown", (), 0, [], "incomplete", wrong=3)]
 )
 def test_a_measurement_comes_back_whole_from_its_record(measurement):
-    written = json.dumps(record(measurement, "imported").to_json())
-    assert measurements.measurement_of(Result.from_json(json.loads(written))) == measurement
+    written = json.dumps(to_json(record(measurement, "imported")))
+    assert measurements.measurement_of(from_json(json.loads(written))) == measurement
 
 
 def test_a_log_is_the_same_record_under_another_name():
@@ -41,16 +41,11 @@ def test_a_log_is_the_same_record_under_another_name():
     assert ids[0] == ids[1] != ids[2]
 
 
-def test_a_reader_of_format_1_refuses_only_probes():
-    assert (record(SOUND).to_json()["format"], result().to_json()["format"]) == (2, 1)
-    assert "probe" not in result().to_json()
-
-
 @pytest.mark.parametrize("damage", [{"name": None}, {"sizes": [{"bytes": 4}]}, {"sizes": [None]}, {"wrong": "many"}])
 def test_a_damaged_probe_is_refused(damage):
-    written = record(SOUND).to_json()
+    written = to_json(record(SOUND))
     with pytest.raises(ValueError, match="its probe"):
-        Result.from_json(written | {"probe": written["probe"] | damage})
+        from_json(written | {"probe": written["probe"] | damage})
 
 
 @pytest.fixture

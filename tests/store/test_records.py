@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scalemark.protocol.result import Result
 from scalemark.store import records
+from scalemark.store.record_format import from_json, to_json
 from support.cli import wait_for
 from support.made import result, stored
 
@@ -24,15 +24,15 @@ JSON = st.recursive(
 
 
 def test_keys_that_we_do_not_know_are_kept():
-    record = result().to_json() | {"later": {"a": 1}}
+    record = to_json(result()) | {"later": {"a": 1}}
     record["spec"]["later"] = 2
-    assert Result.from_json(record).to_json() == record
+    assert to_json(from_json(record)) == record
 
 
-@given(st.sampled_from(sorted(result().to_json())), JSON)
+@given(st.sampled_from(sorted(to_json(result()))), JSON)
 def test_a_damaged_record_is_read_or_refused_cleanly(key, value):
     try:
-        read = Result.from_json(result().to_json() | {key: value})
+        read = from_json(to_json(result()) | {key: value})
     except ValueError as error:
         assert str(error)
     else:

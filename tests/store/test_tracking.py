@@ -18,6 +18,7 @@ import pytest
 from scalemark.analysis import annotate
 from scalemark.analysis.load import load
 from scalemark.store import database, internals, tracking
+from scalemark.store.record_format import to_json
 from scalemark.store.records import Store
 from support.cli import free_port, processes_of, records, scalemark, started, tiny, wait_for
 from support.made import result, stored
@@ -177,7 +178,7 @@ def test_a_server_that_is_down_costs_no_data_and_sync_catches_up(tmp_path, monke
         run = runs(database.client(f"http://127.0.0.1:{port}"))[record["id"]]
         assert run.data.metrics["total_ips"] == record["metrics"]["total_ips"]
         # Another machine, with none of the records, reports from the server alone.
-        assert [loaded.to_json() for loaded in load(Store(tmp_path / "elsewhere"))] == [record]
+        assert [to_json(loaded) for loaded in load(Store(tmp_path / "elsewhere"))] == [record]
 
         # A run deleted in the store's own database arrives deleted; one sent later joins its sweep's parent.
         kept, later, deleted = result(1), result(2), result(4)

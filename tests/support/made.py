@@ -41,7 +41,8 @@ def result(gpus=1, ips=100.0, *, batch=256, device="NVIDIA H100", host="a", sett
         system={"device": device, "hosts": [host] if host else [], **(system or {})},
         metrics={"total_ips": ips, "step_ms": ips and 1000 * gpus * batch / ips},
     )
-    return dataclasses.replace(made, **fields)
+    kind = "diagnosis" if "role" in fields else "checkpoint" if made.spec["phase"] == "checkpoint" else "benchmark"
+    return dataclasses.replace(made, **{"kind": kind, **fields})
 
 
 def on_device(index, ips, host="a", **fields):

@@ -19,7 +19,7 @@ from scalemark.errors import ScalemarkError
 from scalemark.files import typed_path
 from scalemark.protocol import hooks
 from scalemark.protocol.diagnosis import Role
-from scalemark.protocol.result import Result, now
+from scalemark.protocol.result import Attempt, Kind, Result, now
 from scalemark.store.records import Store, new_id
 from scalemark.store.tracking import Follower
 
@@ -27,13 +27,15 @@ _SUMMARISED_LIVE = 32  # runs. A summary reads the whole sweep, so a longer one 
 
 
 class Runner:
-    def __init__(self, request: Request, command: str | None = None) -> None:
+    def __init__(self, request: Request, attempt: Attempt | None = None, kind: Kind = "benchmark") -> None:
+        """attempt and kind are for an inspection's records."""
+        self.attempt, self._kind = attempt, kind
         self.store = Store(typed_path(request.first.store))
         self.store.check_writable()
         self.follower = Follower(self.store, online=request.first.tracking == "online")
         self.sweep: str = request.first.sweep or new_id()
         self._experiment = request.first.experiment
-        self._overrides = [command, *request.name] if command else request.name
+        self._overrides = [attempt["command"], *request.name] if attempt else request.name
         self._launched = 0
 
     def blank(self, point: Planned, repeat: int = 0, *, with_images: bool = False) -> Result:
@@ -45,6 +47,8 @@ class Runner:
             sweep=self.sweep,
             status="interrupted",
             reason="The driver was killed during this run. Use resume=true to continue.",
+            kind="checkpoint" if point.settings.phase == "checkpoint" else self._kind,
+            attempt=self.attempt,
             repeat=repeat,
             started=now(),
             overrides=self._overrides,
@@ -103,9 +107,20 @@ class Runner:
         except interrupts.Interrupted:
             terminal.warn(f"Interrupted. Finished runs are stored: {resume_hint}.")
             raise
+
+    def publish(self) -> None:
+        """Brings MLflow up to date with the sweep, at its end. An error there is only a warning."""
         self.follower.finish()
         if self.follower.up_to_date:
             annotate.finished_sweep(self.store, self._experiment, self.sweep)
+
+
+def publish_verdict(store: Store, experiment: str, sweep: str) -> None:
+    """Shows MLflow a new verdict on a stored sweep. An error there is only a warning."""
+    follower = Follower(store, online=True)
+    follower.finish()
+    if follower.up_to_date:
+        annotate.finished_sweep(store, experiment, sweep)
 
 
 def _login() -> str | None:

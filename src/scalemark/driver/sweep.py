@@ -53,6 +53,7 @@ def sweep(request: Request) -> int:
                 results.append((label, result or runner.run(point, repeat, title)))
         finally:
             summary.closing(results)
+    runner.publish()
     terminal.say(f"\nSweep: {runner.sweep}")
     summary.next_steps(runner.store)
     broken = any(result.status in ("failed", "timeout") for _, result in results)

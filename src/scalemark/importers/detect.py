@@ -16,6 +16,7 @@ from scalemark.importers.tf_cnn_benchmarks import TfCnnBenchmarks
 from scalemark.importers.trtexec import Trtexec
 from scalemark.protocol.fabric import Measurement
 from scalemark.protocol.result import Result
+from scalemark.store.record_format import from_json
 
 # Another tool's runs, one scalemark record, or the tests in a log of nccl-tests.
 Contents = list[Run] | Result | tuple[Measurement, ...]
@@ -79,7 +80,7 @@ def _read_json(path: Path, start: str) -> Contents:
     if is_record and isinstance(document, dict) and "format" in document:
         try:
             json.dumps(document, allow_nan=False)  # raises for NaN or infinity
-            return Result.from_json(document)
+            return from_json(document)
         except ValueError as error:
             raise BadInput(f"{path} cannot be merged: {error}.") from None
     if not (runs := dlbs.read_results(document)):

@@ -81,7 +81,7 @@ class Summary:
         if self.set_unused:
             warn("--set was not used for another store's records: they are merged as they are.")
         latest = {result.id: result for result in self.present + changed}
-        _say_unknown([result for result in latest.values() if result.source == "imported" and not result.probe])
+        _say_unknown([result for result in latest.values() if result.source == "imported" and result.is_run])
         if self.refused:
             warn(f"{count(self.refused, 'path')} could not be imported: see above.")
 

@@ -17,7 +17,7 @@ from scalemark.driver.runner import Runner
 from scalemark.errors import BadInput
 from scalemark.inspection import collectives
 from scalemark.inspection.bandwidth_minimums import Minimum, judge
-from scalemark.inspection.points import Base, with_defaults
+from scalemark.inspection.points import Base, new_runner, with_defaults
 from scalemark.protocol.fabric import Measurement
 from scalemark.protocol.result import Result, now
 from scalemark.protocol.spec import Flat
@@ -41,7 +41,7 @@ class Probes:
     ) -> None:
         requests = [_request(minimum, overrides, config_dir) for minimum in minimums]
         self.request = dataclasses.replace(requests[0], overrides=overrides, points=[r.points[0] for r in requests])
-        self.runner = runner or Runner(self.request, "check")
+        self.runner = runner or new_runner(self.request, "check")
         planned = [plan(request)[0] for request in requests]
         if runner is None:
             summary.opening(planned)

@@ -24,7 +24,7 @@ from scalemark.files import digest, typed_path
 from scalemark.inspection import bandwidth_check, baselines, out_folder
 from scalemark.inspection.bandwidth_check import Probes
 from scalemark.inspection.baselines import Baseline, Reference
-from scalemark.inspection.points import Base, with_defaults
+from scalemark.inspection.points import Base, new_runner, with_defaults
 from scalemark.inspection.rounds import Rounds
 from scalemark.protocol.result import Result
 from scalemark.store.records import Store
@@ -192,7 +192,7 @@ def _planned(options: Options, references: list[Reference]) -> tuple[Request, Ru
     request = dataclasses.replace(
         requests[0], overrides=options.overrides, points=[point for point, _ in wanted.values()]
     )
-    runner, planned = Runner(request, "check"), plan(request)
+    runner, planned = new_runner(request, "check"), plan(request)
     summary.opening(planned)
     # A file may list several cards: run only the rows for this machine's.
     rows = [own for _, own in wanted.values()]

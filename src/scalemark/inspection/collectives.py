@@ -147,7 +147,8 @@ def record(base: Base, point: Planned, measured: Measurement, started: str) -> R
     result = measurements.record(measured, blank.experiment, blank.sweep, "measured")
     return dataclasses.replace(
         result,
-        **{key: getattr(blank, key) for key in ("overrides", "user", "note", "tags")},
+        **{key: getattr(blank, key) for key in ("overrides", "attempt", "user", "note", "tags")},
+        kind="fabric" if blank.kind == "fabric" else "probe",
         started=started,
         ended=blank.started,
         spec=result.spec | {key: blank.spec[key] for key in ("gpu", "launcher", "runtime")},

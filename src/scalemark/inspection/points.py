@@ -17,10 +17,17 @@ from scalemark.driver.plan.points import Planned
 from scalemark.driver.plan.probe import probe
 from scalemark.driver.runner import Runner
 from scalemark.errors import BadInput, ScalemarkError
+from scalemark.protocol.result import Attempt, Kind
 from scalemark.protocol.spec import Flat
+from scalemark.store.records import new_id
 
 _ASSUMED_NODES = 4  # for a fabric test's dry run with no allocation
 _MOST_PROBED = 3  # nodes. If so many fail, the settings are a likelier cause than the nodes.
+
+
+def new_runner(request: Request, command: str) -> Runner:
+    kinds: dict[str, Kind] = {"diagnose": "diagnosis", "check": "check", "fabric": "fabric", "soak": "soak"}
+    return Runner(request, Attempt(id=new_id(), command=command, options={}), kinds.get(command, "probe"))
 
 
 def with_defaults(overrides: list[str], defaults: Flat, config_dir: Path | None = None) -> list[str]:
@@ -51,7 +58,7 @@ class Base:
             raise BadInput(f"`scalemark {command}` always times new training runs. Leave out phase and resume.")
         if request.first.backend.name == "external" or (request.first.backend.name != "pytorch" and command != "check"):
             raise BadInput(f"`scalemark {command}` examines the machine through PyTorch. Leave out backend.")
-        runner = Runner(request, command)
+        runner = new_runner(request, command)
         points = _plan_on_any_node(request) if command == "fabric" else plan.plan(request)
         if points[0].skip:
             error = BadInput if points[0].machine.assumed else ScalemarkError

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
-import math
-import re
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from typing import Any, Literal, TypedDict, cast, get_args
 
 from scalemark import __version__
-from scalemark.protocol import shapes
 from scalemark.protocol.diagnosis import ProbeRank, Role
 from scalemark.protocol.fabric import NodeLinks, Outcome, Stage, Timing
 from scalemark.protocol.findings import Code, Finding
@@ -20,11 +16,11 @@ from scalemark.protocol.soak import SoakLimits
 from scalemark.protocol.spec import Flat
 from scalemark.protocol.units import Unit, unit_of
 
-FORMAT = 1
-PROBE_FORMAT = 2  # only for probes, which a reader of format 1 would take for training runs with no figure
+FORMAT = 3
+Kind = Literal["benchmark", "checkpoint", "diagnosis", "check", "probe", "fabric", "soak"]
+RUN_KINDS: tuple[Kind, ...] = ("benchmark", "checkpoint", "diagnosis", "check")  # the rest have `probe`
 Status = Literal["ok", "skipped", "oom", "timeout", "failed", "interrupted"]
 STATUSES: tuple[Status, ...] = get_args(Status)
-_ONLY_IF_SET = ("user", "note", "tags", "probe")  # so that a record without them is copied unchanged
 _EXPECTED_IN_A_DIAGNOSIS = (Code.CACHED, Code.SHORT_WINDOW, Code.DATA_WAIT, Code.STRAGGLER, Code.STORAGE_UNKNOWN)
 
 
@@ -78,6 +74,14 @@ class ProbeRecord(TypedDict, total=False):
     figures: dict[str, float]
 
 
+class Attempt(TypedDict):
+    """One use of an inspection. A resumed one keeps its id, and a sweep that the user named may hold several."""
+
+    id: str
+    command: str
+    options: Flat  # what it is judged against, which --sweep uses again
+
+
 @dataclass(frozen=True)
 class Result:
     id: str
@@ -85,6 +89,8 @@ class Result:
     sweep: str
     status: Status
     reason: str | None = None
+    kind: Kind = "benchmark"
+    attempt: Attempt | None = None  # of the inspection that made it
     repeat: int = 0
     started: str | None = None
     ended: str | None = None
@@ -105,7 +111,7 @@ class Result:
     user: str | None = None  # the login that ran it
     note: str | None = None  # this and the tags are the user's own
     tags: dict[str, str] = field(default_factory=dict)
-    probe: ProbeRecord | None = None  # set if this is a microbenchmark, and no training run
+    probe: ProbeRecord | None = None
     unknown: dict[str, Any] = field(default_factory=dict)  # top-level keys that this version does not know
 
     @property
@@ -129,14 +135,19 @@ class Result:
         return self.unit.from_samples(self.ips)
 
     @property
-    def is_checkpoint_test(self) -> bool:
-        """Its total_ips is that of the steps before its checkpoints, and is left out of every comparison."""
-        return self.spec.get("phase") == "checkpoint"
+    def is_run(self) -> bool:
+        """Whether it timed a model, and so has a row in runs.csv."""
+        return self.kind in RUN_KINDS
+
+    @property
+    def is_comparable(self) -> bool:
+        """Whether it may be pooled, ranked or a baseline. A checkpoint test and a diagnosis are analysed apart."""
+        return self.kind in ("benchmark", "check")
 
     @property
     def warnings(self) -> list[Finding]:
         """The findings to show a reader. A diagnosis leaves out those that its verdict covers."""
-        covered = [code.code for code in _EXPECTED_IN_A_DIAGNOSIS if self.role]
+        covered = [code.code for code in _EXPECTED_IN_A_DIAGNOSIS if self.kind == "diagnosis"]
         return [each for each in self.findings if each["severity"] != "note" and each["code"] not in covered]
 
     @property
@@ -188,62 +199,6 @@ class Result:
             spec.get("data.copy") and "copied",
         ]
         return " ".join(str(part) for part in parts if part)
-
-    def to_json(self) -> dict[str, Any]:
-        values = dataclasses.asdict(self)
-        unknown = values.pop("unknown")
-        for key in _ONLY_IF_SET:
-            if not values[key]:
-                del values[key]
-        return {"format": PROBE_FORMAT if self.probe else FORMAT, **values, **unknown}
-
-    @classmethod
-    def from_json(cls, record: Any) -> Result:
-        """Raises ValueError, with the cause, for anything that is not a record that we can read."""
-        if not isinstance(record, dict) or not isinstance(record.get("format"), int):
-            raise ValueError("it is not a scalemark record")
-        if record["format"] > (PROBE_FORMAT if record.get("probe") else FORMAT):
-            raise ValueError(f"it has format {record['format']}; upgrade scalemark to read it")
-        values = {key: value for key, value in record.items() if key in _TYPES and value is not None}
-        for key, kind in _TYPES.items():
-            required = key in ("id", "experiment", "sweep", "status")
-            if (required or key in values) and not isinstance(values.get(key), kind):
-                raise ValueError(f"its {key!r} is missing or malformed")
-        unknown = {key: value for key, value in record.items() if key not in _TYPES and key != "format"}
-        result = cls(**values, unknown=unknown)
-        result._check()
-        return result
-
-    def _check(self) -> None:
-        if not all(re.fullmatch(r"\w[\w.-]{0,99}", name, re.ASCII) for name in (self.id, self.sweep)):
-            raise ValueError("its id or sweep is not a plain name")
-        if self.status not in STATUSES:
-            raise ValueError(f"its status {self.status!r} is not one of {', '.join(STATUSES)}")
-        if not all(
-            isinstance(f, dict) and None not in map(f.get, ("code", "severity", "message")) for f in self.findings
-        ):
-            raise ValueError("its 'findings' are malformed")
-        for name, value in [("total_ips", self.metrics.get("total_ips")), ("gpus", self.spec.get("gpus"))]:
-            if value is not None and not (isinstance(value, (int, float)) and 0 < value < math.inf):
-                raise ValueError(f"its {name} is not a positive number")
-        if not self.experiment.strip() or re.search(r"[\0\ud800-\udfff]", self.experiment):
-            raise ValueError("its experiment is not a name")
-        for key, shape in shapes.of_record(measured=self.source == "measured").items():
-            if (place := shapes.misfit(getattr(self, key), shape)) is not None:
-                raise ValueError(f"its {key}{place} is malformed")
-        if self.probe is not None and not shapes.is_whole_probe(self.probe):
-            raise ValueError("its probe lacks a name or a figure")
-        _parse_time(self.started)
-        _parse_time(self.ended)
-
-
-_TYPES: dict[str, type] = {
-    **dict.fromkeys(["id", "experiment", "sweep", "status", "reason", "started", "ended"], str),
-    **dict.fromkeys(["version", "source", "origin", "method", "point", "user", "note"], str),
-    **dict.fromkeys(["requested", "spec", "dataset", "system", "metrics", "role", "tags", "probe"], dict),
-    **dict.fromkeys(["overrides", "ranks", "findings"], list),
-    "repeat": int,
-}
 
 
 def _parse_time(text: str | None) -> datetime | None:

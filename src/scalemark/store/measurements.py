@@ -36,6 +36,7 @@ def record(
         sweep=sweep,
         status=_STATUS[m.outcome],
         reason=m.reason,
+        kind="probe",
         started=None if imported else now(),
         source=source,
         origin=m.origin if imported else None,
@@ -76,7 +77,7 @@ def figures(result: Result) -> dict[str, float]:
     if measurement := measurement_of(result):
         both = {"avg_busbw": measurement.avg_busbw, "peak_busbw": measurement.peak_busbw}
         return {name: value for name, value in both.items() if value is not None}
-    if result.probe and result.probe["name"] == "soak":
+    if result.probe and result.kind == "soak":
         return {name: value for name, value in (result.probe.get("figures") or {}).items() if value is not None}
     values: dict[str, list[float]] = {}
     for rank in (result.probe or {}).get("ranks") or []:

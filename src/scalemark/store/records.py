@@ -16,6 +16,7 @@ from scalemark import terminal
 from scalemark.errors import BadInput
 from scalemark.files import digest, locked, read_json, read_json_or_none, write_json
 from scalemark.protocol.result import Result
+from scalemark.store.record_format import from_json, to_json
 
 _HEARTBEAT = 10  # seconds
 DEAD_AFTER = 120  # seconds without a write, after which a run counts as dead
@@ -68,13 +69,13 @@ class Store:
         for run in self.ids() if ids is None else ids:
             path = self.folder(run) / "result.json"
             try:
-                result = Result.from_json(read_json(path))
+                result = from_json(read_json(path))
                 if result.id != run:
                     raise ValueError(f"its folder should be named {result.id}")
-                if ids is not None or not result.probe:
+                if ids is not None or result.is_run:
                     results.append(result)
             except (OSError, ValueError, RecursionError) as error:
-                self._warn_once(f"Leaving out {path}: {error}. Fix it, or remove its folder.")
+                self.warn_once(f"Leaving out {path}: {error}. Fix it, or remove its folder.")
         return sorted(results, key=lambda result: (result.started or "", result.id))
 
     @contextlib.contextmanager
@@ -83,7 +84,7 @@ class Store:
         folder = self._running(pending.id)
         folder.mkdir(parents=True)
         with locked(folder / ".lock"), _heartbeat(folder / ".lock"):
-            write_json(folder / "pending.json", {"host": socket.gethostname(), "record": pending.to_json()})
+            write_json(folder / "pending.json", {"host": socket.gethostname(), "record": to_json(pending)})
             yield folder
 
     @contextlib.contextmanager
@@ -103,7 +104,7 @@ class Store:
     def finish(self, result: Result) -> None:
         folder = self._running(result.id)
         shutil.rmtree(folder / "scratch", ignore_errors=True)
-        write_json(folder / "result.json", result.to_json(), indent=2)
+        write_json(folder / "result.json", to_json(result), indent=2)
         self._publish(folder)
 
     def add(self, result: Result, files: Path | None = None, *, deleted: bool = False) -> None:
@@ -112,10 +113,10 @@ class Store:
             if files:
                 _copy_files(files, folder)
                 if revision(files) == RECOVERED:
-                    write_json(folder / "recovered", digest(result.to_json()))
+                    write_json(folder / "recovered", digest(to_json(result)))
             if deleted:
                 (folder / "deleted").touch()
-            write_json(folder / "result.json", result.to_json(), indent=2)
+            write_json(folder / "result.json", to_json(result), indent=2)
             _move(folder, self.folder(result.id))
 
     def correct(self, result: Result, files: Path | None = None) -> None:
@@ -124,7 +125,7 @@ class Store:
         if files:
             _copy_files(files, folder)
         write_json(folder / "revision", revision(folder) + 1)
-        write_json(folder / "result.json", result.to_json(), indent=2)
+        write_json(folder / "result.json", to_json(result), indent=2)
 
     def revisions(self) -> dict[str, int]:
         """The revision of each record, by id."""
@@ -147,7 +148,7 @@ class Store:
         runs = {}
         for path in self.path.glob("running/*/pending.json"):
             with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
-                runs[path.parent] = Result.from_json(read_json(path)["record"])
+                runs[path.parent] = from_json(read_json(path)["record"])
         return runs
 
     def recover(self) -> None:
@@ -168,9 +169,9 @@ class Store:
         shutil.rmtree(folder / "scratch", ignore_errors=True)
         if not (folder / "result.json").exists():
             try:
-                record = Result.from_json(pending).to_json()
+                record = to_json(from_json(pending))
             except ValueError as error:
-                self._warn_once(f"Cannot store the stopped run in {folder}: {error}. Remove that folder.")
+                self.warn_once(f"Cannot store the stopped run in {folder}: {error}. Remove that folder.")
                 return
             write_json(folder / "recovered", digest(record))
             write_json(folder / "result.json", record, indent=2)
@@ -194,7 +195,7 @@ class Store:
         for name in ("pending.json", ".lock"):
             (final / name).unlink(missing_ok=True)
 
-    def _warn_once(self, message: str) -> None:
+    def warn_once(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
             terminal.warn(message)
