@@ -1,4 +1,4 @@
-"""Picks runs by KEY=VALUE: a setting, or the experiment, sweep, device, host, source or status."""
+"""Picks runs by KEY=VALUE: a setting, or the experiment, sweep, kind, device, host, source or status."""
 
 import functools
 import json
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from scalemark import names
+from scalemark import names, terminal
 from scalemark.analysis import grouping, series
 from scalemark.errors import BadInput, one_line, suggest
 from scalemark.protocol.result import Result
@@ -14,7 +14,11 @@ from scalemark.protocol.spec import Flat
 
 Filters = dict[str, list[str]]  # a run must match one value of every key
 
-_FIELDS = ("id", "experiment", "sweep", "status", "source", "method", "origin")
+_FIELDS = ("id", "experiment", "sweep", "kind", "status", "source", "method", "origin")
+
+
+class _WholeId(str):
+    """An id that is known to be whole, so that it is not taken for a prefix among fewer records."""
 
 
 def parse(terms: Sequence[str]) -> Filters:
@@ -32,6 +36,7 @@ def select(results: Sequence[Result], filters: Filters) -> list[Result]:
     """Raises BadInput, listing the values present, if a filter matches no run."""
     if not filters:
         return list(results)
+    filters = with_whole_ids(filters, results)
     kept = [(result, _facts(result)) for result in results]
     keys = {key for _, facts in kept for key in facts}
     # sweep goes last, so that sweep=latest is the latest among the runs that match the other filters.
@@ -47,6 +52,17 @@ def select(results: Sequence[Result], filters: Filters) -> list[Result]:
             raise BadInput(f"No run is left with {key}={accepted[0]}. {advice}")
         kept = matching
     return [result for result, _ in kept]
+
+
+def with_whole_ids(filters: Filters, results: Sequence[Result]) -> Filters:
+    """Completes each sweep or run id that is only a prefix. An exact id wins, so rack1 is never rack10.
+
+    A caller that selects from some of a store's records calls this first, with all of them."""
+    whole = dict(filters)
+    for key in filters.keys() & {"sweep", "id"}:
+        present = {getattr(result, key) for result in results}
+        whole[key] = [name for typed in filters[key] for name in _completed(key, typed, present)]
+    return whole
 
 
 def since(results: Sequence[Result], text: str | None) -> list[Result]:
@@ -69,6 +85,15 @@ def card(typed: str, results: Sequence[Result]) -> str:
     return matches[0] if len(matches) == 1 else typed
 
 
+def _completed(key: str, typed: str, present: set[str]) -> list[str]:
+    if isinstance(typed, _WholeId) or not typed or (key, typed) == ("sweep", "latest"):
+        return [typed]
+    ids = [typed] if typed in present else sorted(name for name in present if name.startswith(typed))
+    if key == "sweep" and len(ids) > 1:
+        raise BadInput(f"{len(ids):,} sweeps start with {typed}: {terminal.some(ids)}. Give a whole id.")
+    return list(map(_WholeId, ids)) or [typed]
+
+
 def _facts(result: Result) -> Flat:
     fields = {key: getattr(result, key) for key in _FIELDS}
     place = {"device": result.system.get("device"), "host": grouping.hosts(result)}
@@ -85,7 +110,7 @@ def _match(key: str, typed: str, value: str) -> bool:
     if key == "device":
         return names.names_card(typed, value)
     if key in ("id", "sweep"):
-        return bool(typed) and value.startswith(typed)
+        return typed == value
     normalise = {"model": names.model, "precision": names.precision}.get(key, str.lower)
     return normalise(typed).replace(" ", "") == value.lower().replace(" ", "")
 

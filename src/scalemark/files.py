@@ -33,7 +33,10 @@ def write_json(path: Path, value: Any, *, indent: int | None = None, durable: bo
 
 
 def read_json(path: Path) -> Any:
-    return json.loads(path.read_bytes())
+    try:
+        return json.loads(path.read_bytes())
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
 
 
 def read_json_or_none(path: Path) -> Any:

@@ -74,7 +74,7 @@ class Store:
                     raise ValueError(f"its folder should be named {result.id}")
                 if ids is not None or result.is_run:
                     results.append(result)
-            except (OSError, ValueError, RecursionError) as error:
+            except (OSError, ValueError) as error:
                 self.warn_once(f"Leaving out {path}: {error}. Fix it, or remove its folder.")
         return sorted(results, key=lambda result: (result.started or "", result.id))
 

@@ -105,7 +105,7 @@ def _series(path: Path) -> entities.Series:
             return series
     except FileNotFoundError:
         return {}
-    except (OSError, ValueError, TypeError, AttributeError, OverflowError, RecursionError):
+    except (OSError, ValueError, TypeError, AttributeError, OverflowError):
         pass
     terminal.warn(f"{path} is unreadable or malformed, so MLflow has this run without its series.")
     return {}

@@ -3,28 +3,25 @@
 import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
+from typing import get_args
 
-from pydantic import TypeAdapter
-
-from scalemark.files import write_json
+from scalemark.files import read_json, write_atomic, write_json
 from scalemark.protocol.result import Result
 from scalemark.protocol.verdicts import Verdict, VerdictRecord
+from scalemark.store.record_format import check_depth
 from scalemark.store.records import Store
 
-_RECORD, _WORD = TypeAdapter(VerdictRecord), TypeAdapter[Verdict](Verdict)
+FOLDER = "verdicts"
+_KEYS = {field.name for field in dataclasses.fields(VerdictRecord)}
 
 
 def add(store: Store, verdict: VerdictRecord) -> None:
-    folder = store.path / "verdicts" / verdict.sweep
-    folder.mkdir(parents=True, exist_ok=True)
-    write_json(folder / f"{verdict.id}.json", dataclasses.asdict(verdict), indent=2)
+    write_json(_new_file(store, verdict), dataclasses.asdict(verdict), indent=2)
 
 
 def of_sweep(store: Store, sweep: str, records: Iterable[Result] = ()) -> list[VerdictRecord]:
     """Oldest first. records: the sweep's own, since format 2 kept a soak's verdict only in its record."""
-    folder = store.path / "verdicts" / sweep
-    paths = [*folder.parent.glob(f"{sweep}.json"), *sorted(folder.glob("*.json"))]
-    kept = {verdict.id: verdict for verdict in (_read(store, sweep, path) for path in paths if path.is_file())}
+    kept = {verdict.id: verdict for verdict in (_read(store, sweep, path) for path in _files(store, sweep))}
     ended = {verdict.attempt for verdict in kept.values() if not verdict.interim}
     for record in records:
         attempt = record.attempt["id"] if record.attempt else None
@@ -35,13 +32,52 @@ def of_sweep(store: Store, sweep: str, records: Iterable[Result] = ()) -> list[V
     return sorted(kept.values(), key=lambda verdict: verdict.judged or "")
 
 
+def judged_sweeps(store: Store) -> set[str]:
+    """The sweeps that have a verdict's file."""
+    return {path.name if path.is_dir() else path.stem for path in store.path.glob(f"{FOLDER}/[!.]*")}
+
+
+def merge(source: Store, sweep: str, target: Store) -> int:
+    """Copies the verdicts on this sweep that the target lacks, and returns how many."""
+    had = {verdict.id for verdict in of_sweep(target, sweep)}
+    theirs = {verdict.id: (verdict, path) for path in _files(source, sweep) for verdict in [_read(source, sweep, path)]}
+    new = [each for name, each in theirs.items() if name not in had]
+    for verdict, path in new:
+        if _is_one_word(source, path):
+            add(target, verdict)  # under a name of its own, since the target may have another word for this sweep
+        else:
+            write_atomic(_new_file(target, verdict), path.read_bytes())
+    return len(new)
+
+
+def _new_file(store: Store, verdict: VerdictRecord) -> Path:
+    folder = store.path / FOLDER / verdict.sweep
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / f"{verdict.id}.json"
+
+
+def _files(store: Store, sweep: str) -> list[Path]:
+    root = store.path / FOLDER
+    return [path for path in (root / f"{sweep}.json", *sorted((root / sweep).glob("[!.]*.json"))) if path.is_file()]
+
+
+def _is_one_word(store: Store, path: Path) -> bool:
+    """Formats 1 and 2 kept one word for a sweep: the last verdict of `check`."""
+    return path.parent == store.path / FOLDER
+
+
 def _read(store: Store, sweep: str, path: Path) -> VerdictRecord:
     """A damaged verdict counts as inconclusive, since it may have been a failure."""
+    from scalemark.store import schemas  # here, so that --help does not import pydantic
+
     try:
-        if path.parent == store.path / "verdicts":  # formats 1 and 2 kept one word: the last verdict of `check`
-            word = _WORD.validate_json(path.read_bytes())
-            return VerdictRecord(f"earlier-{word}", sweep, "check", word, attempt=sweep, version=None)
-        return dataclasses.replace(_RECORD.validate_json(path.read_bytes()), id=path.stem, sweep=sweep)
-    except (OSError, ValueError):
-        store.warn_once(f"Cannot read the verdict in {path}, so it counts as inconclusive. Fix it, or remove it.")
+        content = read_json(path)
+        if _is_one_word(store, path) and content in get_args(Verdict):
+            return VerdictRecord(f"earlier-{content}", sweep, "check", content, attempt=sweep, version=None)
+        check_depth(content)
+        schemas.check_verdict(content)
+    except (OSError, ValueError) as error:
+        store.warn_once(f"Counting the verdict in {path} as inconclusive: {error}. Fix it, or remove it.")
         return VerdictRecord(path.stem, sweep, "unknown", "inconclusive", version=None)
+    values = {key: value for key, value in content.items() if key in _KEYS and value is not None}
+    return VerdictRecord(**{"version": None, **values, "id": path.stem, "sweep": sweep})
