@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from scalemark import terminal
-from scalemark.analysis import grouping, labels
+from scalemark.analysis import identity, labels
 from scalemark.analysis.formats import DASH, brief, percent, small
 from scalemark.analysis.scaling import Point, warning_codes
 from scalemark.protocol.metrics import Metric
@@ -28,8 +28,8 @@ def points(results: Iterable[Result]) -> list[Point]:
     pools = defaultdict(list)
     for run in results:
         if run.valid and run.kind == "checkpoint" and run.metrics.get("save_gb_s"):
-            conditions = {**grouping.conditions(run), "batch": run.spec.get("batch")}
-            pools[json.dumps(conditions, sort_keys=True), grouping.placement(run)].append(run)
+            conditions = {**identity.conditions(run), "batch": run.spec.get("batch")}
+            pools[json.dumps(conditions, sort_keys=True), identity.placement(run)].append(run)
     return [Point(json.loads(conditions), runs, runs) for (conditions, _), runs in pools.items()]
 
 

@@ -6,17 +6,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from scalemark import names
-from scalemark.analysis import grouping
+from scalemark.analysis import grouping, identity
 from scalemark.analysis.scaling import Point, rates
 from scalemark.analysis.statistics import Estimate, ratio
 from scalemark.protocol.result import Result
 from scalemark.protocol.spec import FOR_DDP, FOR_TENSOR_CORES, Flat
 
-# Keys that change with the machine. They may differ between compared cards, and the report names those that do.
-_MACHINE = ["device", "gpu", "cpu", "power_limit_w", "threads", "launcher", "runtime", "runtime.", "software.", "env."]
-_MACHINE += ["data.workers", "data.root", "dataset.file_system", "table."]
-_TABLE_WORKLOAD = ("table.recipe", "table.tuning")  # columns of an imported table that describe the work
-DATA_KEYS = ("data", "data.", "dataset", "dataset.", "software.dali", "software.pillow", "software.decoder")
+DATA_KEYS: tuple[str, ...] = (
+    "data",
+    "data.",
+    "dataset",
+    "dataset.",
+    "software.dali",
+    "software.pillow",
+    "software.decoder",
+)
+DATA_KEYS += ("software.timed_code",)  # a release may change the loaders alone
 SOFTWARE_KEYS = ("runtime", "runtime.", "software.", "env.", "tuning.fused_optimizer")  # the last needs a recent torch
 FRAMEWORK_KEYS = [*SOFTWARE_KEYS, "backend", "preset", "preset.", "tool", "method", "launcher"]
 FRAMEWORK_KEYS += ["tuning.", "precision.", "data.prefetch"]
@@ -62,8 +67,8 @@ def by_card(points: Sequence[Point]) -> list[list[Point]]:
 
 def workload(point: Point) -> Flat:
     """The conditions that describe the work and not the machine, apart from the batch."""
-    from_table = {key: point.conditions[key] for key in _TABLE_WORKLOAD if key in point.conditions}
-    return _without(_as_requested(point), (*_MACHINE, "batch")) | from_table
+    conditions = _without(_as_requested(point), ("batch",))
+    return {key: value for key, value in conditions.items() if identity.is_work(key)}
 
 
 def workloads(points: Sequence[Point], *, any_batch: bool = False) -> list[list[Point]]:
@@ -137,7 +142,7 @@ def parallel(points: Sequence[Point]) -> list[Contrast]:
     """Relative to DDP, or else to FSDP. Language models come first."""
 
     def name(point: Point) -> str:
-        return str(point.conditions.get("parallel", "ddp"))
+        return str(point.conditions["parallel"])
 
     families = _varying([point for point in points if point.measured], name, PARALLEL_KEYS)
     ordered = [sorted(family, key=name) for family in families]
@@ -177,7 +182,7 @@ def batch_series(points: Sequence[Point]) -> list[list[Point]]:
 
 def _memory_key(result: Result) -> str:
     """Matches an out-of-memory run to its family. It omits the inventory, which a run that failed early lacks."""
-    settings = _without(grouping.conditions(result), ("cpu", "power_limit_w", "dataset.file_system", "software."))
+    settings = _without(identity.conditions(result), ("cpu", "power_limit_w", "dataset.file_system", "software."))
     return json.dumps([settings, result.spec.get("gpus"), grouping.hosts(result)], sort_keys=True)
 
 

@@ -5,21 +5,21 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from scalemark import names
-from scalemark.analysis import grouping
+from scalemark.analysis import grouping, identity
 from scalemark.analysis.labels import and_list, short
+from scalemark.config.keys import KeyRole
+from scalemark.config.schema import KEYS
 from scalemark.protocol import hooks
 from scalemark.protocol.result import Result
-from scalemark.protocol.spec import FOR_DDP, Flat
+from scalemark.protocol.spec import DEFAULTS, FOR_DDP, Flat
 
 Kind = Literal["workload", "software", "hardware"]
 Comparability = Literal["comparable", "may not be comparable", "not comparable"]
 
-_WORKLOAD = ["ranks", "model", "model.id", "phase", "data", "dataset"]
-_WORKLOAD += ["batch", "accumulate", "exchange", "precision", "image_size", "method", "seq_len"]
-_HARDWARE = ("device", "gpus", "nodes", "cpu", "cores", "power_limit_w", "dataset.file_system", "data.root", "hosts")
-_SOFTWARE = ("backend", "tool", "tuning", "parallel", "activation_checkpointing")
-_REPORTED_IF_UNKNOWN = (*_WORKLOAD, "backend", "device", "gpus", "cpu")
-_ONLY_FOR = {"seq_len": "tokens", "image_size": "images"}  # compared only if both runs have this unit
+# The work, in the order in which differences are listed. The global batch follows from the batch and the GPUs.
+_WORK = [key for key in identity.MAIN_KEYS if identity.role(key) is KeyRole.WORK]
+_WORK = ["ranks", *_WORK, "dataset", "batch", "method"]
+_REPORTED_IF_UNKNOWN = (*_WORK, "backend", "device", "gpus", "cpu")
 _BOOKKEEPING = ("window", "gpu", "source", "origin", "import")
 # If one of these keys differs, the keys with these prefixes differ as a result, and are not listed.
 _IMPLIED_BY = {"tuning": ("tuning.",), "dataset": ("dataset.",), "backend": ("tuning.", "env.MALLOC")}
@@ -83,7 +83,7 @@ class Differences:
 
 def between(a: Result, b: Result) -> Differences:
     facts_a, facts_b = _facts(a), _facts(b)
-    main_keys = [*_WORKLOAD, *_SOFTWARE, *_HARDWARE]
+    main_keys = list(dict.fromkeys([*_REPORTED_IF_UNKNOWN, *identity.MAIN_KEYS]))
     other_keys = sorted((facts_a.keys() | facts_b.keys()) - {*main_keys, *_BOOKKEEPING})
     known, unknown = [], []
     for key in main_keys + other_keys:
@@ -91,9 +91,7 @@ def between(a: Result, b: Result) -> Differences:
         x, y = facts_a.get(key, absent), facts_b.get(key, absent)
         if key == "dataset" and "synthetic" in (facts_a.get("data"), facts_b.get("data")):
             continue
-        if key == "model.id" and not (x and y):  # only a user's own model has one, and then `model` differs anyway
-            continue
-        if key in _ONLY_FOR and not _ONLY_FOR[key] == a.unit.noun == b.unit.noun:
+        if key in KEYS and (noun := KEYS[key].only_for) and key != "data" and not noun == a.unit.noun == b.unit.noun:
             continue
         if key == "device" and x and y and names.card_words(x) == names.card_words(y):
             continue
@@ -115,19 +113,32 @@ def confounders(a: Result, b: Result, varied: Iterable[str]) -> list[Difference]
     return [item for item in between(a, b).known if item.key not in expected and not item.key.startswith(prefixes)]
 
 
+def from_baseline(baseline: Result, run: Result) -> list[Difference]:
+    """Why the run is not comparable with the baseline. Software, hosts and the launch may differ.
+
+    A setting that an imported baseline omits matches any value."""
+    assumed = set() if baseline.source == "measured" else {"ranks", *DEFAULTS.keys() - baseline.spec.keys()}
+
+    def matters(item: Difference) -> bool:
+        if item.key in assumed:
+            return False
+        if item.key == "device":
+            return not names.names_card(item.a, item.b)
+        return identity.is_work(item.key) or item.key in ("gpus", "nodes", "threads")
+
+    return list(filter(matters, between(baseline, run).known))
+
+
 def _kind(key: str) -> Kind:
-    if key in _WORKLOAD or key == "dataset.id":
-        return "workload"
-    return "hardware" if key in _HARDWARE else "software"
+    kinds: dict[KeyRole, Kind] = {KeyRole.WORK: "workload", KeyRole.HARDWARE: "hardware"}
+    return kinds.get(identity.role(key), "software")
 
 
 def _facts(result: Result) -> Flat:
     return {
-        **hooks.hidden(grouping.conditions(result)),
+        **{key: DEFAULTS[key] for key in _WORK if key in DEFAULTS},  # a table rarely states these
+        **hooks.hidden(identity.conditions(result)),
         **{key: result.spec.get(key) for key in ("gpus", "nodes", "batch", "data.workers")},
-        "parallel": result.spec.get("parallel") or ("ddp" if result.source == "measured" else None),
-        "exchange": result.spec.get("exchange", True),
-        "accumulate": result.spec.get("accumulate") or 1,
         "method": None if result.method == "unknown" else result.method,
         "ranks": "CPU processes" if result.spec.get("gpu") == "cpu" else "GPUs",
         "cores": grouping.cores(result),

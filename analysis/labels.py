@@ -4,30 +4,22 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from scalemark.analysis import grouping, levels
+from scalemark.analysis import grouping, identity, levels
 from scalemark.analysis.scaling import Point
+from scalemark.config.keys import as_typed as as_typed
+from scalemark.config.schema import KEYS
 from scalemark.protocol import hooks
 from scalemark.protocol.result import Result
 from scalemark.protocol.spec import Flat
 from scalemark.terminal import count
 
 # Always shown: in the caption if all groups share the value, otherwise in each label.
-_ALWAYS = ["device", "gpus", "model", "seq_len", "parallel", "precision", "data", "batch", "global_batch"]
-_ALWAYS += ["checkpoint.dir"]
-# Shown likewise, unless every group has this default.
-_DEFAULTS = {
-    "image_size": 224,
-    "activation_checkpointing": False,
-    "accumulate": 1,
-    "exchange": True,
-    "data.copy": False,
-    "tuning": "eager",
-    "phase": "train",
-    "backend": "pytorch",
-    "source": "measured",
-    "method": "window",
-    "window": None,
-}
+_ALWAYS = ["device", "gpus", "model", "precision", "data", "batch", "global_batch"]
+# Shown likewise, unless every group has this usual value.
+_DEFAULTS = {name: key.default for name, key in KEYS.items() if key.label or name in identity.MAIN_KEYS}
+_DEFAULTS = {name: value for name, value in _DEFAULTS.items() if name not in _ALWAYS}
+_DEFAULTS |= {"image_size": 224, "tuning": "eager", "backend": "pytorch"}
+_DEFAULTS |= {"source": "measured", "method": "window", "window": None}
 # Tried first, in this order, when labels would otherwise be equal.
 _TIE_BREAKERS = ["tool", "runtime.image", "runtime.python", "runtime", "software.torch"]
 _TIE_BREAKERS += ["data.cache", "data.decode", "threads", "data.workers", "data.root"]
@@ -36,8 +28,6 @@ _TIE_BREAKERS += ["data.cache", "data.decode", "threads", "data.workers", "data.
 def distinguish(groups: Sequence[Flat], *, with_device: bool = True) -> tuple[str, list[str]]:
     """A caption for all the groups, and a label for each."""
     groups = list(map(hooks.hidden, groups))
-    if any(group.get("parallel", "ddp") != "ddp" for group in groups):  # an image model's record leaves out ddp
-        groups = [{"parallel": "ddp", **group} if group.get("source") == "measured" else group for group in groups]
     keys = [*_ALWAYS, *(key for key, value in _DEFAULTS.items() if any(g.get(key, value) != value for g in groups))]
     phrases = [{key: _phrase(key, g) if with_device or key != "device" else "" for key in keys} for g in groups]
     varying = [key for key in keys if len({phrase[key] for phrase in phrases}) > 1]
@@ -92,7 +82,7 @@ def of_batches(points: Sequence[Point]) -> tuple[str, list[str]]:
 
 def settings(run: Result) -> Flat:
     """One run as a group, for distinguish or summarise."""
-    return {**hooks.hidden(grouping.conditions(run)), "gpus": run.spec.get("gpus"), "batch": run.spec.get("batch")}
+    return {**hooks.hidden(identity.conditions(run)), "gpus": run.spec.get("gpus"), "batch": run.spec.get("batch")}
 
 
 def place(run: Result, *, detailed: bool = False) -> str:
@@ -123,10 +113,6 @@ def unknown_settings(runs: Iterable[Result]) -> str:
     return f"{and_list(list(keys))} unknown" if keys else ""
 
 
-def as_typed(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
 def short(key: str) -> str:
     return key.removeprefix("table.").removeprefix("software.").removeprefix("env.")
 
@@ -152,23 +138,12 @@ def _phrase(key: str, group: Flat) -> str:
         return ranks(value, group.get("gpu"))
     if key == "data" and group.get("dataset"):
         return f"{value} ({group['dataset']} images)"
-    if key == "exchange":
-        return "" if value else "no gradient exchange"
-    if key == "data.copy":
-        return "copied from the host" if value else ""
-    if key == "window":
-        return "short run"
-    if key == "seq_len":
-        return f"seq_len {value}"
-    if key == "activation_checkpointing":
-        return "activation checkpointing" if value else ""
-    if key == "checkpoint.dir":
-        return f"to {value}"
-    if key == "image_size":
-        return f"{value} px"
-    if key in ("batch", "global_batch", "accumulate", "method"):
-        return f"{key.replace('_', ' ')} {value}"
-    return str(value)
+    if key in ("window", "method"):
+        return "short run" if key == "window" else f"method {value}"
+    label = KEYS[key].label if key in KEYS else None
+    if label is None:
+        return f"{key}={as_typed(value)}" if key in KEYS and key in _DEFAULTS else str(value)
+    return "" if isinstance(value, bool) and value == KEYS[key].default else label.format(value)
 
 
 def _setting(key: str, group: Flat) -> str:

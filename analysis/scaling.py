@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from scalemark.analysis import grouping
+from scalemark.analysis import grouping, identity
 from scalemark.analysis.statistics import Estimate, mean, ratio
 from scalemark.protocol.metrics import Metric
 from scalemark.protocol.result import Result
@@ -142,12 +142,12 @@ def curves(results: Iterable[Result]) -> list[Curve]:
     for result in results:
         analysed_apart = not result.is_comparable
         if result.valid and result.spec.get("gpus") and not analysed_apart:
-            shared = grouping.conditions(result)
+            shared = identity.conditions(result)
             for mode, key in _CONSTANT_BATCH_KEY.items():
                 if mode == "weak" or result.spec.get(key):
                     conditions = {**shared, key: result.spec.get(key)}
-                    identity = json.dumps([mode, conditions], sort_keys=True)
-                    _, _, runs = groups.setdefault(identity, (mode, conditions, []))
+                    group = json.dumps([mode, conditions], sort_keys=True)
+                    _, _, runs = groups.setdefault(group, (mode, conditions, []))
                     runs.append(result)
     candidates = [Curve(mode, conditions, _points(conditions, runs)) for mode, conditions, runs in groups.values()]
     return [curve for curve in candidates if curve.mode == "weak" or len(curve.counts) > 1]
@@ -171,7 +171,7 @@ def without_redundant(groups: list[Curve]) -> list[Curve]:
 def _points(conditions: Flat, runs: list[Result]) -> list[Point]:
     pools: dict[Hashable, list[Result]] = defaultdict(list)
     for run in runs:
-        pools[grouping.placement(run)].append(run)
+        pools[identity.placement(run)].append(run)
     ordered = sorted(pools.values(), key=lambda pool: pool[0].spec["gpus"])
     fewest_gpus = ordered[0][0].spec["gpus"]
     bases = [pool for pool in ordered if pool[0].spec["gpus"] == fewest_gpus]
@@ -210,5 +210,5 @@ def warning_codes(runs: Iterable[Result]) -> set[str]:
     codes = set()
     for run in runs:
         codes |= {finding["code"] for finding in run.findings if finding["severity"] == "warning"}
-        codes |= grouping.shortcomings(run)
+        codes |= identity.shortcomings(run)
     return codes

@@ -3,24 +3,17 @@
 import functools
 import itertools
 import json
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from statistics import median
 
-from scalemark.analysis import grouping
-from scalemark.config.schema import speed_settings
+from scalemark.analysis import grouping, identity
 from scalemark.protocol.result import Result
 from scalemark.protocol.spec import Flat
 
-# The conditions that may change within a series. All others say which point it is.
-_SETUP_KEY = re.compile(
-    r"(software|env)\..*|runtime(\.image|\.python)?|cpu|power_limit_w|dataset\.(id|file_system)|origin|import"
-    r"|table\.(.*_)?(driver|cuda|cudnn|nccl|(py)?torch|tensorflow|python|kernel|os|bios|vbios|firmware|image|container"
-    r"|ngc|version|release|commit|power|cpu)(_(version|ver|tag|limit|cap|w|watts|model|name))*"
-)
+_RELEASE = "software.scalemark"  # named beside a change, but never a reason for another series
 ONE_SITTING = timedelta(hours=20)  # a sweep's id can be reused, and an imported table is one sweep with many dates
 _MIN_REGULAR = 3  # sweeps that make a machine or a setup a regular one
 MIN_ROTATING = 5  # occasional machines that are taken for a scheduler's choice, rather than for a comparison
@@ -75,8 +68,8 @@ def split(results: Iterable[Result]) -> list[Series]:
     newest: dict[Hashable, Entry] = {}
     for time, run in dated:
         if run.valid:
-            conditions = grouping.conditions(run)
-            point, setup = _point(run, conditions), _setup(run, conditions)
+            conditions = identity.conditions(run)
+            point, setup = identity.series_key(run, conditions), _setup(run, conditions)
             key = (point, run.sweep, _place(run), json.dumps(setup, sort_keys=True))
             if key not in newest or time - newest[key].time >= ONE_SITTING:
                 newest[key] = Entry(time, run.sweep, _place(run), setup)
@@ -88,18 +81,6 @@ def split(results: Iterable[Result]) -> list[Series]:
     return found
 
 
-def _point(run: Result, conditions: Flat) -> str:
-    fixed = {key: value for key, value in conditions.items() if not _is_setup(key)}
-    # With batch=max, a smaller batch is a symptom and not another point.
-    batch = "max" if run.requested.get("batch") == "max" else run.spec.get("batch")
-    return json.dumps([fixed, run.spec.get("gpus"), run.spec.get("nodes"), batch], sort_keys=True)
-
-
-@functools.cache
-def _is_setup(key: str) -> bool:
-    return bool(_SETUP_KEY.fullmatch(key))
-
-
 def _place(run: Result) -> Hashable:
     return grouping.hosts(run) or run.origin, tuple(run.spec.get("devices") or ())
 
@@ -108,12 +89,15 @@ def _setup(run: Result, conditions: Flat) -> Flat:
     nodes = run.system.get("nodes") or []
     used = run.system.get("uuids") or []
     cards = [card for node in nodes for card in node.get("gpus") or [] if card.get("uuid") in used]
-    setup = {key: value for key, value in conditions.items() if _is_setup(key) and key not in ("origin", "import")}
+    setup = {
+        key: value for key, value in conditions.items() if identity.drifts(key) and key not in ("origin", "import")
+    }
     setup |= {key: _listed(node.get(key) for node in nodes) for key in ("kernel", "bios", "governor")}
     setup |= {key: _listed(card.get(key) for card in cards) for key in ("power_limit_w", "vbios")}
     setup |= {"host": _listed(grouping.hosts(run)), "cards": _listed(uuid[:12] for uuid in used)}
     setup |= {"file": None if setup["host"] else run.origin, "cores": grouping.cores(run)}
     setup |= {"devices": run.spec.get("devices"), "batch": run.spec.get("batch")}
+    setup[_RELEASE] = (run.system.get("software") or {}).get("scalemark")
     return {key: str(value) for key, value in setup.items() if value}
 
 
@@ -127,7 +111,7 @@ def _by_machine(entries: list[Entry]) -> list[Series]:
 
 def _by_setup(entries: list[Entry]) -> list[Series]:
     """Setups that are measured side by side, or in turn, are separate series. An upgrade or a rollback is not."""
-    keys = {key for entry in entries for key in entry.setup} if len(entries) > 1 else set()
+    keys = {key for entry in entries for key in entry.setup} - {_RELEASE} if len(entries) > 1 else set()
     # The keys that the user sets come first, since versions follow from them.
     for key in sorted(keys, key=lambda key: (not key.startswith(("runtime", "env.")), key)):
         if _runs_in_parallel(entries, key):
@@ -197,14 +181,13 @@ def _add_failures(found: list[Series], failures: list[tuple[datetime, Result]]) 
         if entry := next(sitting, None):
             entry.runs.append(run)
         else:
-            series.append(Entry(time, run.sweep, _place(run), _setup(run, grouping.conditions(run)), [run]))
+            series.append(Entry(time, run.sweep, _place(run), _setup(run, identity.conditions(run)), [run]))
             series.sort(key=lambda entry: entry.time)
 
 
 def _settings(run: Result) -> str:
-    fixed = {key: value for key, value in speed_settings(run.spec).items() if value is not None}
     imported_card = run.source == "imported" and run.system.get("device")
-    return _point(run, fixed | {"source": run.source, "device": imported_card})
+    return identity.series_key(run, identity.speed_settings(run.spec) | {"source": run.source, "device": imported_card})
 
 
 def _same_runtime(entry: Entry, run: Result) -> bool:

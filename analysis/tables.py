@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from scalemark.analysis import grouping, labels
+from scalemark.analysis import grouping, identity, labels
 from scalemark.analysis.scaling import Curve, Point, without_redundant
 from scalemark.analysis.statistics import Estimate
 from scalemark.importers.text import without_controls
@@ -27,7 +27,7 @@ SCALING_COLUMNS += ["speedup", "efficiency", "base_gpus", "group", "hosts", "dev
 
 def run_row(result: Result) -> Row:
     return {
-        **grouping.conditions(result),
+        **identity.conditions(result),
         **hooks.hidden(result.spec),
         **{str(name): value for name, value in result.metrics.items()},
         **{key: getattr(result, key) for key in ("id", "experiment", "sweep", "repeat", "started", "origin")},
@@ -45,6 +45,7 @@ def scaling_rows(curves: Sequence[Curve]) -> list[Row]:
         {
             **hooks.hidden(curve.conditions),
             **{key: point.first.spec.get(key) for key in ("batch", "global_batch", "nodes")},
+            "software.scalemark": _releases(point),
             "mode": curve.mode,
             **_throughput(point),
             **columns("speedup", point.speedup),
@@ -61,6 +62,10 @@ def scaling_rows(curves: Sequence[Curve]) -> list[Row]:
         for number, curve in enumerate(curves, 1)
         for point in curve.points
     ]
+
+
+def _releases(point: Point) -> str:
+    return " ".join(sorted({(run.system.get("software") or {}).get("scalemark") or "" for run in point.runs})).strip()
 
 
 def columns(name: str, estimate: Estimate | None) -> Row:

@@ -13,8 +13,8 @@ from scalemark.analysis.statistics import Estimate, Noise
 from scalemark.protocol.spec import Flat
 from scalemark.terminal import table
 
-# keep_heap sets the two MALLOC variables.
-_TUNING = ("tuning", "tuning.", "env.MALLOC_MMAP_MAX_", "env.MALLOC_TRIM_THRESHOLD_")
+# keep_heap sets the two MALLOC variables, and a release may change the timed code of compiled runs alone.
+_TUNING = ("tuning", "tuning.", "software.timed_code", "env.MALLOC_MMAP_MAX_", "env.MALLOC_TRIM_THRESHOLD_")
 _LEVELS = ["stock", "eager", "compiled"]
 
 

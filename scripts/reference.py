@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from scalemark.config.keys import Effect, Key
+from scalemark.config.keys import Key, KeyRole
 from scalemark.config.schema import KEYS
 from scalemark.config.tree import GROUPS, Tree
 from scalemark.protocol.findings import Code
@@ -38,8 +38,8 @@ def key_row(key: Key) -> list[str]:
     if key.name in GROUPS:
         default = Tree().compose(()).values[key.name]
         takes = f"{', '.join(Tree().options(key.name))}, or your own"
-    effect = "" if key.effect is Effect.NONE else key.effect
-    return [f"`{key.name}`", default and f"`{default}`", takes, effect, key.help]
+    role = "" if key.role is KeyRole.NONE else key.role
+    return [f"`{key.name}`", default and f"`{default}`", takes, role, key.help]
 
 
 def section_of(key: Key) -> str:

@@ -2,8 +2,8 @@
 # By default that includes every loader in worker/pytorch and every tuning.* key.
 name: pytorch
 install: pip install torch torchvision
-phases: [train, infer, eval, input]
+phases: [train, infer, eval, input, checkpoint]
 cpu_precisions: [fp32, bf16, fp16]
 gpu_precisions: [fp32, tf32, fp16, bf16]
 features: [accumulate, exchange, profile, batch=max, data.cache, data.copy, data.decode=gpu, data.workers=0,
-  precision.loss_scale=dynamic]
+  precision.loss_scale=dynamic, language, parallel]

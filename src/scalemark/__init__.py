@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def load(store: str | os.PathLike[str] = "mlruns") -> DataFrame:

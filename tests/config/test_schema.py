@@ -1,6 +1,5 @@
 """The schema is the one statement of each key, and the documented recipes work."""
 
-import dataclasses
 import json
 import shutil
 import subprocess
@@ -9,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from scalemark.config.keys import Effect
+from scalemark.config.keys import KeyRole
 from scalemark.config.schema import KEYS
+from scalemark.protocol.spec import DEFAULTS
 from support.cli import records, rows, scalemark, tiny
 from support.made import spec
 
@@ -25,12 +25,13 @@ def batches(job, device):
 
 
 def test_every_key_that_affects_speed_reaches_the_ranks_and_the_record():
-    external = spec(preset="a", preset_program="b", preset_file="c", preset_args="d")
-    external = dataclasses.replace(
-        external, seq_len=8, parallel="ddp", activation_checkpointing=True, checkpoint_dir="e"
-    )
-    assert {name for name, key in KEYS.items() if key.effect is not Effect.NONE} - set(external.flat()) == set()
-    assert set(external.flat()) - set(KEYS) == set()
+    recorded = set(spec().flat())
+    assert {name for name, key in KEYS.items() if key.role is not KeyRole.NONE} - recorded == {"repeats"}
+    assert recorded - set(KEYS) == {"model.id"}
+
+
+def test_a_record_that_predates_a_key_takes_the_keys_own_default():
+    assert {name: value for name, value in DEFAULTS.items() if KEYS[name].default != value} == {}
 
 
 def test_every_default_is_valid():

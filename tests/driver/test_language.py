@@ -22,9 +22,10 @@ def test_defaults_are_bf16_and_one_batch_for_every_count_and_way_of_sharding(pla
     assert (old_card.spec.precision, old_card.spec.loss_scale) == ("fp16", "dynamic")
 
 
-def test_an_image_models_record_gains_no_key(planned):
+def test_an_image_model_records_ddp_and_no_language_setting(planned):
     (point,) = planned(machine(H100))
-    assert not point.spec.flat().keys() & {"seq_len", "parallel", "activation_checkpointing", "checkpoint.dir"}
+    keys = ("seq_len", "activation_checkpointing", "checkpoint.dir", "parallel")
+    assert [point.spec.flat()[key] for key in keys] == [None, None, None, "ddp"]
 
 
 @pytest.mark.parametrize(

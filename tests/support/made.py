@@ -8,9 +8,10 @@ from PIL import Image
 
 from scalemark.datasets import catalogue, find
 from scalemark.driver.plan.probe import Machine
+from scalemark.protocol.findings import Code
 from scalemark.protocol.listing import Shard
 from scalemark.protocol.result import Result
-from scalemark.protocol.spec import Data, Spec, Tuning
+from scalemark.protocol.spec import MIN_STEPS, Data, Spec, Tuning
 from scalemark.store.records import Store
 
 _numbers = itertools.count()
@@ -41,6 +42,8 @@ def result(gpus=1, ips=100.0, *, batch=256, device="NVIDIA H100", host="a", sett
         system={"device": device, "hosts": [host] if host else [], **(system or {})},
         metrics={"total_ips": ips, "step_ms": ips and 1000 * gpus * batch / ips},
     )
+    if (made.spec["steps"] or MIN_STEPS) < MIN_STEPS:
+        made.findings.append(Code.SHORT_WINDOW.finding())
     kind = "diagnosis" if "role" in fields else "checkpoint" if made.spec["phase"] == "checkpoint" else "benchmark"
     return dataclasses.replace(made, **{"kind": kind, **fields})
 

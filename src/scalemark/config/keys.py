@@ -1,4 +1,4 @@
-"""How a key is declared: with speed(), size() or other(), in a Group."""
+"""How a key is declared: in a Group, with work(), speed() or another function that gives its role."""
 
 import functools
 from collections.abc import Iterator
@@ -16,9 +16,15 @@ REQUIRED = ...  # as a default: the option's YAML file must give the value
 Syntax = Literal["hydra", "text", "texts", "text_or_list"]
 
 
-class Effect(StrEnum):
-    SPEED = "speed"  # runs are compared and pooled only if it agrees
-    SIZE = "size"  # it changes along a scaling curve
+class KeyRole(StrEnum):
+    """What a key says about a run. analysis/identity.py derives pooling, series, baselines and resume from it."""
+
+    WORK = "work"  # what is computed. Figures of different work are not comparable.
+    TECHNIQUE = "technique"  # how it is computed. Like the work, it must agree between machines that are compared.
+    HARDWARE = "hardware"
+    LAUNCH = "launch"  # how this site starts and feeds its ranks
+    SOFTWARE = "software"  # unlike the four above, it may change within a history series
+    WINDOW = "window"  # how long the work is timed. A baseline repeats it, but it does not part pools.
     NONE = "none"
 
 
@@ -37,10 +43,19 @@ class Key:
     required: bool
     default: Any
     help: str
-    effect: Effect
+    role: KeyRole
+    scales: bool = False  # it changes along a scaling curve
+    label: str | None = None  # how labels show it, with {} for its value. For a boolean, when it is not the default.
+    only_for: Literal["images", "tokens"] | None = None  # the other kind of model ignores it
+    local: bool = False  # never taken from a baseline
     recorded: bool = True  # in a record's `requested`
     per_sweep: bool = False  # it cannot be swept
     syntax: Syntax = "hydra"
+
+    @property
+    def portable(self) -> bool:
+        """Whether another site's value may be used here. A key that is read as typed is a path or a command."""
+        return self.syntax == "hydra" and not self.local
 
     @property
     def expected(self) -> str:
@@ -58,16 +73,24 @@ class Key:
         return TypeAdapter(self.annotation)
 
 
-def _declare(effect: Effect, default: Any, help: str, **options: Any) -> Any:
-    """options: Key's recorded, per_sweep and syntax."""
-    return Field(default, json_schema_extra={"effect": effect, "help": help, **options})
+def _declare(role: KeyRole, default: Any, help: str, **options: Any) -> Any:
+    """options are Key's optional fields."""
+    return Field(default, json_schema_extra={"role": role, "help": help, **options})
 
 
-speed = functools.partial(_declare, Effect.SPEED)
-size = functools.partial(_declare, Effect.SIZE)
-other = functools.partial(_declare, Effect.NONE)
+work = functools.partial(_declare, KeyRole.WORK)
+speed = functools.partial(_declare, KeyRole.TECHNIQUE)
+hardware = functools.partial(_declare, KeyRole.HARDWARE)
+launch = functools.partial(_declare, KeyRole.LAUNCH)
+software = functools.partial(_declare, KeyRole.SOFTWARE)
+window = functools.partial(_declare, KeyRole.WINDOW)
+other = functools.partial(_declare, KeyRole.NONE)
 unrecorded = functools.partial(other, recorded=False)
 per_sweep = functools.partial(unrecorded, per_sweep=True)
+
+
+def as_typed(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def keys_of(group: type[Group], prefix: str = "") -> Iterator[Key]:
@@ -79,5 +102,5 @@ def keys_of(group: type[Group], prefix: str = "") -> Iterator[Key]:
             yield Key(dotted, field.rebuild_annotation(), field.is_required(), field.default, **declared)
         else:
             inner: Any = field.annotation
-            assert hasattr(inner, "model_fields"), f"Declare the key {name} with speed(), size() or other()."
+            assert hasattr(inner, "model_fields"), f"Declare the key {name} with work(), speed() or other()."
             yield from keys_of(inner, name)

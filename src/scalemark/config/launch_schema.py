@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator
 
-from scalemark.config.keys import REQUIRED, Group, per_sweep, speed, unrecorded
+from scalemark.config.keys import REQUIRED, Group, launch, per_sweep, software, speed, unrecorded
 from scalemark.config.values import (
     Address,
     Arguments,
@@ -28,7 +28,7 @@ from scalemark.config.values import (
 
 
 class Launcher(Group):
-    name: Name = speed(REQUIRED, "Where ranks run: on this machine, through Slurm's srun, or through mpirun")
+    name: Name = launch(REQUIRED, "Where ranks run: on this machine, through Slurm's srun, or through mpirun")
     hosts: Annotated[FilePath | Words | None, Check("n1,n2 or a host file")] = unrecorded(
         None,
         "Also `n[1-4]` or `n1:8,n2:8`; at most 10,000. In a job, some of its nodes. To sweep: `[n1,n2],[n3,n4]`.",
@@ -61,9 +61,9 @@ Image = Annotated[CommandLine, Check("an image's name or file", lambda value: va
 
 
 class Runtime(Group):
-    name: Name = speed(REQUIRED, "What ranks run in: the driver's Python, another Python, or a container")
-    image: Image | None = speed(None, "A name, or for Apptainer a path", recorded=False, syntax="texts")
-    python: FilePath | None = speed(
+    name: Name = software(REQUIRED, "What ranks run in: the driver's Python, another Python, or a container")
+    image: Image | None = software(None, "A name, or for Apptainer a path", recorded=False, syntax="texts")
+    python: FilePath | None = software(
         None, "An interpreter or its environment's folder. In an image: `python3`.", recorded=False, syntax="texts"
     )
     mounts: Words = unrecorded([], "More folders for a container, read-only at the same path", syntax="text_or_list")
@@ -109,7 +109,7 @@ class When(Group):
 
 
 class Preset(Group):
-    name: Name = speed(REQUIRED, "For `backend=external`: which other benchmark to run")
+    name: Name = speed(REQUIRED, "For `backend=external`: which other benchmark to run", label="", local=True)
     program: FilePath | None = speed(None, "The tool's path, here or in the image", recorded=False, syntax="text")
     file: FilePath | None = speed(None, "Your network, for Caffe and `trtexec`", recorded=False, syntax="texts")
     args: Words = speed([], "More arguments, which may have placeholders", recorded=False, syntax="text_or_list")

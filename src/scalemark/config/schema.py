@@ -1,4 +1,4 @@
-"""Every key, once: its type, bounds, default and help, and whether it affects speed.
+"""Every key, once: its type, bounds, default and help, and its role (keys.py).
 
 Validation, --help, pooling and docs/keys.md come from here. The options under conf/ change only the defaults.
 """
@@ -10,7 +10,20 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import ValidationError
 
 from scalemark.config import labels
-from scalemark.config.keys import REQUIRED, Effect, Group, keys_of, other, per_sweep, size, speed, unrecorded
+from scalemark.config.keys import (
+    REQUIRED,
+    Group,
+    KeyRole,
+    hardware,
+    keys_of,
+    launch,
+    other,
+    per_sweep,
+    speed,
+    unrecorded,
+    window,
+    work,
+)
 from scalemark.config.launch_schema import Launcher, Preset, Runtime, Site
 from scalemark.config.values import (
     Amount,
@@ -62,9 +75,8 @@ def _rates(example: str, *names: str) -> Check:
 class Profile(Group):
     """A card's profile."""
 
-    name: Name = speed(
-        REQUIRED,
-        "The card to expect: on any other the run is skipped. `auto` takes any, or the CPU if there is none.",
+    name: Name = hardware(
+        REQUIRED, "The card to expect: on any other the run is skipped. `auto` takes any, or the CPU if there is none."
     )
     match: Annotated[str, Check("a regular expression, in quotes", re.compile)] | None = unrecorded(
         None, "Searched for in the card's name, ignoring case"
@@ -98,7 +110,7 @@ class Profile(Group):
 
 
 class Precision(Group):
-    name: Literal[Auto, spec.Precision] = speed(
+    name: Literal[Auto, spec.Precision] = work(
         REQUIRED, "`fp32` has TF32 off. `auto` is fp16 on a card with tensor cores, otherwise fp32."
     )
     loss_scale: Annotated[Number, positive(2.0**100)] | Literal["dynamic"] = speed(
@@ -107,14 +119,16 @@ class Precision(Group):
 
 
 class Data(Group):
-    name: Annotated[str, one_of(_loaders("*"))] = speed(
-        REQUIRED, "`synthetic` stays on the device, `imagenet` is PyTorch's DataLoader, and `dali` is NVIDIA's"
+    name: Annotated[str, one_of(_loaders("*"))] = work(
+        REQUIRED,
+        "`synthetic` stays on the device, `imagenet` is PyTorch's DataLoader, and `dali` is NVIDIA's",
+        only_for="images",
     )
-    root: Annotated[str, path("a folder")] | None = speed(
+    root: Annotated[str, path("a folder")] | None = hardware(
         "${oc.env:IMAGENET_DIR,null}", "The dataset. `null` means generated images.", syntax="texts"
     )
     split: Name = speed("auto", "`auto` is `val` for `phase=eval`, otherwise `train`", syntax="texts")
-    workers: Annotated[int, between(0, 1024)] | Auto = speed(
+    workers: Annotated[int, between(0, 1024)] | Auto = launch(
         "auto",
         "Decoding processes or threads per rank. `auto` is the rank's share of the cores less `threads`, "
         "from 1 to 32 (at most 8 when the GPU decodes, and 2 beside a model on CPU).",
@@ -125,8 +139,8 @@ class Data(Group):
     )
     decode: Literal["auto", "cpu", "gpu"] = speed("auto", "`auto` is `gpu` for DALI on a GPU, otherwise `cpu`")
     first_label: Annotated[int, between(0, 1)] | Auto = speed("auto", "Where the labels in TFRecords start")
-    hook: CommandLine | None = speed(None, "Run before each run on real data, to flush a cache", syntax="text")
-    copy_: bool = speed(False, "Copy each synthetic batch from pinned host memory")
+    hook: CommandLine | None = launch(None, "Run before each run on real data, to flush a cache", syntax="text")
+    copy_: bool = speed(False, "Copy each synthetic batch from pinned host memory", label="copied from the host")
     generated_images: Annotated[int, between(1, 2_000_000)] = other(
         1024, "The size of the generated dataset. Each size counts as a different dataset."
     )
@@ -134,7 +148,9 @@ class Data(Group):
 
 class Tuning(Group):
     name: Name = speed(
-        REQUIRED, "`stock` is the framework's defaults, `eager` is all that needs no compiler, and `compiled` adds it"
+        REQUIRED,
+        "`stock` is the framework's defaults, `eager` is all that needs no compiler, and `compiled` adds it",
+        label="{}",
     )
     channels_last: bool | Auto = speed(False, "NHWC layout. `auto` is on unless the GPU would not use tensor cores.")
     autotune: bool = speed(False, "cuDNN times its algorithms during warm-up. GPU only.")
@@ -158,7 +174,9 @@ Techniques = Annotated[list[str], each_matching("|".join(TECHNIQUES), f"a list f
 
 
 class Backend(Group):
-    name: Annotated[str, one_of(_BACKENDS)] = speed(REQUIRED, "The framework. The other keys say what it supports.")
+    name: Annotated[str, one_of(_BACKENDS)] = speed(
+        REQUIRED, "The framework. The other keys say what it supports.", label="{}"
+    )
     install: CommandLine | None = unrecorded(None, "Suggested when the framework is missing")
     gpu_install: CommandLine | None = unrecorded(None, "The same, on a GPU")
     models: Names = unrecorded([], "If empty, any model")
@@ -195,31 +213,46 @@ class Thresholds(Group):
 
 
 class Checkpoint(Group):
-    dir: Annotated[str, path("a folder")] | None = speed(
-        None, "For `phase=checkpoint`: a folder on the storage to test, which every node shares", syntax="texts"
+    dir: Annotated[str, path("a folder")] | None = hardware(
+        None,
+        "For `phase=checkpoint`: a folder on the storage to test, which every node shares",
+        syntax="texts",
+        label="to {}",
     )
 
 
 class Settings(Group):
     """One point of a sweep, as the user asked for it: "auto" is not yet resolved."""
 
-    model: Name = speed(
+    model: Name = work(
         "resnet50",
         "Any of torchvision's, `timm/NAME`, your own `package.module:function`, or a language model: "
         "`llama_tiny`, `llama_1b`, `llama_8b`",
     )
-    seq_len: Annotated[int, between(2, 2**20)] | Auto = speed(
-        "auto", "Tokens in a language model's sequence. `auto` is 2,048, or 128 for `llama_tiny`."
+    seq_len: Annotated[int, between(2, 2**20)] | Auto = work(
+        "auto",
+        "Tokens in a language model's sequence. `auto` is 2,048, or 128 for `llama_tiny`.",
+        label="seq_len {}",
+        only_for="tokens",
     )
-    activation_checkpointing: bool = speed(False, "A language model recomputes each layer, to save memory")
+    activation_checkpointing: bool = speed(
+        False,
+        "A language model recomputes each layer, to save memory",
+        label="activation checkpointing",
+        only_for="tokens",
+    )
     parallel: spec.Parallel = speed(
         "ddp",
         "`fsdp` shards the weights over all ranks. `hsdp` shards them within a node, and replicates across nodes.",
+        label="{}",
     )
-    image_size: Annotated[int, between(8, 8192)] | Auto = speed("auto", "Pixels per side. `auto` is the model's own.")
-    phase: Phase = speed(
+    image_size: Annotated[int, between(8, 8192)] | Auto = work(
+        "auto", "Pixels per side. `auto` is the model's own.", label="{} px", only_for="images"
+    )
+    phase: Phase = work(
         "train",
         "`infer` times inference, `input` the loader alone, `checkpoint` a save and restore; `eval` scores `weights`",
+        label="{}",
     )
     weights: Annotated[str, path("a file or a name")] | None = speed(
         None, "For `phase=eval`: a file, a torchvision name such as `IMAGENET1K_V2`, or `hf:OWNER/NAME`", syntax="texts"
@@ -228,37 +261,50 @@ class Settings(Group):
         0.001, "For SGD, or a language model's AdamW. Low, so that small batches do not diverge."
     )
 
-    gpus: Annotated[int, between(1, 65_536)] | Literal["fit", "all"] = size(
-        1, "Ranks on all nodes. `all` is every GPU; `fit` sweeps the powers of two up to that, and that number."
+    gpus: Annotated[int, between(1, 65_536)] | Literal["fit", "all"] = hardware(
+        1,
+        "Ranks on all nodes. `all` is every GPU; `fit` sweeps the powers of two up to that, and that number.",
+        scales=True,
     )
-    nodes: Annotated[int, between(1, 65_536)] | Auto = size("auto", "`auto` is as many as `gpus` needs")
-    devices: Devices | None = size(
-        None, "Which visible GPUs to use; a run takes the first `gpus`. On CPU, device N is the Nth `threads` cores."
+    nodes: Annotated[int, between(1, 65_536)] | Auto = hardware(
+        "auto", "`auto` is as many as `gpus` needs", scales=True
     )
-    threads: Annotated[int, between(1, 4096)] | Auto = speed(
-        "auto",
-        "Per rank. `auto` is 1 on a GPU; on CPU, the physical cores over the sweep's largest `gpus`.",
+    devices: Devices | None = hardware(
+        None,
+        "Which visible GPUs to use; a run takes the first `gpus`. On CPU, device N is the Nth `threads` cores.",
+        scales=True,
     )
-    batch: Annotated[int, between(1, MAX_BATCH)] | Literal["auto", "max"] = size(
+    threads: Annotated[int, between(1, 4096)] | Auto = launch(
+        "auto", "Per rank. `auto` is 1 on a GPU; on CPU, the physical cores over the sweep's largest `gpus`."
+    )
+    batch: Annotated[int, between(1, MAX_BATCH)] | Literal["auto", "max"] = work(
         "auto",
         "Images or sequences per rank. `auto` is `gpu.batch`, or for a language model 16,384 tokens, lowered to fit. "
         "`max` finds the largest.",
+        scales=True,
+        label="batch {}",
     )
-    global_batch: Annotated[int, between(1, 10**9)] | None = size(None, "In place of `batch`, for strong scaling")
-    accumulate: Annotated[int, between(1, 4096)] = speed(1, "Batches per optimizer update")
-    exchange: bool = speed(True, "`false` skips the all-reduce, to show its cost. That is not real training.")
+    global_batch: Annotated[int, between(1, 10**9)] | None = work(
+        None, "In place of `batch`, for strong scaling", scales=True, label="global batch {}", local=True
+    )
+    accumulate: Annotated[int, between(1, 4096)] = work(1, "Batches per optimizer update", label="accumulate {}")
+    exchange: bool = work(
+        True, "`false` skips the all-reduce, to show its cost. That is not real training.", label="no gradient exchange"
+    )
     memory_gb: Amount | Auto = other("auto", "For `batch=max`: the most memory that a rank may use")
 
-    warmup: Annotated[int, between(0, MAX_STEPS)] | Auto = other(
+    warmup: Annotated[int, between(0, MAX_STEPS)] | Auto = window(
         "auto", "Untimed steps: 50 on a GPU (10 for a language model), 3 on CPU"
     )
-    steps: Annotated[int, between(1, MAX_STEPS)] | Auto = other(
+    steps: Annotated[int, between(1, MAX_STEPS)] | Auto = window(
         "auto",
         "Timed steps. `auto` is 200 (50 for a language model, 10 for training on CPU), "
         "500 for inference (100 on CPU) and the whole dataset "
         "for `eval`, raised to at least 20 times the loader's queue.",
     )
-    repeats: Annotated[int, between(1, 1000)] = other(1, "Launches of each point, in rounds. Intervals need 2 or more.")
+    repeats: Annotated[int, between(1, 1000)] = window(
+        1, "Launches of each point, in rounds. Intervals need 2 or more."
+    )
     timeout: Annotated[Number, positive(30 * 86_400)] = other(
         1800, "Seconds for one run, with start-up; or in a soak, for one replay"
     )
@@ -330,7 +376,8 @@ def defaults() -> Flat:
 
 def speed_settings(flat: Flat) -> Flat:
     """Those that must agree for runs to lie on one scaling curve. A key from a later release counts too."""
-    return {name: value for name, value in flat.items() if name not in KEYS or KEYS[name].effect is Effect.SPEED}
+    unshared = [n for n, key in KEYS.items() if key.scales or key.role in (KeyRole.WINDOW, KeyRole.NONE)]
+    return {name: value for name, value in flat.items() if name not in unshared}
 
 
 def unknown_key(name: str) -> BadInput:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from scalemark import terminal
-from scalemark.config.schema import speed_settings
+from scalemark.analysis.identity import speed_settings
 from scalemark.driver import interrupts, search
 from scalemark.driver.launch import failures
 from scalemark.driver.launch.watch import Failure

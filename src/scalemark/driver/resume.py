@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from scalemark.files import digest
+from scalemark.analysis.identity import resume_key
 from scalemark.protocol.findings import Code
 from scalemark.protocol.result import Result
 
@@ -36,14 +36,7 @@ class EarlierRuns:
         return match
 
     def _identity(self, result: Result, *, any_batch: bool = False) -> str:
-        return identity(result, anywhere=self._anywhere, any_batch=any_batch)
+        return resume_key(result, anywhere=self._anywhere, any_batch=any_batch)
 
 
-def identity(result: Result, *, anywhere: bool = False, any_batch: bool = False) -> str:
-    """The same for a planned run and a stored one, if the stored one can stand for it."""
-    spec, planned = result.spec, result.system.get("planned") or {}
-    if any_batch:
-        spec = {**spec, "batch": result.requested.get("memory_gb"), "global_batch": None, "steps": None}
-    place = None if anywhere else planned.get("place")
-    dataset = (result.dataset or {}).get("id")
-    return digest([result.experiment, planned.get("spec", spec), dataset, planned.get("setup"), place])
+identity = resume_key

@@ -188,7 +188,7 @@ class Result:
             spec.get("backend") != "pytorch" and (spec.get("preset") or spec.get("backend")),
             spec.get("model"),
             spec.get("seq_len") and f"s{spec['seq_len']}",
-            spec.get("parallel"),
+            spec.get("parallel") != "ddp" and spec.get("parallel"),
             spec.get("activation_checkpointing") and "recomputed",
             spec.get("precision"),
             spec.get("batch") and f"b{spec['batch']}",

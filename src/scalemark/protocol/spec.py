@@ -6,6 +6,8 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from scalemark.protocol.units import Unit
+
 Flat = dict[str, Any]  # settings under the dotted keys that users type, as records hold them
 Phase = Literal["train", "infer", "eval", "input", "checkpoint"]
 Parallel = Literal["ddp", "fsdp", "hsdp"]
@@ -24,13 +26,13 @@ MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 DDP_BUCKET_MB = 25  # PyTorch's own
 FOR_TENSOR_CORES = ("channels_last", "pad_channels")  # techniques whose `auto` follows the card and precision
 FOR_DDP = ("bucket_views", "static_graph", "local_buffers", "bucket_mb", "compress", "cuda_graphs")  # off under FSDP
-_DOTTED = {"loss_scale": "precision.loss_scale", "image": "runtime.image", "python": "runtime.python"}
-_ONLY_IF_SET = {  # so that a run without them still pools with those of earlier releases
-    **{name: name for name in ("seq_len", "parallel", "activation_checkpointing")},
+_DOTTED = {  # the fields of Spec whose keys have other names
+    "loss_scale": "precision.loss_scale",
+    "image": "runtime.image",
+    "python": "runtime.python",
     "checkpoint_dir": "checkpoint.dir",
     "model_id": "model.id",
-    "preset": "preset",
-    **{f"preset_{k}": f"preset.{k}" for k in ("program", "file", "args")},
+    **{f"preset_{name}": f"preset.{name}" for name in ("program", "file", "args")},
 }
 
 
@@ -74,6 +76,8 @@ class Tuning:
 
 @dataclass(frozen=True)
 class Spec:
+    """A field that is None does not apply. A new field needs a default, which older records take when they are read."""
+
     model: str
     image_size: int  # 0 for a language model, and None in its record
     phase: Phase
@@ -103,7 +107,7 @@ class Spec:
     model_id: str | None = None  # a digest of a custom model's layers
     seq_len: int | None = None  # only a language model has this and the next
     activation_checkpointing: bool | None = None
-    parallel: Parallel | None = None  # None for an image model under DDP
+    parallel: Parallel = "ddp"
     checkpoint_dir: str | None = None
     preset: str | None = None  # the preset fields are for backend=external
     preset_program: str | None = None
@@ -123,6 +127,10 @@ class Spec:
         return self.seq_len is not None
 
     @property
+    def unit(self) -> Unit:
+        return Unit.of(self.seq_len)
+
+    @property
     def trains(self) -> bool:
         return self.phase in TRAINING_PHASES
 
@@ -133,7 +141,7 @@ class Spec:
     @property
     def shards(self) -> int:
         """The ranks that share one copy of the weights."""
-        return {"fsdp": self.gpus, "hsdp": self.per_node}.get(self.parallel or "ddp", 1)
+        return {"fsdp": self.gpus, "hsdp": self.per_node}.get(self.parallel, 1)
 
     @property
     def step_images(self) -> int:
@@ -161,9 +169,6 @@ class Spec:
         values = dataclasses.asdict(self)
         for name, key in _DOTTED.items():
             values[key] = values.pop(name)
-        for name, key in _ONLY_IF_SET.items():
-            if (value := values.pop(name)) is not None:
-                values[key] = value
         values["image_size"] = self.image_size or None
         values["devices"] = None if self.devices is None else list(self.devices)
         return {**flatten(values), "global_batch": self.global_batch}
@@ -179,7 +184,7 @@ class Spec:
             "image_size": flat["image_size"] or 0,
             "data": Data(**group("data")),
             "tuning": Tuning(**group("tuning")),
-            **{name: flat.get(key) for name, key in {**_DOTTED, **_ONLY_IF_SET}.items()},
+            **{name: flat.get(key) for name, key in _DOTTED.items()},
             "devices": None if flat["devices"] is None else tuple(flat["devices"]),
         }
         return cls(**{**values, **nested})
@@ -194,3 +199,11 @@ def flatten(config: dict[str, Any]) -> Flat:
         else:
             flat[key] = value
     return flat
+
+
+def _defaults(fields_of: type) -> dict[str, Any]:
+    fields = dataclasses.fields(fields_of)
+    return {_DOTTED.get(f.name, f.name): f.default for f in fields if f.default not in (dataclasses.MISSING, None)}
+
+
+DEFAULTS = flatten({**_defaults(Spec), "data": _defaults(Data), "tuning": _defaults(Tuning)})  # by dotted key

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-
-from scalemark.protocol.spec import Flat
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -13,6 +12,11 @@ class Unit:
     per_sample: int  # 1 for images, seq_len for tokens
     cost_basis: str  # the amount that cost and energy are given for
     basis_size: int
+
+    @staticmethod
+    def of(seq_len: object) -> Unit:
+        is_length = isinstance(seq_len, int) and seq_len > 0
+        return Unit("tokens", seq_len, "billion tokens", 10**9) if is_length else IMAGES  # type: ignore[arg-type]
 
     @property
     def rate(self) -> str:
@@ -33,6 +37,5 @@ class Unit:
 IMAGES = Unit("images", 1, "million images", 10**6)
 
 
-def unit_of(spec: Flat) -> Unit:
-    seq_len = spec.get("seq_len")
-    return Unit("tokens", seq_len, "billion tokens", 10**9) if isinstance(seq_len, int) and seq_len > 0 else IMAGES
+def unit_of(spec: dict[str, Any]) -> Unit:
+    return Unit.of(spec.get("seq_len"))

@@ -37,12 +37,10 @@ def obstacle(settings: Settings, spec: Spec, machine: Machine) -> str | None:
     backend, name = settings.backend, f"backend={spec.backend}"
     if not _precisions(settings, spec.on_cpu):
         return f"{name} needs an NVIDIA GPU, and these ranks are CPU processes."
-    pytorch_only = {"language models": spec.is_language_model, f"parallel={spec.parallel}": spec.sharded}
-    for feature, wanted in {**pytorch_only, "phase=checkpoint": spec.checkpoint_dir}.items():
-        if wanted and spec.backend != "pytorch":
-            return f"{name} has no {feature}. Use backend=pytorch."
+    if spec.is_language_model and "language" not in backend.features:
+        return f"{name} has no language models. Use backend=pytorch."
     choices: list[tuple[str, str, Sequence[str]]] = [
-        ("phase", "train" if spec.trains else spec.phase, backend.phases),
+        ("phase", spec.phase, backend.phases),
         ("model", settings.model, backend.models or [settings.model]),
         ("data", spec.data.name, backend.data),
         ("precision", spec.precision, _precisions(settings, spec.on_cpu)),
@@ -54,6 +52,7 @@ def obstacle(settings: Settings, spec: Spec, machine: Machine) -> str | None:
     # Each changes what the figure means, so none is silently dropped.
     for feature, typed, requested in [
         ("accumulate", f"accumulate={spec.accumulate}", spec.accumulate > 1),
+        ("parallel", f"parallel={spec.parallel}", spec.sharded),
         ("exchange", "exchange=false", not spec.exchange),
         ("profile", "profile=true", spec.profile),
         ("batch=max", "batch=max", settings.batch == "max"),

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from scalemark.analysis import identity
 from scalemark.config.schema import Settings
 from scalemark.driver.plan import models
 from scalemark.driver.plan.points import Planned
@@ -16,7 +17,8 @@ START_SECONDS, BATCH_TRIALS = 60, 5
 _COMPILE_SECONDS = 300
 _GPU_IPS, _CPU_IPS = 200, 2  # images/s per rank: ResNet-50 on a P100, and on one core
 _GPU_FLOPS, _CPU_FLOPS = 50e12, 30e9  # a second, for a language model: on a V100, and on one core
-_SAME_WORK = ("model", "image_size", "phase", "backend", "data", "precision", "tuning", "gpu", "seq_len", "parallel")
+# A run's rate per rank stands for a point's if these agree. The two that are left out change it little.
+_SAME_WORK = [key for key in (*identity.MAIN_KEYS, "gpu") if key not in ("accumulate", "exchange")]
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterator
 
+from scalemark.config.keys import as_typed
 from scalemark.protocol.llama import SHAPES
 from scalemark.protocol.machine import ModelCost
 from scalemark.protocol.spec import Flat, Spec
@@ -115,4 +116,4 @@ def _halvings(number: int, *, least: int) -> Iterator[int]:
 
 
 def _as_typed(changes: Flat) -> str:
-    return " ".join(f"{key}={str(value).lower()}" for key, value in changes.items())
+    return " ".join(f"{key}={as_typed(value)}" for key, value in changes.items())

@@ -9,7 +9,7 @@ from typing import Any
 from scalemark import __version__, terminal
 from scalemark.config.compose import Point, Request
 from scalemark.config.keys import Group
-from scalemark.config.schema import Profile, Settings
+from scalemark.config.schema import KEYS, Profile, Settings
 from scalemark.datasets import catalogue, find, generate
 from scalemark.driver.launch import command, hook, presets
 from scalemark.driver.plan import assumed, backends, hardware, language, models, obstacles, sizing, techniques, weights
@@ -17,7 +17,7 @@ from scalemark.driver.plan.hardware import Placement
 from scalemark.driver.plan.probe import Machine, probe
 from scalemark.errors import BadInput
 from scalemark.files import digest, typed_path
-from scalemark.protocol import hooks
+from scalemark.protocol import hooks, timed_code
 from scalemark.protocol.findings import Finding
 from scalemark.protocol.llama import SHAPES
 from scalemark.protocol.machine import ModelCost
@@ -57,7 +57,7 @@ class Planned:
     @property
     def ignored(self) -> tuple[str, ...]:
         """The keys, or their beginnings, that this kind of model does not read."""
-        return ("data", "image_size") if self.spec.is_language_model else ("seq_len", "activation_checkpointing")
+        return tuple(name for name, key in KEYS.items() if key.only_for not in (None, self.spec.unit.noun))
 
     @property
     def peak_tflops(self) -> float | None:
@@ -73,7 +73,7 @@ class Planned:
     def system(self) -> System:
         """What is known before the ranks report where they ran."""
         software = {**self.machine.software, **self.cost["software"]}
-        software |= {"driver": self.machine.driver, "scalemark": __version__}
+        software |= {"driver": self.machine.driver, timed_code.NAME: timed_code.REVISION}
         if self.spec.on_cpu:
             software |= dict.fromkeys(["cuda", "cudnn", "nccl", "driver"])
         device = self.placement.device
@@ -88,6 +88,7 @@ class Planned:
         if self.spec.preset:  # the tool's output overwrites the spec too
             preset = {key: value for key, value in self.settings.preset.dump().items() if key != "name"}
             planned["spec"] = digest([self.spec.flat(), preset])
+        software["scalemark"] = __version__  # after the digests, so that a sweep resumes under a new release
         return System(
             device=device, hosts=hosts, uuids=uuids, software=software, environment=environment, planned=planned
         )
@@ -220,7 +221,6 @@ def resolve(
         python=settings.runtime.python,
         seq_len=seq_len,
         activation_checkpointing=settings.activation_checkpointing if seq_len else None,
-        parallel=settings.parallel if seq_len or settings.parallel != "ddp" else None,
         checkpoint_dir=checkpoint_dir and str(typed_path(checkpoint_dir)),
         preset=None,
     )

@@ -17,7 +17,7 @@ from scalemark.protocol.findings import Code, Finding
 from scalemark.protocol.order import OUTPUT
 from scalemark.protocol.ranks import RankInfo, Telemetry
 from scalemark.protocol.result import Result, Status
-from scalemark.protocol.spec import Flat
+from scalemark.protocol.spec import MIN_STEPS, Flat
 
 _PASSED_TO_IMPORTER = ("phase", "gpus", "nodes", "batch", "precision", "data", "image_size")
 _COMPARED = ("phase", "batch", "precision", "data", "image_size")
@@ -54,6 +54,8 @@ def result(point: Planned, blank: Result, watch: Watch) -> Result | Failure:
     stated = {key: value for key, value in imported.spec.items() if value is not None and key not in ("backend", "gpu")}
     actual = blank.spec | stated
     tool_findings = [finding for finding in imported.findings if finding["code"] != Code.SET_IGNORED.code]
+    if (actual.get("steps") or MIN_STEPS) < MIN_STEPS:
+        tool_findings.append(Code.SHORT_WINDOW.finding())
     infos = collect.rank_infos(folder, spec.gpus)
     # Telemetry covers start-up too, so it gives no mean power.
     telemetry = [(read_json_or_none(folder / f"rank-{info['rank']}.json") or {}).get("telemetry") for info in infos]

@@ -4,6 +4,8 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from scalemark.config.keys import as_typed
+from scalemark.config.schema import defaults
 from scalemark.driver.launch import command
 from scalemark.driver.plan import sizing, techniques
 from scalemark.driver.plan.points import Planned
@@ -44,9 +46,8 @@ def of_plan(point: Planned) -> Iterator[Finding]:
 
 
 def _ignored_settings(point: Planned) -> list[str]:
-    usual = {"data": "synthetic", "image_size": "auto", "seq_len": "auto", "activation_checkpointing": False}
-    asked = point.settings.flat()
-    return [f"{key}={str(asked[key]).lower()}" for key in point.ignored if asked[key] != usual[key]]
+    asked, usual = point.settings.flat(), {**defaults(), "data": "synthetic"}
+    return [f"{key}={as_typed(asked[key])}" for key in point.ignored if asked[key] != usual[key]]
 
 
 def _of_dataset(point: Planned) -> Iterator[Finding]:
