@@ -146,7 +146,7 @@ def parallel(points: Sequence[Point]) -> list[Contrast]:
 
     families = _varying([point for point in points if point.measured], name, PARALLEL_KEYS)
     ordered = [sorted(family, key=name) for family in families]
-    ordered.sort(key=lambda family: ("seq_len" not in family[0].conditions, -family[0].gpus))
+    ordered.sort(key=lambda family: (family[0].unit.priority, -family[0].gpus))
     return [Contrast(family, family[0]) for family in ordered]
 
 

@@ -1,6 +1,7 @@
-"""Where a run ran, and what else is said of it. identity.py decides which runs are the same."""
+"""Where and when a run ran, and what else is said of it. identity.py decides which runs are the same."""
 
 import dataclasses
+from datetime import UTC, datetime
 
 from scalemark import names
 from scalemark.protocol import timed_code
@@ -42,6 +43,15 @@ def user_labels(result: Result) -> Flat:
     labels = {f"software.{name}": software.get(name) for name in ("scalemark", timed_code.NAME)} | {"note": result.note}
     labels |= {f"tags.{name}": value for name, value in (result.tags or {}).items()}
     return {key: value for key, value in labels.items() if value}
+
+
+def started(run: Result) -> datetime | None:
+    return (time := run.started_at) and in_utc(time)
+
+
+def in_utc(time: datetime) -> datetime:
+    """A time with no zone is taken to be UTC."""
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 def hosts(result: Result) -> tuple[str, ...]:

@@ -82,8 +82,8 @@ def point_row(point: Point) -> Row:
 def _throughput(point: Point) -> Row:
     ips = point.total_ips
     row = {"gpus": point.gpus, "n": len(point.runs), "total_ips": ips.value, "ci_low": ips.low, "ci_high": ips.high}
-    language = {key: point.conditions[key] for key in ("seq_len", "parallel") if key in point.conditions}
-    return row | language | (columns("tokens_per_s", point.speed) if "seq_len" in language else {})
+    row |= {key: point.conditions[key] for key in identity.MAIN_KEYS if key in point.conditions}
+    return row if point.unit.metric in row else row | columns(point.unit.metric, point.speed)
 
 
 def as_csv(rows: Sequence[Row], leading_columns: Sequence[str] = ()) -> bytes:

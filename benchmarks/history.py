@@ -9,7 +9,7 @@ import random
 from collections.abc import Sequence
 from statistics import median
 
-from scalemark.analysis.verdicts import trend
+from scalemark.analysis.history import trend
 from scalemark.terminal import say, table
 
 WEEKS = 52

@@ -3,7 +3,6 @@
 from scalemark.analysis.compare.prices import Prices
 from scalemark.analysis.scaling import Point
 
-IMAGENET_IMAGES = 1_281_167
 EPOCHS = 90
 
 
@@ -17,7 +16,3 @@ def hourly_price(point: Point, prices: Prices | None) -> float | None:
     watts = point.total_ips.value / efficiency.value / point.gpus if efficiency and efficiency.value else None
     device = point.conditions.get("device")
     return prices.per_hour(device, watts) if prices and device else None
-
-
-def epoch_seconds(total_ips: float) -> float:
-    return IMAGENET_IMAGES / total_ips

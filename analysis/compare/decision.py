@@ -178,7 +178,7 @@ def _preference(ranking: Ranking) -> tuple[object, ...]:
         not any(point.short for point in ranking.points),
         _is_training(ranking),
         point.conditions.get("model") == "resnet50",
-        point.unit.noun == "images",
+        point.unit.priority,
         point.conditions.get("model") != "llama_tiny",
         ranking.gpus if nodes == {1} else -ranking.gpus,
         min(card.speed for card in ranking.cards),

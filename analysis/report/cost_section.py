@@ -28,15 +28,14 @@ def energy_cost_time(study: Study) -> Section:
         return point.total_ips.map(lambda speed: costs.per_million(speed, point.gpus, price)) if price else None
 
     def epoch_seconds(point: Point) -> float | None:
-        has_epochs = point.conditions.get("phase") == "train" and point.unit == IMAGES
-        return costs.epoch_seconds(point.total_ips.value) if has_epochs else None
+        return point.unit.epoch_seconds(point.total_ips.value) if point.conditions.get("phase") == "train" else None
 
-    text = f"An ImageNet epoch is {costs.IMAGENET_IMAGES:,} images at each result's rate, "
+    text = f"An ImageNet epoch is {IMAGES.epoch:,} images at each result's rate, "
     text += "with no validation or checkpoints."
     topics = ["energy"] if any(map(energy, study.points)) else []
     topics += ["cost"] if entries else []
     section.title = labels.and_list([*topics, "time" if topics else "training time"]).capitalize()
-    section.blocks += [text] if any(point.unit == IMAGES for point in study.points) else []
+    section.blocks += [text] if any(point.unit.epoch for point in study.points) else []
     if prices:
         rows = [[device, entries[device], _price(prices, entries[device])] for device in sorted(entries)]
         caption = f"Prices for one GPU{f', in {prices.currency}' if prices.currency else ''}"
@@ -51,7 +50,7 @@ def energy_cost_time(study: Study) -> Section:
     if training := [point for point in study.points if epoch_seconds(point)]:
         fastest = max(training, key=lambda p: (p.measured, p.conditions.get("model") == "resnet50", contrasts.speed(p)))
         speed = fastest.total_ips.value
-        one_epoch, all_epochs = (duration(costs.epoch_seconds(speed) * n) for n in (1, costs.EPOCHS))
+        one_epoch, all_epochs = (duration((epoch_seconds(fastest) or 0) * n) for n in (1, costs.EPOCHS))
         section.blocks.append(
             f"At {rate(speed)} images/s, an epoch takes {one_epoch} and {costs.EPOCHS} take {all_epochs} "
             f"{remarks.scope(labels.of_points([fastest])[0])}.{remarks.caveat([fastest])}"
@@ -60,7 +59,7 @@ def energy_cost_time(study: Study) -> Section:
     def cells(point: Point) -> list[str]:
         unit, seconds, per_joule, per_million = point.unit, epoch_seconds(point), energy(point), cost(point)
         figures = [per_joule and per_joule.map(unit.from_samples), per_million and per_million.map(unit.per_cost_basis)]
-        if unit == IMAGES:
+        if unit.epoch:
             times = [duration(seconds * epochs) if seconds else DASH for epochs in (1, costs.EPOCHS)]
         else:
             times = [duration(unit.basis_size / point.speed.value)]
@@ -71,21 +70,20 @@ def energy_cost_time(study: Study) -> Section:
         row = tables.point_row(point) | tables.columns("images_per_joule", energy(point))
         row |= tables.columns("cost_per_million", per_million) | {"currency": prices and prices.currency}
         row |= {"epoch_s": seconds, "epochs_90_s": seconds and seconds * costs.EPOCHS}
-        if point.unit != IMAGES:
-            row |= tables.columns("cost_per_billion_tokens", per_million and per_million.map(point.unit.per_cost_basis))
-        return row
+        unit = point.unit
+        return row | tables.columns(unit.cost_column, per_million and per_million.map(unit.per_cost_basis))
 
     ordered = sorted(study.points, key=lambda point: (str(point.conditions.get("model")), -point.speed.value))
     for noun in sorted({point.unit.noun for point in ordered}):
         points = [point for point in ordered if point.unit.noun == noun]
         unit, (caption, names) = points[0].unit, labels.of_points(points)
-        times = ["One epoch", f"{costs.EPOCHS} epochs"] if unit == IMAGES else [f"A {unit.cost_basis}"]
+        times = ["One epoch", f"{costs.EPOCHS} epochs"] if unit.epoch else [f"A {unit.cost_basis}"]
         header = ["", "Runs", unit.heading, f"{noun.capitalize()} per joule", f"Cost per {unit.cost_basis}{currency}"]
         rows = [[name, *cells(point)] for name, point in zip(names, points, strict=True)]
         title = f"Every measurement: {caption}" if caption else "Every measurement"
         section.blocks += truncated([Table(title, [*header, *times, "Remarks"], rows)], "costs.csv")
     section.csv["costs"] = list(map(record, ordered))
-    if not topics and not training and all(point.unit == IMAGES for point in ordered):
+    if not topics and not training and all(point.unit.epoch for point in ordered):
         section.blocks.clear()
     return section
 

@@ -6,8 +6,9 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from scalemark.analysis import history_text, labels, series
-from scalemark.analysis.history import History, judge
+from scalemark.analysis import labels
+from scalemark.analysis.history import History, judge, series
+from scalemark.analysis.history import text as history_text
 from scalemark.analysis.report.document import Chart, Section, Study, Table
 from scalemark.analysis.tables import Row
 from scalemark.importers.text import without_controls

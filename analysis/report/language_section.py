@@ -5,6 +5,7 @@ from scalemark.analysis.formats import DASH, brief, percent, small
 from scalemark.analysis.report import remarks
 from scalemark.analysis.report.document import Section, Study, Table, truncated
 from scalemark.protocol.metrics import Metric
+from scalemark.protocol.units import TOKENS
 from scalemark.terminal import rate
 
 _MEANING = (
@@ -19,7 +20,7 @@ _HEADER = ["", "Runs", "Tokens/s", "Per GPU", "TFLOP/s per GPU", "MFU", "Peak me
 
 def language_models(study: Study) -> Section:
     section = Section("Language models")
-    if not (points := [point for point in study.points if point.measured and point.conditions.get("seq_len")]):
+    if not (points := [point for point in study.points if point.measured and point.unit.noun == TOKENS.noun]):
         return section
     points.sort(key=lambda point: (point.conditions["model"], point.gpus, -point.speed.value))
     caption, names = labels.of_points(points)

@@ -5,11 +5,12 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from scalemark import cli
-from scalemark.analysis import history, history_text, selection
+from scalemark.analysis import history, selection
 from scalemark.analysis.compare.command import compare
+from scalemark.analysis.history import text as history_text
+from scalemark.analysis.history import trend
 from scalemark.analysis.report import history_section
 from scalemark.analysis.report.document import Chart, Study, Table
-from scalemark.analysis.verdicts import trend
 from scalemark.errors import BadInput
 from scalemark.importers import dates, detect
 from support.made import result

@@ -43,7 +43,7 @@ def run(request: SoakRequest, job: Job, workload: Replaying, progress: Progress,
 class _Soak:
     def __init__(self, job: Job, workload: Replaying, progress: Progress, monitor: Monitor, folder: Path) -> None:
         self._workload, self._progress, self._monitor, self._folder = workload, progress, monitor, folder
-        self._work = job.spec.steps * job.spec.step_images * (job.spec.seq_len or 1)  # of one replay
+        self._work = job.spec.steps * job.spec.step_images * job.spec.unit.per_sample  # of one replay
         self._runs_allreduce = job.spec.gpus > 1 and job.spec.exchange
         self._needs_retest = False  # the latest replay was the first to differ
 

@@ -1,0 +1,160 @@
+"""Has it got slower? Judges each series of runs against its own past, as pure functions."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from statistics import fmean, median_low
+
+from scalemark.analysis import grouping
+from scalemark.analysis.history import series, trend
+from scalemark.analysis.history.series import Entry
+from scalemark.analysis.history.trend import Change, Trend, Verdict
+from scalemark.analysis.statistics import Noise
+from scalemark.protocol.result import Result
+
+_ALWAYS_ACTIVE = timedelta(hours=12)
+_MEDIAN_TO_ERROR = 1.4  # at three repeats, a median is 1.16 times as noisy as a mean, and the typical error 1.2 too low
+_DUE = 0.75  # of a series' usual interval
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """One series, judged."""
+
+    entries: list[Entry]
+    measured: list[Entry]  # the entries that have a figure, which the trend's positions refer to
+    trend: Trend
+    in_newest_sweep: bool
+    active: bool  # still measured, so it counts towards the overall verdict
+
+    @property
+    def run(self) -> Result:
+        """Its newest run with a figure."""
+        return self.measured[-1].runs[0]
+
+    @property
+    def failed(self) -> bool:
+        return self.entries[-1] is not self.measured[-1]
+
+    @property
+    def rotates(self) -> bool:
+        """Whether it moves between many machines, as it does under a scheduler."""
+        return len({entry.place for entry in self.measured}) >= series.MIN_ROTATING
+
+    @property
+    def too_short(self) -> bool:
+        return len(self.measured) < trend.MIN_SWEEPS
+
+    @property
+    def verdict(self) -> Verdict:
+        last = self.trend.verdicts[-1]
+        return "unknown" if self.failed and last != "regressed" else last
+
+    @property
+    def change(self) -> float | None:
+        """The newest figure against the baseline, as a fraction."""
+        return self.measured[-1].ips / self.trend.baseline - 1 if self.trend.baseline else None
+
+    def size(self, change: Change) -> float:
+        """The level after a change against the level before it, as a fraction."""
+        end = next((later.first for later in self.trend.changes if later.first > change.last), None)
+        return fmean(entry.ips for entry in self.measured[change.last : end]) / change.before - 1
+
+    def levels(self) -> list[list[Entry]]:
+        """Split at each change, at each sweep of a slide, and before a last sweep that differs but has no verdict."""
+        starts = {0, *(index for change in self.trend.changes for index in range(change.first, change.last + 1))}
+        if self.trend.verdicts[-1] == "unknown" and abs(self.change or 0) > trend.MIN_CHANGE:
+            starts.add(len(self.measured) - 1)
+        return [self.measured[start:end] for start, end in itertools.pairwise([*sorted(starts), len(self.measured)])]
+
+
+def judge(results: Sequence[Result]) -> list[History]:
+    """Every series: the active ones first, and the worst first among those."""
+    by_sweep = defaultdict(list)
+    for entries in series.split(results):
+        by_sweep[entries[-1].sweep].append(entries)
+    if not by_sweep:
+        return []
+    dated = [(time, run.sweep) for run in results if run.kind != "diagnosis" and (time := grouping.started(run))]
+    now, newest_sweep = max(dated)
+    histories = []
+    for group in by_sweep.values():
+        figures = [[entry for entry in entries if entry.rates] for entries in group]
+        trends = trend.judge_together([([entry.ips for entry in each], _launch_error(each)) for each in figures])
+        for entries, measured, judged in zip(group, figures, trends, strict=True):
+            last = entries[-1]
+            # An imported table is one sweep with many dates, and a sweep's name can be reused.
+            reused = last.runs[0].source != "measured" or (len(entries) > 1 and entries[-2].sweep == last.sweep)
+            newest = last.sweep == newest_sweep and (not reused or now - last.time < _ALWAYS_ACTIVE)
+            histories.append(History(entries, measured, judged, newest, newest or not _is_overdue(entries, now)))
+    return sorted(histories, key=_urgency)
+
+
+def verdict(histories: Sequence[History]) -> Verdict:
+    """A new point does not hold back the others, but the newest sweep must have one that can be judged."""
+    active = [each for each in histories if each.active]
+    verdicts = {each.verdict for each in active if each.failed or not each.too_short}
+    if "regressed" in verdicts:
+        return "regressed"
+    if "unknown" in verdicts or all(each.too_short for each in active if each.in_newest_sweep):
+        return "unknown"
+    return "improved" if "improved" in verdicts else "steady"
+
+
+def current(results: Sequence[Result]) -> list[Result]:
+    """Drops the runs from days before their machine's last change of speed.
+
+    Runs on another machine, or in another image or Python, stay: they are alternatives that a report compares."""
+    outdated = set()
+    for history in judge(results) if series.spans_days(results) else []:
+        *earlier, today = history.levels()
+        replaced = {_choice(entry, history) for entry in today}
+        for level in reversed(earlier):
+            setups = [_choice(entry, history) for entry in level]
+            for entry, setup in zip(level, setups, strict=True):
+                if setup in replaced and entry.time.date() < today[0].time.date():
+                    outdated |= {run.id for run in entry.runs}
+            replaced.update(setups)
+    return [run for run in results if run.id not in outdated]
+
+
+def repeats(run: Result, pool: Sequence[Result]) -> list[Result]:
+    """The run, then its repeats among runs that may be pooled: those of its day, or else those at its level."""
+    time = grouping.started(run)
+    same = [each for each in pool if not time or _is_same_day(grouping.started(each), time)]
+    if len(same) < 2:
+        levels = (level for history in judge(pool) for level in history.levels())
+        runs = ([each for entry in level for each in entry.runs] for level in levels)
+        same = next((level for level in runs if run in level), [])
+    return [run, *(each for each in same if each.id != run.id)]
+
+
+def _choice(entry: Entry, history: History) -> Hashable:
+    """The machine and runtime, as far as the user chose them."""
+    return None if history.rotates else entry.place, grouping.runtime(entry.runs[0])
+
+
+def _is_same_day(a: datetime | None, b: datetime) -> bool:
+    return a is not None and abs(a - b) < series.ONE_SITTING
+
+
+def _launch_error(entries: list[Entry]) -> float:
+    """The relative standard error of one entry's figure, from its repeats. 0 if there are none.
+
+    It is the typical sweep's, so that one bad launch does not hide every later change."""
+    errors = [math.sqrt(Noise([entry.rates]).variance / len(entry.rates)) for entry in entries if len(entry.rates) > 1]
+    return _MEDIAN_TO_ERROR * median_low(errors) if errors else 0
+
+
+def _is_overdue(entries: list[Entry], now: datetime) -> bool:
+    intervals = sorted(later.time - earlier.time for earlier, later in itertools.pairwise(entries[-6:]))
+    usual = intervals[(len(intervals) - 1) // 2] if intervals else timedelta()
+    return now - entries[-1].time > max(_ALWAYS_ACTIVE, _DUE * usual)
+
+
+def _urgency(history: History) -> tuple[bool, bool, int, float]:
+    order = ["regressed", "unknown", "improved", "steady"].index(history.verdict)
+    return not history.active, history.too_short and not history.failed, order, history.change or 0

@@ -1,0 +1,185 @@
+"""Sorts runs into series: one point on one machine over time, across changes of software."""
+
+import functools
+import itertools
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from statistics import median
+
+from scalemark.analysis import grouping, identity
+from scalemark.protocol.result import Result
+from scalemark.protocol.spec import Flat
+
+_RELEASE = "software.scalemark"  # named beside a change, but never a reason for another series
+ONE_SITTING = timedelta(hours=20)  # a sweep's id can be reused, and an imported table is one sweep with many dates
+_MIN_REGULAR = 3  # sweeps that make a machine or a setup a regular one
+MIN_ROTATING = 5  # occasional machines that are taken for a scheduler's choice, rather than for a comparison
+
+
+@dataclass(eq=False)
+class Entry:
+    """One sweep's runs of a point, with one setup."""
+
+    time: datetime
+    sweep: str
+    place: Hashable
+    setup: Flat  # what may change within a series, by the name that is shown
+    runs: list[Result] = field(default_factory=list)
+
+    @functools.cached_property
+    def rates(self) -> list[float]:
+        return [run.ips for run in self.runs if run.valid]
+
+    @property
+    def ips(self) -> float:
+        return median(self.rates)
+
+    @property
+    def speed(self) -> float:
+        """ips in the workload's unit."""
+        return self.runs[0].unit.from_samples(self.ips)
+
+
+Series = list[Entry]  # oldest first; the first entry has a figure
+
+
+def spans_days(runs: Iterable[Result]) -> bool:
+    return len({time.date() for run in runs if (time := grouping.started(run))}) > 1
+
+
+def split(results: Iterable[Result]) -> list[Series]:
+    """Leaves out undated runs, diagnoses, checkpoint tests, and points that have never had a figure."""
+    own = [run for run in results if run.is_comparable and run.source != "published"]
+    dated = [(time, run) for run in own if (time := grouping.started(run))]
+    dated.sort(key=lambda pair: pair[0])
+    points: dict[str, list[Entry]] = defaultdict(list)
+    newest: dict[Hashable, Entry] = {}
+    for time, run in dated:
+        if run.valid:
+            conditions = identity.conditions(run)
+            point, setup = identity.series_key(run, conditions), _setup(run, conditions)
+            key = (point, run.sweep, _place(run), json.dumps(setup, sort_keys=True))
+            if key not in newest or time - newest[key].time >= ONE_SITTING:
+                newest[key] = Entry(time, run.sweep, _place(run), setup)
+                points[point].append(newest[key])
+            newest[key].runs.append(run)
+    machines = [machine for entries in points.values() for machine in _by_machine(entries)]
+    found = [series for machine in machines for series in _by_setup(machine)]
+    _add_failures(found, [(time, run) for time, run in dated if not run.valid])
+    return found
+
+
+def _place(run: Result) -> Hashable:
+    return grouping.hosts(run) or run.origin, tuple(run.spec.get("devices") or ())
+
+
+def _setup(run: Result, conditions: Flat) -> Flat:
+    nodes = run.system.get("nodes") or []
+    used = run.system.get("uuids") or []
+    cards = [card for node in nodes for card in node.get("gpus") or [] if card.get("uuid") in used]
+    setup = {
+        key: value for key, value in conditions.items() if identity.drifts(key) and key not in ("origin", "import")
+    }
+    setup |= {key: _listed(node.get(key) for node in nodes) for key in ("kernel", "bios", "governor")}
+    setup |= {key: _listed(card.get(key) for card in cards) for key in ("power_limit_w", "vbios")}
+    setup |= {"host": _listed(grouping.hosts(run)), "cards": _listed(uuid[:12] for uuid in used)}
+    setup |= {"file": None if setup["host"] else run.origin, "cores": grouping.cores(run)}
+    setup |= {"devices": run.spec.get("devices"), "batch": run.spec.get("batch")}
+    setup[_RELEASE] = (run.system.get("software") or {}).get("scalemark")
+    return {key: str(value) for key, value in setup.items() if value}
+
+
+def _listed(values: Iterable[object]) -> str:
+    return " + ".join(sorted({f"{value:g}" if isinstance(value, float) else str(value) for value in values if value}))
+
+
+def _by_machine(entries: list[Entry]) -> list[Series]:
+    return _joined(_grouped(entries, lambda entry: entry.place))
+
+
+def _by_setup(entries: list[Entry]) -> list[Series]:
+    """Setups that are measured side by side, or in turn, are separate series. An upgrade or a rollback is not."""
+    keys = {key for entry in entries for key in entry.setup} - {_RELEASE} if len(entries) > 1 else set()
+    # The keys that the user sets come first, since versions follow from them.
+    for key in sorted(keys, key=lambda key: (not key.startswith(("runtime", "env.")), key)):
+        if _runs_in_parallel(entries, key):
+            lanes = _joined(_grouped(entries, lambda entry: entry.setup.get(key)))  # noqa: B023 (called at once)
+            if len(lanes) > 1:
+                return [series for lane in lanes for series in _by_setup(lane)]
+    return [entries]
+
+
+def _runs_in_parallel(entries: list[Entry], key: str) -> bool:
+    """Whether one machine has two values of the key in a sweep, or goes back and forth between values."""
+    if len({entry.setup.get(key) for entry in entries}) == 1:
+        return False
+    for lane in _grouped(entries, lambda entry: entry.place):
+        switches = [(a, b) for a, b in itertools.pairwise(lane) if a.setup.get(key) != b.setup.get(key)]
+        if any(a.sweep == b.sweep and b.time - a.time < ONE_SITTING for a, b in switches):
+            return True
+        returns = len(switches) + 1 - len({entry.setup.get(key) for entry in lane})
+        if returns >= 2 and len(switches) > len(lane) / 3:
+            return True
+    return False
+
+
+def _joined(lanes: list[Series]) -> list[Series]:
+    """Joins the machines or setups that stand in for each other. Those in use at the same time stay apart."""
+    days = Counter(day for lane in lanes for day in {entry.time.date() for entry in lane})
+    occasional = [
+        lane for lane in lanes if len(lane) <= _MIN_REGULAR and all(days[entry.time.date()] == 1 for entry in lane)
+    ]
+    if len(occasional) >= MIN_ROTATING:
+        rotating = set(map(id, occasional))
+        lanes = [lane for lane in lanes if id(lane) not in rotating]
+        lanes.append(sorted(itertools.chain(*occasional), key=lambda entry: entry.time))
+    lanes.sort(key=lambda lane: lane[0].time)
+    starts = Counter(lane[0].time.date() for lane in lanes)
+    joined: list[Series] = []
+    for lane in lanes:
+        day = lane[0].time.date()
+        ended = [old for old in joined if old[-1].time.date() < day] if starts[day] == 1 else []
+        regular = [old for old in ended if len(old) >= _MIN_REGULAR]
+        if len(regular) == 1:  # with more, it is not known which one this replaced
+            regular[0].extend(lane)
+        else:
+            joined.append(lane)
+    return joined
+
+
+def _grouped(entries: list[Entry], key: Callable[[Entry], Hashable]) -> list[Series]:
+    groups = defaultdict(list)
+    for entry in entries:
+        groups[key(entry)].append(entry)
+    return list(groups.values())
+
+
+def _add_failures(found: list[Series], failures: list[tuple[datetime, Result]]) -> None:
+    """A failed run records less about its machine, so it is matched by its settings, and by its host if possible."""
+    by_settings = defaultdict(list)
+    for series in found if failures else []:
+        by_settings[_settings(series[-1].runs[0])].append(series)
+    for time, run in failures:
+        earlier = [series for series in by_settings[_settings(run)] if series[0].time <= time]
+        same_place = [series for series in earlier if any(entry.place == _place(run) for entry in series)]
+        if not same_place and len(earlier) != 1:
+            continue
+        series = max(same_place or earlier, key=lambda series: (_same_runtime(series[-1], run), series[-1].time))
+        sitting = (entry for entry in series if entry.sweep == run.sweep and abs(time - entry.time) < ONE_SITTING)
+        if entry := next(sitting, None):
+            entry.runs.append(run)
+        else:
+            series.append(Entry(time, run.sweep, _place(run), _setup(run, identity.conditions(run)), [run]))
+            series.sort(key=lambda entry: entry.time)
+
+
+def _settings(run: Result) -> str:
+    imported_card = run.source == "imported" and run.system.get("device")
+    return identity.series_key(run, identity.speed_settings(run.spec) | {"source": run.source, "device": imported_card})
+
+
+def _same_runtime(entry: Entry, run: Result) -> bool:
+    return grouping.runtime(entry.runs[0]) == grouping.runtime(run)
