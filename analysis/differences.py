@@ -93,7 +93,7 @@ def between(a: Result, b: Result) -> Differences:
             continue
         if key in KEYS and (noun := KEYS[key].only_for) and key != "data" and not noun == a.unit.noun == b.unit.noun:
             continue
-        if key == "device" and x and y and names.card_words(x) == names.card_words(y):
+        if key == "device" and x and y and names.same_name(x, y):
             continue
         # "H100" and "H100 PCIe" may or may not be the same card.
         if x is None or y is None or (key == "device" and names.same_card(x, y)):

@@ -1,6 +1,5 @@
 """Short names for groups of runs. What they all share goes in a caption, and what differs in each one's label."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -94,11 +93,6 @@ def place(run: Result, *, detailed: bool = False) -> str:
     if detailed and grouping.cores(run):
         words.append(f"with {grouping.cores(run)} cores")
     return " ".join(words)
-
-
-def card(device: str) -> str:
-    """The device's name without its brand."""
-    return re.sub(r"^(NVIDIA )?(Tesla |GeForce )?(?=.)", "", device)
 
 
 def source_name(run: Result) -> str:

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,7 +21,6 @@ _MARGIN = 0.10  # around the sound figures, and as much again for a card with an
 _LOSS_PER_DOUBLING = 0.03  # allowed for figures from under half as many GPUs
 _NODE = 8  # GPUs. Beyond it the network counts, so figures are scaled by at most 2.
 _ENOUGH_SOURCES = 3
-_SEVERAL_FORMS = {"p100", "v100", "a100", "h100", "h200"}
 
 
 @dataclass(frozen=True)
@@ -131,7 +129,7 @@ def has_figures(card: str) -> bool:
 @functools.lru_cache(4096)
 def gather(workload: Workload) -> tuple[Evidence, ...]:
     """One for each recipe that has figures for this chip and model, the least tuned first."""
-    if workload.phase != "train" or " + " in workload.card:  # a run on several kinds of card
+    if workload.phase != "train" or names.is_mixed(workload.card):
         return ()
     by_recipe = defaultdict(list)
     for citation in _by_chip().get(names.chip(workload.card), []):
@@ -150,7 +148,8 @@ def _by_chip() -> dict[frozenset[str], list[Citation]]:
 
 def _evidence(recipe: Recipe, workload: Workload, citations: list[Citation]) -> Evidence:
     def distance(citation: Citation) -> tuple[bool, int, bool, bool]:
-        form, memory = _other_form(workload.card, _card(citation)), _other_memory(workload.card, _card(citation))
+        card = _card(citation)
+        form, memory = names.other_form(workload.card, card), names.other_memory(workload.card, card)
         precision = _precision_distance(workload.precision, citation.figure.spec["precision"])
         return form or precision > 1, precision, form, memory
 
@@ -219,24 +218,6 @@ def _precision_distance(ours: str, theirs: str | None) -> int:
     if ours in half and theirs in half:
         return 1
     return 4 if ours in half or theirs in half else 2
-
-
-def _other_form(ours: str, theirs: str) -> bool:
-    """Whether ours names a form factor, and theirs has another or does not say."""
-    our_form, their_form = (names.card_words(name) & {"sxm", "pcie", "nvl", "dgxs", "fhhl"} for name in (ours, theirs))
-    our_version, their_version = (re.findall(r"sxm[23]", name.lower()) for name in (ours, theirs))  # 300 W or 350 W
-    other_version = our_version and their_version and our_version != their_version
-    return bool(names.chip(ours) & _SEVERAL_FORMS and our_form and (our_form != their_form or other_version))
-
-
-def _other_memory(ours: str, theirs: str) -> bool:
-    our_size, their_size = _memory(ours), _memory(theirs)
-    return bool(our_size and their_size and our_size != their_size)
-
-
-def _memory(card: str) -> str | None:
-    words = names.card_words(card)
-    return next((word for word in sorted(words) if word.endswith("gb")), "80gb" if "h100" in words else None)
 
 
 def _card(citation: Citation) -> str:

@@ -202,7 +202,7 @@ def _why_nothing(answer: Answer) -> str:
     work, spec = answer.workload, answer.spec
     if spec.get("gpu") == "cpu" or names.names_card("cpu", work.card):
         return "There are no published figures for CPU runs."
-    if not has_figures(work.card) or " + " in work.card:
+    if not has_figures(work.card) or names.is_mixed(work.card):
         return f"This card has no published figures; `scalemark diagnose` works without them. These do: {_cards()}."
     return "There are no published figures for this workload on this card. Try model=resnet50 phase=train."
 

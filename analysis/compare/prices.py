@@ -67,9 +67,7 @@ class Prices:
     def entry(self, device: str) -> str | None:
         """The most specific name in the list that matches this device."""
         listed = self.hourly | self.purchases
-        matches = [name for name in listed if names.names_card(name, device)]
-        most_words = max((len(names.card_words(name)) for name in matches), default=0)
-        best = [name for name in matches if len(names.card_words(name)) == most_words]
+        best = names.most_specific(listed, device)
         if len({listed[name] for name in best}) > 1:
             raise BadInput(f"The prices for {' and '.join(best)} both match {device}. Add a row with that exact name.")
         return best[0] if best else None

@@ -11,6 +11,7 @@ from scalemark.analysis.report import charts, remarks
 from scalemark.analysis.report.document import Chart, Section, Study, Table, truncated
 from scalemark.analysis.scaling import Point
 from scalemark.analysis.statistics import Estimate
+from scalemark.names import without_brand
 from scalemark.protocol.metrics import Metric
 from scalemark.terminal import rate
 
@@ -175,7 +176,7 @@ def _by_level(
         for points in contrasts.by_card(list(ratios)):
             values = [ratios[point].value for point in points]
             length = Estimate(median(values), min(values), max(values)) if len(points) > 1 else ratios[points[0]]
-            label = labels.card(labels.summarise(points[0].conditions, ("device",)))
+            label = without_brand(labels.summarise(points[0].conditions, ("device",)))
             bars.append(remarks.bar(points[0], label, length, style(length.value)))
         panels.append((f"{name} against {base}, each card's median [{work}]", bars))
     return panels

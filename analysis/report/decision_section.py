@@ -6,6 +6,7 @@ from scalemark.analysis.formats import DASH, small
 from scalemark.analysis.report import charts, remarks
 from scalemark.analysis.report.document import Block, Chart, Section, Study, Table, truncated
 from scalemark.analysis.statistics import Estimate
+from scalemark.names import without_brand
 from scalemark.terminal import count, rate, some
 
 COLUMNS = ["device", "workload", "gpus", "total_ips", "cost_per_million", "rank"]
@@ -51,7 +52,7 @@ def _sentences(decision: Decision, currency: str) -> list[str]:
         size = _size(other) if other.gpus != chosen.gpus else ""
         changes = [phrase for phrase in other.workload.split(", ") if phrase not in chosen.workload.split(", ")]
         work = f"another workload ({labels.joined(changes) or other.workload})" if other not in decision.sizes else ""
-        ahead, behind = map(labels.card, (reversal.ahead, reversal.behind))
+        ahead, behind = map(without_brand, (reversal.ahead, reversal.behind))
         sentences.append(f"With {labels.joined([work, size], ' on ')}, the {ahead} ranks above the {behind}.")
     return sentences
 
@@ -207,12 +208,13 @@ def _row(ranking: Ranking, card: Card, currency: str) -> tables.Row:
         "batches": " ".join(map(str, sorted({point.batch for point in card.points if point.batch}))),
         "source": card.points[0].first.source,
         "warnings": " ".join(dict.fromkeys(code for point in card.points for code in point.warnings)),
-        **({} if card.unit.noun == "images" else {"tokens_per_s": card.speed, "cost_per_billion_tokens": card.cost}),
+        card.unit.metric: card.speed,
+        card.unit.cost_column: card.cost,
     }
 
 
 def _name(card: Card) -> str:
-    return labels.card(card.device)
+    return without_brand(card.device)
 
 
 def _size(ranking: Ranking) -> str:

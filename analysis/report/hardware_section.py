@@ -10,6 +10,7 @@ from scalemark.analysis.report import charts, contrast_sections, remarks
 from scalemark.analysis.report.document import Chart, Section, Study, Table, truncated
 from scalemark.analysis.scaling import Point
 from scalemark.analysis.statistics import Estimate
+from scalemark.names import without_brand
 
 _MAX_TABLES = 3
 _VARIED = ("device", "batch")
@@ -58,7 +59,7 @@ def _compare(contrast: Contrast) -> tuple[Table, list[charts.Bar]]:
         relative = contrast.ratio(first) if alone and _is_one_machine(base) else Estimate(speed / _speed(base))
         speeds = Card(points, None).speeds
         length = first.speed if alone else Estimate(speed, min(speeds), max(speeds))
-        name = labels.card(contrasts.device(first))
+        name = without_brand(contrasts.device(first))
         bars.append(remarks.bar(first, name, length, times(relative.value)))
         batches = ", ".join(map(str, sorted({point.batch for point in points if point.batch})))
         notes = contrast_sections.notes(contrast, first, _VARIED) if alone else remarks.cell(*points)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from matplotlib.figure import Figure
 
-from scalemark.analysis import grouping, labels, tables
+from scalemark.analysis import grouping, identity, labels, tables
 from scalemark.analysis.formats import brief, percent, times
 from scalemark.analysis.report import charts
 from scalemark.analysis.report.document import Chart, Section, Study, Table, truncated
@@ -74,7 +74,7 @@ def line_groups(study: Study, mode: Mode) -> list[list[Line]]:
     lines = [Line(curve, points) for curve in study.curves if curve.mode == mode for points in curve.lines()]
     lines = [line for line in lines if line.last.gpus > line.base.gpus]
     broad = ("model", "phase", "source", "window")
-    work = (*broad, "precision", "data", "dataset", "global_batch", "tuning", "image_size", "backend", "table.recipe")
+    work = (*broad, *identity.MAIN_KEYS, "dataset", "global_batch", "table.recipe")
     for keys in (broad, work, (*work, "batch")):
         groups = defaultdict(list)
         for line in lines:

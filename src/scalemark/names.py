@@ -1,7 +1,8 @@
-"""Normalises the names of models, precisions and GPUs."""
+"""Normalises the names of models, precisions and GPUs. No other code takes a card's name apart."""
 
 import functools
 import re
+from collections.abc import Iterable
 
 _MODELS = {
     "alexnetowt": "alexnet",  # torchvision's AlexNet is the "one weird trick" variant
@@ -29,6 +30,7 @@ _KNOWN_CHIP = re.compile(
     r"|mi\d+[ax]?|[1-6]0[5-9]0|[2-8][05]00|titan|xp?|v|ti|super|ada|pro|blackwell|cpu"
 )
 _FORM_FACTORS = {"sxm", "pcie", "nvl"}
+_SEVERAL_FORMS = {"p100", "v100", "a100", "h100", "h200"}  # chips whose speed depends on the board
 
 
 def model(name: str) -> str:
@@ -93,6 +95,63 @@ def is_known_card(name: str) -> bool:
 def same_card(a: str, b: str) -> bool:
     """Whether one name is the other, or a shorter form of it."""
     return names_card(a, b) or names_card(b, a)
+
+
+def same_name(a: str, b: str) -> bool:
+    """Whether they differ only in spelling, as "h100" and "NVIDIA H100" do."""
+    return card_words(a) == card_words(b)
+
+
+def is_more_specific(name: str, than: str) -> bool:
+    return card_words(name) > card_words(than)
+
+
+def is_for(card: str | None, device: str | None) -> bool:
+    """Whether a figure that is stated for this card applies to the device. An unknown name on either side does."""
+    return not card or not device or names_card(card, device)
+
+
+def most_specific(listed: Iterable[str], device: str) -> list[str]:
+    """Of the listed names that match the device, those that say most about it."""
+    matches = [name for name in listed if names_card(name, device)]
+    most_words = max((len(card_words(name)) for name in matches), default=0)
+    return [name for name in matches if len(card_words(name)) == most_words]
+
+
+def matches_pattern(pattern: str, device: str) -> bool:
+    """For a profile, whose regular expression is searched for in the name that the driver reports."""
+    return re.search(pattern, device, re.IGNORECASE) is not None
+
+
+def is_slice(device: str) -> bool:
+    return " MIG " in device
+
+
+def is_mixed(device: str) -> bool:
+    """Whether a run's device is several kinds of card."""
+    return " + " in device
+
+
+def other_form(ours: str, theirs: str) -> bool:
+    """Whether ours names a form factor, and theirs has another or does not say."""
+    our_form, their_form = (card_words(name) & {*_FORM_FACTORS, "dgxs", "fhhl"} for name in (ours, theirs))
+    our_version, their_version = (re.findall(r"sxm[23]", name.lower()) for name in (ours, theirs))  # 300 W or 350 W
+    other_version = our_version and their_version and our_version != their_version
+    return bool(chip(ours) & _SEVERAL_FORMS and our_form and (our_form != their_form or other_version))
+
+
+def other_memory(ours: str, theirs: str) -> bool:
+    our_size, their_size = _memory(ours), _memory(theirs)
+    return bool(our_size and their_size and our_size != their_size)
+
+
+def without_brand(device: str) -> str:
+    return re.sub(r"^(NVIDIA )?(Tesla |GeForce )?(?=.)", "", device)
+
+
+def _memory(card: str) -> str | None:
+    words = card_words(card)
+    return next((word for word in sorted(words) if word.endswith("gb")), "80gb" if "h100" in words else None)
 
 
 def _alphanumeric(name: str) -> str:

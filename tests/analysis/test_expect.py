@@ -184,3 +184,10 @@ def test_the_drivers_name_for_a_card_matches_one_profile():
     others = ["A10G", "RTX A4000", "T400", "Quadro RTX 6000", "RTX 3090 Ti", "RTX 4090 D", "RTX 4090 Laptop GPU"]
     for card in [*expected, *others]:
         assert [p.name for p in profiles if p.matches(card)] == ([expected[card]] if card in expected else []), card
+
+
+def test_a_profile_matches_the_published_cards_that_its_name_does():
+    cards = {citation.figure.system["device"] for citation in published.all_citations()}
+    for profile in compose([]).profiles:
+        named = {card for card in cards if names.names_card(profile.name, card)}
+        assert set(filter(profile.matches, cards)) - {card for card in cards if "V100S" in card} == named, profile.name

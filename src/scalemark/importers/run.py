@@ -2,6 +2,7 @@
 
 import contextlib
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ _RATE_TOLERANCE = 0.05  # between a file's throughput and the one that its step 
 @dataclass
 class Run:
     id: str = ""
+    former_id: str | None = None  # if an earlier release gave it another
     stated: Flat = field(default_factory=dict)  # what the file says: spec keys, device, host, method, software.NAME
     implied: Flat = field(default_factory=dict)  # inferred from the file, so --set overrides it
     metrics: dict[Metric, float] = field(default_factory=dict)
@@ -36,6 +38,11 @@ class Run:
     started: str | None = None
     findings: list[Finding] = field(default_factory=list)
     extras: list[Extra] = field(default_factory=list)  # a table's other cells, some of which are settings
+
+    def keep_stored_id(self, stored_ids: Container[str]) -> None:
+        """So that a run that an earlier release imported is not added again."""
+        if self.former_id and self.id not in stored_ids and self.former_id in stored_ids:
+            self.id = self.former_id
 
     def set_from_file(self, key: str, value: object) -> None:
         """Stores the normalised value. An empty or malformed one is skipped, so the key stays unknown."""
@@ -69,7 +76,7 @@ class Run:
         conflicts = self.contradictions(raw_overrides)
         spec = _with_derived_batch_keys(self.implied | overrides | self._stated(raw_overrides))
         device = None if "device" in conflicts else overrides.get("device")
-        if device and names.card_words(device) > names.card_words(spec["device"]):  # a strict superset
+        if device and names.is_more_specific(device, spec["device"]):
             spec["device"] = device  # "A100 SXM 80GB" for a file that says only "A100"
         experiment, method = spec.pop("experiment", "imported"), spec.pop("method", "unknown")
         system = System(device=spec.pop("device", None))

@@ -1,5 +1,6 @@
 """Imports a table that has one result in each row."""
 
+import contextlib
 import itertools
 import re
 from pathlib import Path
@@ -9,7 +10,7 @@ from scalemark.files import digest
 from scalemark.importers import dates, extras, grids, numerals, settings, sheets
 from scalemark.importers.extras import RowRun
 from scalemark.importers.run import Run, assign_ids
-from scalemark.importers.sheets import Row
+from scalemark.importers.sheets import Row, Table
 from scalemark.importers.text import Unrecognised
 
 SHAPE = (
@@ -67,6 +68,7 @@ _COLUMNS = {
     "step_ms": ("step time ms", "ms per step", "batch time ms", "train step time", "infer step time"),
     "status": (),
 }
+_SINCE_0_2 = {"seq_len", "tokens_per_s"}
 _SUCCESS = ("ok", "success", "succeeded", "pass", "passed", "done", "finished", "complete", "completed")
 
 
@@ -89,15 +91,32 @@ def read(path: Path) -> list[Run]:
         )
     if not table.rows:
         raise BadInput(f"{path} has headings but no rows. {SHAPE}")
-    runs = [RowRun(row, run, extras.cells(row)) for row in table.rows for run in _runs(row)]
-    # Ids come from the cells as written, before any column has a role, so that a row is the same run in every release.
-    digests = [
-        digest([run.stated, run.metrics, run.per_gpu_ips, run.status, cells, row.sheet]) for row, run, cells in runs
-    ]
+    runs = _with_ids(table)
+    if table.headings.keys() & _SINCE_0_2:
+        _add_former_ids(path, runs)
     extras.interpret(table, runs)
     for each, date in zip(runs, dates.of_rows([each.cells for each in runs]), strict=True):
         each.run.started = date
-    return assign_ids("table", [(each.run, content) for each, content in zip(runs, digests, strict=True)])
+    return [each.run for each in runs]
+
+
+def _with_ids(table: Table) -> list[RowRun]:
+    """Ids come from the cells as written, before any extra column has a role, so that they outlast new rules."""
+    runs = [RowRun(row, run, extras.cells(row)) for row in table.rows for run in _runs(row)]
+    contents = [[run.stated, run.metrics, run.per_gpu_ips, run.status, cells, row.sheet] for row, run, cells in runs]
+    assign_ids("table", [(each.run, digest(content)) for each, content in zip(runs, contents, strict=True)])
+    return runs
+
+
+def _add_former_ids(path: Path, runs: list[RowRun]) -> None:
+    """0.1.0 read the newer columns as extra ones, which gave their rows other ids."""
+    columns = {name: words for name, words in _COLUMNS.items() if name not in _SINCE_0_2}
+    rates = [name for name in _RATE_COLUMNS if name in columns]
+    with contextlib.suppress(BadInput):  # it refused the table
+        table = sheets.read_table(path, columns, (), rates)
+        former = _with_ids(table) if table.headings.keys() & rates else []
+        for now, then in zip(runs, former if len(former) == len(runs) else [], strict=False):
+            now.run.former_id = then.run.id
 
 
 def _has_rate_heading(path: Path) -> bool:
