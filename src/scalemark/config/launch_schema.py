@@ -31,7 +31,7 @@ class Launcher(Group):
     name: Name = launch(REQUIRED, "Where ranks run: on this machine, through Slurm's srun, or through mpirun")
     hosts: Annotated[FilePath | Words | None, Check("n1,n2 or a host file")] = unrecorded(
         None,
-        "Also `n[1-4]` or `n1:8,n2:8`; at most 10,000. In a job, some of its nodes. To sweep: `[n1,n2],[n3,n4]`.",
+        "Up to 10,000, also as `n[1-4]` or `n1:8,n2:8`. In a job, a subset of its nodes. To sweep: `[n1,n2],[n3,n4]`.",
         syntax="text_or_list",
     )
     per_node: Annotated[int, between(1, 4096)] | Auto = unrecorded(
@@ -44,7 +44,7 @@ class Launcher(Group):
         "auto", "For NCCL's and gloo's sockets"
     )
     patience: Seconds = unrecorded(60, "Seconds for which a node may be silent or unreachable")
-    join_timeout: Seconds = unrecorded(300, "Seconds for every rank to start, and again to join the others")
+    join_timeout: Seconds = unrecorded(300, "Seconds for ranks to start, and as long again to connect")
     args: Words = unrecorded([], "More arguments for `srun` or `mpirun`", syntax="text_or_list")
     python: FilePath | None = unrecorded(None, "Python 3.9 or later on nodes that lack the driver's", syntax="text")
     command: Arguments = unrecorded(REQUIRED, "Starts one process per rank, in blocks of `{per_node}`")
@@ -67,7 +67,7 @@ class Runtime(Group):
         None, "An interpreter or its environment's folder. In an image: `python3`.", recorded=False, syntax="texts"
     )
     mounts: Words = unrecorded([], "More folders for a container, read-only at the same path", syntax="text_or_list")
-    variables: Variables = unrecorded([], "More variables to pass to ranks. A thread-binding one listed here is kept.")
+    variables: Variables = unrecorded([], "More variables to pass to ranks, even those that bind threads")
     args: Words = unrecorded([], "More arguments for the container engine", syntax="text_or_list")
     command: Arguments = unrecorded(["{python}"], "Starts Python. See `conf/runtime/docker.yaml`.")
     gpu_args: Words = unrecorded([], "Give a container the GPUs. Podman's default needs NVIDIA's CDI file.")

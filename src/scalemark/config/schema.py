@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import ValidationError
 
+from scalemark import names
 from scalemark.config import labels
 from scalemark.config.keys import (
     REQUIRED,
@@ -44,6 +45,7 @@ from scalemark.config.values import (
 )
 from scalemark.errors import BadInput, one_line, suggest
 from scalemark.protocol import spec
+from scalemark.protocol.llama import SHAPES
 from scalemark.protocol.spec import Flat, Phase, flatten
 
 MAX_STEPS = MAX_BATCH = 1_000_000
@@ -64,9 +66,9 @@ def _loaders(backend: str) -> list[str]:
     return sorted({file.stem.removeprefix("data_") for file in _WORKER.glob(f"{backend}/data_*.py")}, reverse=True)
 
 
-def _rates(example: str, *names: str) -> Check:
+def _rates(example: str, *keys: str) -> Check:
     def is_valid(variant: dict[str, Any]) -> bool:
-        rates = [variant[name] for name in names] or [variant.get(name, 1) for name in PRECISIONS]
+        rates = [variant[name] for name in keys] or [variant.get(name, 1) for name in PRECISIONS]
         return bool(re.compile(variant["match"])) and all(rate > 0 for rate in rates)
 
     return Check(f"a list such as [{{match: 'SXM', {example}}}]", lambda variants: all(map(is_valid, variants)))
@@ -76,16 +78,16 @@ class Profile(Group):
     """A card's profile."""
 
     name: Name = hardware(
-        REQUIRED, "The card to expect: on any other the run is skipped. `auto` takes any, or the CPU if there is none."
+        REQUIRED, "The card to expect: a run on another is skipped. `auto` takes any, or the CPU if there is none."
     )
     match: Annotated[str, Check("a regular expression, in quotes", re.compile)] | None = unrecorded(
         None, "Searched for in the card's name, ignoring case"
     )
-    batch: Annotated[int, Check("a whole number above 0, without quotes", lambda value: value > 0)] = other(
-        256, "The default batch, before it is fitted to the model and the card's memory"
+    batch: Annotated[int, Check("a whole number above 0, without quotes", lambda value: value > 0, "1 or more")] = (
+        other(256, "The default batch, before it is fitted to the model and the card's memory")
     )
     precisions: Annotated[list[spec.Precision], Check("a list such as [fp16, fp32]")] = other(
-        [], "The default first. If empty, the compute capability decides."
+        [], "The first is the default. If empty, the compute capability decides."
     )
     peak_tflops: Annotated[list[dict[str, Any]], _rates("fp16: 989")] = unrecorded(
         [], "Dense data-sheet rates, for each variant of the card. The first match is used."
@@ -95,7 +97,7 @@ class Profile(Group):
     )
 
     def matches(self, card: str) -> bool:
-        return self.match is not None and re.search(self.match, card, re.IGNORECASE) is not None
+        return self.match is not None and names.matches_pattern(self.match, card)
 
     def peak(self, card: str, precision: str) -> float | None:
         return self._variant(self.peak_tflops, card).get(precision)
@@ -105,8 +107,8 @@ class Profile(Group):
 
     @staticmethod
     def _variant(variants: list[dict[str, Any]], card: str) -> dict[str, float]:
-        matches = (variant for variant in variants if re.search(variant["match"], card, re.IGNORECASE))
-        return {} if " MIG " in card else next(matches, {})
+        matches = (variant for variant in variants if names.matches_pattern(variant["match"], card))
+        return {} if names.is_slice(card) else next(matches, {})
 
 
 class Precision(Group):
@@ -149,7 +151,7 @@ class Data(Group):
 class Tuning(Group):
     name: Name = speed(
         REQUIRED,
-        "`stock` is the framework's defaults, `eager` is all that needs no compiler, and `compiled` adds it",
+        "`stock` is the framework's defaults, `eager` adds what needs no compiler, and `compiled` compiles too",
         label="{}",
     )
     channels_last: bool | Auto = speed(False, "NHWC layout. `auto` is on unless the GPU would not use tensor cores.")
@@ -162,7 +164,9 @@ class Tuning(Group):
     huge_pages: bool = speed(False, "The heap uses transparent huge pages (glibc 2.35). CPU only.")
     local_buffers: bool = speed(False, "Batch norm's running statistics are not broadcast at every step")
     bind: bool = speed(False, "Each rank is bound to the cores and memory nearest its GPU")
-    pad_channels: bool | Auto = speed(False, "A fourth input channel of zeros, for tensor cores. `auto` as above.")
+    pad_channels: bool | Auto = speed(
+        False, "A fourth input channel of zeros, for tensor cores. `auto` follows `channels_last`'s rule."
+    )
     compile: Literal["none", "default", "max-autotune"] = speed("none", "The mode for `torch.compile`")
     cuda_graphs: bool = speed(False, "Replay the compiled forward and backward passes as CUDA graphs. GPU only.")
     bucket_mb: Annotated[int, between(1, 100_000)] = speed(spec.DDP_BUCKET_MB, "DDP's bucket size")
@@ -170,7 +174,7 @@ class Tuning(Group):
 
 
 TECHNIQUES = [name for name in Tuning.model_fields if name != "name"]
-Techniques = Annotated[list[str], each_matching("|".join(TECHNIQUES), f"a list from {', '.join(TECHNIQUES)}")]
+Techniques = Annotated[list[str], each_matching("|".join(TECHNIQUES), f"a list from {', '.join(TECHNIQUES)}", "list")]
 
 
 class Backend(Group):
@@ -184,27 +188,32 @@ class Backend(Group):
     data: Names = unrecorded(_loaders("pytorch"), "The values of `data`")
     cpu_precisions: list[spec.Precision] = unrecorded([], "The values of `precision` on CPU")
     gpu_precisions: list[spec.Precision] = unrecorded([], "The values of `precision` on a GPU")
-    techniques: Techniques = unrecorded(TECHNIQUES, "The `tuning.*` keys that it applies")
+    techniques: Techniques = unrecorded(TECHNIQUES, "The `tuning.*` keys that it applies, without the prefix")
     always: Techniques = unrecorded([], "The `tuning.*` keys that it cannot turn off")
     features: Names = unrecorded([], "Optional settings, such as `accumulate` and `batch=max`")
 
 
 class Thresholds(Group):
     loss: Percent = unrecorded(
-        10, "`diagnose`: % lost in one stage. A healthy node loses about 5 to all-reduce and up to 10 to its loader."
+        10,
+        "`diagnose` reports a stage that loses this %. Healthy nodes lose 5 to all-reduce, and up to 10 to loading.",
     )
-    efficiency: Percent = unrecorded(80, "`check`: least % scaling. ResNet-50 keeps over 90 on NVLink, less on PCIe.")
-    throttled: Percent = unrecorded(5, "% of samples throttled, and at least two. Less costs no measurable speed.")
+    efficiency: Percent = unrecorded(
+        80, "`check` requires this % scaling efficiency. ResNet-50 keeps over 90 on NVLink, less on PCIe."
+    )
+    throttled: Percent = unrecorded(5, "% of samples throttled (two at least). Less costs no measurable speed.")
     corrected_errors: Amount = unrecorded(10, "Corrected ECC errors in a run, or an hour of soak. A few cost nothing.")
     link_errors: Amount = unrecorded(
-        500, "The same, for each PCIe, NVLink or RDMA counter. Sound links retry at times."
+        500, "The same, for each PCIe, NVLink or RDMA counter. Healthy links retry at times."
     )
-    fade: Percent = unrecorded(10, "`soak`: % of its cold speed that a card loses, beyond its peers. Doubled on CPU.")
-    drift: Amount = unrecorded(5, "% between the window's first and last thirds. A card that warms up loses 1 or 2.")
-    straggler: Amount = unrecorded(20, "% that one rank's forward pass is slower. Like cards differ by up to 10.")
+    fade: Percent = unrecorded(10, "`soak` fails a GPU that slows this many % more than its peers. Doubled on CPU.")
+    drift: Amount = unrecorded(5, "% change from the window's first third to its last. Warming up costs 1 or 2.")
+    straggler: Amount = unrecorded(20, "% by which one rank's forward pass is slower. Equal cards differ by up to 10.")
     skipped_steps: Percent = unrecorded(5, "% of fp16 steps. A dynamic loss scale skips 1 in 2,000, and more at first.")
     data_wait: Percent = unrecorded(10, "% of the window spent waiting for data")
-    cores_per_gpu: Amount = unrecorded(2, "One launches kernels and one serves NCCL. Doubled when the CPU decodes.")
+    cores_per_gpu: Amount = unrecorded(
+        2, "One core launches kernels and one serves NCCL. Doubled when the CPU decodes."
+    )
     shared_memory_gb: Amount = unrecorded(1, "For NCCL, on top of the loader's queue. Docker's default is 0.06.")
     arithmetic_share: Percent = unrecorded(30, "% of peak FLOP/s. At its power limit a healthy card can give only 35.")
     memory_share: Percent = unrecorded(60, "% of peak memory bandwidth. Healthy cards give 75 to 95.")
@@ -263,7 +272,7 @@ class Settings(Group):
 
     gpus: Annotated[int, between(1, 65_536)] | Literal["fit", "all"] = hardware(
         1,
-        "Ranks on all nodes. `all` is every GPU; `fit` sweeps the powers of two up to that, and that number.",
+        "Ranks on all nodes. `all` is every GPU; `fit` sweeps 1, 2, 4 and so on, and ends with all.",
         scales=True,
     )
     nodes: Annotated[int, between(1, 65_536)] | Auto = hardware(
@@ -299,14 +308,14 @@ class Settings(Group):
     steps: Annotated[int, between(1, MAX_STEPS)] | Auto = window(
         "auto",
         "Timed steps. `auto` is 200 (50 for a language model, 10 for training on CPU), "
-        "500 for inference (100 on CPU) and the whole dataset "
-        "for `eval`, raised to at least 20 times the loader's queue.",
+        "500 for inference (100 on CPU), or the whole dataset for `eval`; "
+        "and always at least 20 times the loader's queue.",
     )
     repeats: Annotated[int, between(1, 1000)] = window(
         1, "Launches of each point, in rounds. Intervals need 2 or more."
     )
     timeout: Annotated[Number, positive(30 * 86_400)] = other(
-        1800, "Seconds for one run, with start-up; or in a soak, for one replay"
+        1800, "Seconds for one run, with start-up, or for one replay of a soak"
     )
     seed: Annotated[int, between(0, 2**31 - 1)] = other(0, "For the weights, synthetic data and the order of images")
     profile: bool = other(False, "Record a trace and a table of kernels, after the timed window")
@@ -314,7 +323,7 @@ class Settings(Group):
     store: Annotated[str, path("a folder")] = per_sweep("mlruns", "Holds the records and MLflow's data", syntax="text")
     experiment: Name = per_sweep("scalemark", "The MLflow experiment", recorded=True, syntax="text")
     sweep: Annotated[str, matching(r"(?a)\w[\w.-]{0,99}", "a name of letters, digits, dots and dashes")] | None = (
-        per_sweep(None, "A name in place of a new id. `resume` then takes its runs, from any machine.", syntax="text")
+        per_sweep(None, "Your own id. `resume` then reuses its runs, from any machine.", syntax="text")
     )
     note: Annotated[str, Check(f"text of 1 to {labels.MAX_LENGTH:,} characters", labels.is_text)] | None = per_sweep(
         None, "Your own description of the sweep and its runs in MLflow", syntax="text"
@@ -337,6 +346,10 @@ class Settings(Group):
     runtime: Runtime
     site: Site
     thresholds: Thresholds
+
+    @property
+    def is_language_model(self) -> bool:
+        return self.model in SHAPES
 
     def flat(self) -> Flat:
         return flatten({**self.dump(), "tags": None}) | {"tags": self.tags}  # tags is one key, not a group

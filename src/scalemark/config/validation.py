@@ -42,7 +42,7 @@ def check_sweep(points: Sequence[Settings], overrides: list[str]) -> None:
     if all(point.checkpoint.dir and point.phase != "checkpoint" for point in points):
         raise BadInput("checkpoint.dir is given, but only phase=checkpoint reads it. Add phase=checkpoint.")
     for name in KEYS.keys() & given:
-        if KEYS[name].only_for == "tokens" and all(point.model not in SHAPES for point in points):
+        if KEYS[name].only_for == "tokens" and not any(point.is_language_model for point in points):
             raise BadInput(f"{name} is given, but only a language model reads it. Add model=llama_1b, or leave it out.")
     if all(point.memory_gb != "auto" and point.batch != "max" for point in points):
         raise BadInput("memory_gb is given, but only batch=max reads it. Add batch=max.")

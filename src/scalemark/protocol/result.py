@@ -13,7 +13,7 @@ from scalemark.protocol.findings import Code, Finding
 from scalemark.protocol.machine import NodeInventory, Versions
 from scalemark.protocol.metrics import Metrics, RankMetrics
 from scalemark.protocol.soak import SoakLimits
-from scalemark.protocol.spec import Flat
+from scalemark.protocol.spec import DEFAULTS, Flat
 from scalemark.protocol.units import Unit, unit_of
 
 FORMAT = 3
@@ -22,6 +22,8 @@ RUN_KINDS: tuple[Kind, ...] = ("benchmark", "checkpoint", "diagnosis", "check") 
 Status = Literal["ok", "skipped", "oom", "timeout", "failed", "interrupted"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 _EXPECTED_IN_A_DIAGNOSIS = (Code.CACHED, Code.SHORT_WINDOW, Code.DATA_WAIT, Code.STRAGGLER, Code.STORAGE_UNKNOWN)
+_NAMED_IF_SET = [key for key in DEFAULTS if not key.startswith("tuning.")]  # in a run's name, as KEY=VALUE or these:
+_WORDS = {"accumulate": "x{}", "exchange": "no-exchange", "profile": "", "parallel": "{}", "data.copy": "copied"}
 
 
 def now() -> str:
@@ -182,21 +184,19 @@ class Result:
         if self.probe:
             return self.probe["name"]
         spec = self.spec
+        unusual = [key for key in _NAMED_IF_SET if spec.get(key) not in (None, DEFAULTS[key])]
         parts = [
             self.data_label,
             spec.get("phase") != "train" and spec.get("phase"),
             spec.get("backend") != "pytorch" and (spec.get("preset") or spec.get("backend")),
             spec.get("model"),
             spec.get("seq_len") and f"s{spec['seq_len']}",
-            spec.get("parallel") != "ddp" and spec.get("parallel"),
             spec.get("activation_checkpointing") and "recomputed",
             spec.get("precision"),
             spec.get("batch") and f"b{spec['batch']}",
-            (spec.get("accumulate") or 1) != 1 and f"x{spec['accumulate']}",
+            *(_WORDS.get(key, f"{key}={{}}").format(spec[key]) for key in unusual),
             spec.get("tuning") != "eager" and spec.get("tuning"),
             *self.techniques,
-            spec.get("exchange") is False and "no-exchange",
-            spec.get("data.copy") and "copied",
         ]
         return " ".join(str(part) for part in parts if part)
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from scalemark.config.schema import Settings
 from scalemark.driver.launch.command import joins_mpi
 from scalemark.driver.plan.probe import Machine
-from scalemark.protocol.llama import SHAPES
 from scalemark.protocol.spec import Precision, Spec
 
 _FIXED_SCALE = 128  # where a backend has no dynamic loss scale
@@ -20,7 +19,7 @@ def precision(settings: Settings, card_precisions: list[Precision], cpu: bool) -
     if settings.precision.name != "auto":
         return settings.precision.name
     usable = [name for name in card_precisions if name in _precisions(settings, cpu)]
-    if settings.model in SHAPES and not cpu and "bf16" in usable:
+    if settings.is_language_model and not cpu and "bf16" in usable:
         return "bf16"
     if settings.backend.name == "external":
         usable = [name for name in usable if name in settings.preset.supports["precision"]]

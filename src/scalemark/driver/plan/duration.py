@@ -72,7 +72,7 @@ def of_launches(points: Sequence[Launches], earlier: Sequence[Result]) -> Durati
             f"{count(guessed, 'run')} with no like run in the store, taken as {START_SECONDS} s to start, "
             f"{_COMPILE_SECONDS} s for any compiling, and {_GPU_IPS} images/s per GPU ({_CPU_IPS} per CPU rank)"
         )
-        if any(point.settings.model in SHAPES for point in points):
+        if any(point.settings.is_language_model for point in points):
             assumptions.append(f"for a language model, {_GPU_FLOPS / 1e12:g} TFLOP/s per GPU instead")
     return Duration(total, assumptions)
 

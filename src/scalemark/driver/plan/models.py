@@ -35,7 +35,7 @@ def key(settings: Settings) -> Model:
 
 def seq_len(settings: Settings) -> int | None:
     """None for an image model."""
-    if settings.model not in SHAPES:
+    if not settings.is_language_model:
         return None
     return SHAPES[settings.model].seq_len if settings.seq_len == "auto" else settings.seq_len
 

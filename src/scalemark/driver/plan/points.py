@@ -19,7 +19,6 @@ from scalemark.errors import BadInput
 from scalemark.files import digest, typed_path
 from scalemark.protocol import hooks, timed_code
 from scalemark.protocol.findings import Finding
-from scalemark.protocol.llama import SHAPES
 from scalemark.protocol.machine import ModelCost
 from scalemark.protocol.result import DatasetInfo, System
 from scalemark.protocol.spec import TRAINING_PHASES, Data, Flat, Spec
@@ -248,7 +247,7 @@ def _data(
     settings: Settings, location: find.Location | None, cores_per_rank: int, threads: int, cpu: bool
 ) -> tuple[Data, DatasetInfo | None]:
     data = settings.data
-    if settings.model in SHAPES:
+    if settings.is_language_model:
         return Data("synthetic"), None
     if data.name == "synthetic":
         return Data("synthetic", copy=data.copy_), None
@@ -302,7 +301,7 @@ def _probe_all(points: list[Point], default_nodes: int) -> list[Machine]:
 
 
 def locate(settings: Settings) -> find.Location | None:
-    if settings.data.name == "synthetic" or settings.data.root is None or settings.model in SHAPES:
+    if settings.data.name == "synthetic" or settings.data.root is None or settings.is_language_model:
         return None
     location = find.locate(typed_path(settings.data.root), _split(settings))
     train = location.folder.parent / "train"
