@@ -1,7 +1,10 @@
+import contextlib
+import gc
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from unittest import mock
 
@@ -9,7 +12,7 @@ import pytest
 from hypothesis import settings
 
 from scalemark.system import inventory, nvml
-from support.site import warm_python
+from support.site import after_import, warm_database, warm_python
 
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # tests share the cores, and a thread that spins takes one
 
@@ -19,6 +22,33 @@ settings.load_profile("seeded")
 
 def has_gpu():
     return bool(inventory.cards_on_bus() or nvml.inventory()["gpus"])
+
+
+def pytest_configure(config):
+    """Sets up the environment before xdist starts its workers, so that they share one cache and the warm servers."""
+    gc.set_threshold(50_000)  # by default, importing the libraries sets off hundreds of collections
+    if not hasattr(config, "workerinput"):
+        stack = contextlib.ExitStack()
+        config.add_cleanup(stack.close)
+        stack.enter_context(mock.patch.dict(os.environ))
+        _isolate(cache=stack.enter_context(tempfile.TemporaryDirectory(prefix="scalemark-cache-")))
+        if sys.platform == "linux" and not has_gpu():  # on a real GPU, everything starts as a user's does
+            os.environ.update(stack.enter_context(warm_python.serving()))
+        after_import.call(warm_database.CHANGES)  # a worker has this from sitecustomize.py
+
+
+def _isolate(cache):
+    """No test sees the user's cache, dataset or MLflow server."""
+    os.environ["SCALEMARK_CACHE"] = cache
+    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+    os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "0"  # scalar C++ compiles several times faster
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # hundreds of processes start
+    os.environ.pop("IMAGENET_DIR", None)
+    os.environ.pop("MLFLOW_TRACKING_URI", None)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the libraries stay for the whole session
 
 
 def pytest_runtest_setup(item):
@@ -38,33 +68,9 @@ def pytest_runtest_makereport(item):
     return report
 
 
-@pytest.fixture(scope="session", autouse=True)
-def isolated(tmp_path_factory):
-    """No test sees the user's cache, dataset or MLflow server."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SCALEMARK_CACHE", str(tmp_path_factory.mktemp("cache")))
-        patch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
-        patch.setenv("TORCHINDUCTOR_VEC_ISA_OK", "0")  # scalar C++ compiles several times faster
-        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # hundreds of processes start
-        patch.delenv("IMAGENET_DIR", raising=False)
-        patch.delenv("MLFLOW_TRACKING_URI", raising=False)
-        yield
-
-
-@pytest.fixture(scope="session", autouse=True)
-def warm(isolated):
-    """Ranks are forked from a Python that has imported torch. On a real GPU they start as a user's do."""
-    if has_gpu() or sys.platform != "linux":
-        yield
-        return
-    path = os.pathsep.join(filter(None, [str(Path(warm_python.__file__).parent), os.environ.get("PYTHONPATH")]))
-    with warm_python.serving({"PYTHONPATH": path}) as variables, mock.patch.dict(os.environ, variables):
-        yield
-
-
 @pytest.fixture
 def cold(monkeypatch):
-    """Every rank is a new Python."""
+    """Every driver and rank is a new Python, and MLflow migrates every new database."""
     monkeypatch.delenv("WARM_PYTHON_FOR", raising=False)
 
 

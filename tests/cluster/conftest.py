@@ -30,6 +30,7 @@ def or_skip():
 @pytest.fixture(scope="session")
 def cluster():
     with or_skip(), Cluster() as started:
+        started.install({name: value for name, value in os.environ.items() if name.startswith("WARM_PYTHON")})
         yield started
 
 

@@ -4,13 +4,13 @@ import os
 import sys
 
 from support import sabotage
-from support.cli import SCALEMARK, codes, records, scalemark, tiny, wait_for
+from support.cli import COLD_DRIVER, SCALEMARK, codes, records, scalemark, tiny, wait_for
 
 
 def submit(cluster, folder, *arguments):
-    return scalemark(
-        "submit", *tiny(folder / "store", *arguments)[1:], prefix=cluster.head, env=cluster.env, cwd=folder
-    )
+    """The job's driver is cold, since Slurm signals only the processes that descend from the job's script."""
+    arguments = tiny(folder / "store", *arguments)[1:]
+    return scalemark("submit", *arguments, prefix=cluster.head, env=cluster.env | COLD_DRIVER, cwd=folder)
 
 
 def test_a_sweep_in_a_slurm_allocation_uses_as_many_nodes_as_each_point_needs(cluster, slurm, tmp_path):

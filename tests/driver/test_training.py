@@ -9,7 +9,7 @@ import pytest
 from scalemark.store import database
 from scalemark.system import host
 from support import sabotage
-from support.cli import records, rows, scalemark, tiny
+from support.cli import COLD_DRIVER, records, rows, scalemark, tiny
 from support.made import pictures
 
 
@@ -62,7 +62,8 @@ def test_a_sweep_on_photographs_ends_in_a_report_and_leaves_no_litter(tmp_path, 
     arguments = tiny("mlruns", "launcher=local", "gpus=1,2", "data=dali", "tracking=online")
     arguments += ["+tags.rack=b4", "note=New BIOS"]
     arguments.append(f"data.root={samples}/imagenet-128")
-    done = scalemark(*arguments, cwd=tmp_path, env={"NCCL_ALGO": "Ring", "NCCL_API_TOKEN": "hunter2"})
+    variables = COLD_DRIVER | {"NCCL_ALGO": "Ring", "NCCL_API_TOKEN": "hunter2"}  # so that imports print what they do
+    done = scalemark(*arguments, cwd=tmp_path, env=variables)
     assert done.returncode == 0, done.text
     assert "efficiency" in done.stdout and "\x1b" not in done.stdout and not done.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["mlruns"]

@@ -15,13 +15,15 @@ import pytest
 
 SCALEMARK = [sys.executable, "-m", "scalemark"]
 TINY = {"gpu": "cpu", "model": "squeezenet1_1", "image_size": 32, "warmup": 3, "steps": 3, "tracking": "offline"}
+COLD_DRIVER = {"WARM_DRIVER": ""}
 _EACH = 'for n in $(seq 0 $(($0 - 1))); do RANK=$n LOCAL_RANK=$n "$@" & done; wait'
 _FORKED = f"launcher.command=[sh,-c,'{_EACH}','{{gpus}}']"
 
 
 def scalemark(*arguments, cwd=None, env=None, prefix=()):
+    """Runs a command to its end. The driver is a warm fork, unless env has COLD_DRIVER."""
     line = [*prefix, *SCALEMARK, *map(str, arguments)]
-    options = {"cwd": cwd, "env": {**os.environ, **(env or {})}, "text": True}
+    options = {"cwd": cwd, "env": {"WARM_DRIVER": "yes", **os.environ, **(env or {})}, "text": True}
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options) as process:
         try:
             output = process.communicate(timeout=500)
@@ -61,6 +63,7 @@ def tiny(store, *overrides):
 
 @contextlib.contextmanager
 def started(*arguments, prefix=(), **options):
+    """A running driver to watch or signal. It is always a new Python."""
     line = [*prefix, *SCALEMARK, *map(str, arguments)]
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options) as process:
         try:

@@ -59,7 +59,7 @@ def sabotage():
                 if self.fault == RECOMPILE:
                     torch.compiler.reset()
                 if self.fault == NODE_DIES:  # kill the agent, so that no exit is reported
-                    os.kill(os.getppid(), signal.SIGKILL)
+                    os.kill(getattr(sys, "warm_parent", os.getppid()), signal.SIGKILL)
                     time.sleep(3600)
                 if self.fault == CRASH:
                     raise ValueError("the flux capacitor\nis cold")

@@ -1,9 +1,9 @@
 """Installs each part of the stand-in once the library in question has loaded."""
 
 import functools
-import importlib.machinery
 import os
-import sys
+
+from support.site import after_import
 
 
 @functools.cache
@@ -49,15 +49,4 @@ _AFTER = {
     "scalemark.worker.pytorch.microbenchmarks": _small_microbenchmarks,
 }
 
-
-class _Finder:
-    @staticmethod
-    def find_spec(name, path, target=None):
-        if name not in _AFTER or not (spec := importlib.machinery.PathFinder.find_spec(name, path)):
-            return None
-        load = spec.loader.exec_module
-        spec.loader.exec_module = lambda module: (load(module), _AFTER[name](module))
-        return spec
-
-
-sys.meta_path.insert(0, _Finder)
+after_import.call(_AFTER)

@@ -27,7 +27,7 @@ def running(folder, card):
     path = [TESTS / "support/site", TESTS, *filter(None, [os.environ.get("PYTHONPATH")])]
     own = {"CUDA_SIM": str(folder), "LD_LIBRARY_PATH": str(folder), "PYTHONPATH": os.pathsep.join(map(str, path))}
     with warm_python.serving(own) as variables:
-        yield variables
+        yield variables | {"WARM_DRIVER": ""}  # its server takes longer to start than a few drivers do
 
 
 def calls(variables, run="*", rank=0):

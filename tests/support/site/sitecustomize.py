@@ -7,5 +7,10 @@ if os.environ.get("WARM_PYTHON_FOR") == sys.executable:
     import warm_python
 
     warm_python.hand_over()
+
+    import after_import
+    import warm_database
+
+    after_import.call(warm_database.CHANGES)
 if "CUDA_SIM" in os.environ:
     import support.cuda_sim.hooks  # noqa: F401

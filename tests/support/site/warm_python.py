@@ -1,46 +1,62 @@
-"""A fork server that has imported torch, which is most of a small run's time.
+"""The client of the fork servers in warm_server.py, which have imported the libraries that take seconds to import.
 
-A new rank or torchrun hands its command line, variables and standard streams to the server, which runs the same code in
-a fork. The process that was started passes on signals, and ends as the fork does. It runs the code itself if it differs
-from the server in any way that could matter to the import. Tests of which processes exist use the `cold` fixture.
+A new driver, rank or torchrun hands its command line, variables, limits and standard streams to a server, which runs
+the same code in a fork. The process that was started passes on signals, and ends as the fork does. It runs the code
+itself if it differs from the server in a way that could matter to the imports. scalemark's own modules are always
+imported anew. Tests of which processes exist use the `cold` fixture.
+
+| Variable        | Holds                                                            |
+|-----------------|------------------------------------------------------------------|
+| WARM_PYTHON     | The folder of the servers' sockets                               |
+| WARM_PYTHON_FOR | The Python that they serve. Without it, everything starts cold.  |
+| WARM_DRIVER     | Any text, if drivers are served too                              |
 """
 
 import contextlib
 import json
 import os
 import re
-import select
+import resource
 import signal
 import socket
 import sys
-import time
 from pathlib import Path
 
-_PROGRAMS = re.compile(r"-m (scalemark\.worker|torch\.distributed\.run|support\.equivalence\w*) |\S*/sabotage\.py ")
-_READ_AFTER_IMPORT = re.compile(
-    r"(SCALEMARK|PYTEST|_?MLFLOW|MASTER|TORCHELASTIC|NCCL|GLOO|MALLOC|ROLE|GROUP|LOCAL|WARM|MPL)\w*|(OMP|MKL)_NUM_THREADS"
-    r"|RANK|WORLD_SIZE|TMPDIR|PYTHONPATH|(OLD)?PWD|SHLVL|_|LC_CTYPE|GLIBC_TUNABLES|CUDA_VISIBLE_DEVICES|NVIDIA_TF32_OVERRIDE"
-    r"|TORCH_NCCL_\w+|TORCHINDUCTOR_CACHE_DIR|KMP_\w+|DO_NOT_TRACK|COLUMNS|LINES"
-)
+_PROGRAMS = {
+    "torch": r"-m (scalemark\.worker|torch\.distributed\.run|support\.\w+) |\S*/sabotage\.py ",
+    "driver": r"-m scalemark ",
+}
+_READ_BY_PYTHON = r"LD_\w+|PYTHON(?!PATH|UNBUFFERED|IOENCODING)\w+"
+_READ_AT_IMPORT = {
+    "torch": rf"{_READ_BY_PYTHON}|CUDA_SIM|CC|CXX|(G?OMP|MKL)_(?!NUM_THREADS)\w+|(ATEN|PYTORCH|TRITON)_\w+"
+    r"|TORCH(?!ELASTIC|_NCCL|INDUCTOR_CACHE_DIR|_HOME)\w+",
+    "driver": rf"{_READ_BY_PYTHON}|HOME|(XDG_|MPL|MATPLOTLIB)\w+",
+}
 _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_LIMITS = [getattr(resource, name) for name in dir(resource) if name.startswith("RLIMIT_")]
 
 
-def _import_context():
-    """What must match the server's, for its import of torch to serve."""
-    variables = {name: value for name, value in os.environ.items() if not _READ_AFTER_IMPORT.fullmatch(name)}
-    return [variables, [Path("/proc/self/ns", kind).stat().st_ino for kind in ("net", "mnt", "user")]]
+def import_context(kind):
+    """What must match the server's, for its imports to serve."""
+    variables = {name: value for name, value in os.environ.items() if re.fullmatch(_READ_AT_IMPORT[kind], name)}
+    folders = variables.pop("LD_LIBRARY_PATH", "").split(":")
+    libraries = [folder for folder in folders if folder and not folder.startswith("/usr/lib")]  # mpirun adds those
+    rights = re.findall(r"^(?:Uid|Gid|CapEff):.*", Path("/proc/self/status").read_text(), re.MULTILINE)
+    return [variables, libraries, rights, Path("/proc/self/ns/user").stat().st_ino, sys.getfilesystemencoding()]
 
 
 def hand_over():
     """Returns if this process must run its own code."""
-    if not _PROGRAMS.match(" ".join(sys.orig_argv[1:])):
+    line = " ".join(sys.orig_argv[1:])
+    kind = next((kind for kind, pattern in _PROGRAMS.items() if re.match(pattern, line)), None)
+    if not kind or (kind == "driver" and not os.environ.get("WARM_DRIVER")):
         return
-    place = [sys.path, str(Path.cwd()), list(os.sched_getaffinity(0))]
-    request = [_import_context(), sys.orig_argv[1:], dict(os.environ), *place]
+    if not (sys.stdin and sys.stdout and sys.stderr):
+        return
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as server:
-        if server.connect_ex("\0" + os.environ["WARM_PYTHON"]):
+        if server.connect_ex(f"{os.environ['WARM_PYTHON']}/{kind}"):
             return
-        socket.send_fds(server, [json.dumps(request).encode()], [0, 1, 2])
+        socket.send_fds(server, [json.dumps([import_context(kind), _this_process()]).encode()], [0, 1, 2])
         if not (pid := int(server.recv(16) or 0)):
             return
         for number in _SIGNALS:
@@ -53,91 +69,40 @@ def hand_over():
     os._exit(status)
 
 
+def _this_process():
+    os.umask(umask := os.umask(0))
+    options = ("encoding", "errors", "line_buffering", "write_through")
+    return {
+        "pid": os.getpid(),
+        "parent": os.getppid(),
+        "line": sys.orig_argv[1:],
+        "variables": dict(os.environ),
+        "path": sys.path,
+        "folder": str(Path.cwd()),
+        "cpus": list(os.sched_getaffinity(0)),
+        "umask": umask,
+        "limits": [(limit, resource.getrlimit(limit)) for limit in _LIMITS],
+        "ignored": [number for number in _SIGNALS if signal.getsignal(number) is signal.SIG_IGN],
+        "streams": [{name: getattr(each, name) for name in options} for each in (sys.stdin, sys.stdout, sys.stderr)],
+    }
+
+
 @contextlib.contextmanager
-def serving(variables):
-    """Starts a server that has these variables, and gives those that lead to it."""
+def serving(variables=()):
+    """Starts servers that have these variables, and gives the variables that lead to them."""
     import subprocess
-
-    name = f"scalemark-tests-{os.getpid()}-{time.monotonic_ns()}"
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
-        listener.bind("\0" + name)
-        listener.listen(64)
-        line = [sys.executable, __file__, str(listener.fileno())]
-        server = subprocess.Popen(line, env=os.environ | variables, stdin=subprocess.PIPE, pass_fds=[listener.fileno()])
-    with server:  # it ends when its input does
-        yield variables | {"WARM_PYTHON": name, "WARM_PYTHON_FOR": sys.executable}
-
-
-def _accept(listener):
-    """Returns only in a fork, with its request."""
-    import struct
-
-    ours = _import_context()
-    while 0 not in select.select([0, listener], [], [])[0]:
-        with listener.accept()[0] as client:
-            credentials = client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-            if struct.unpack("3i", credentials)[1] != os.getuid():
-                continue
-            message, streams, *_ = socket.recv_fds(client, 2**20, 3)
-            theirs, *request = json.loads(message or b"[null]")
-            if theirs == ours:
-                if "torch" not in sys.modules:  # only now, since most test files start no rank
-                    _import_torch()
-                if not os.fork():
-                    listener.close()
-                    _fork_and_watch(client, streams)
-                    return request
-            for stream in streams:
-                os.close(stream)
-    os._exit(0)
-
-
-def _import_torch():
-    import gc
-
-    gc.disable()
-    import torch._inductor.compile_fx  # noqa: F401  (all ranks then share one folder of precompiled headers)
-    import torchvision  # noqa: F401
-
-    gc.freeze()
-    gc.enable()
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nothing waits for the forks
-
-
-def _fork_and_watch(client, streams):
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    if not (pid := os.fork()):
-        os.setsid()
-        for number, stream in enumerate(streams):
-            os.dup2(stream, number)
-            os.close(stream)
-        return
-    with contextlib.suppress(OSError):
-        client.send(b"%d" % pid)
-    select.select([client, os.pidfd_open(pid)], [], [])  # for either to end
-    with contextlib.suppress(OSError):
-        os.killpg(pid, signal.SIGKILL)
-    with contextlib.suppress(OSError):
-        client.send(b"%d" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
-    os._exit(0)
-
-
-def _run(line, variables, path, folder, cpus):
-    import runpy
     import tempfile
 
-    os.environ.clear()
-    os.environ.update(variables)
-    os.chdir(folder)
-    os.sched_setaffinity(0, cpus)
-    tempfile.tempdir = None
-    if line[0] == "-m":
-        sys.argv, sys.path[:] = line[1:], [folder, *path]
-        runpy.run_module(line[1], run_name="__main__", alter_sys=True)
-    else:
-        sys.argv, sys.path[:] = line, [str(Path(line[0]).parent), *path]
-        runpy.run_path(line[0], run_name="__main__")
-
-
-if __name__ == "__main__":
-    _run(*_accept(socket.socket(fileno=int(sys.argv[1]))))
+    with contextlib.ExitStack() as stack:
+        # A folder, since an abstract socket cannot be reached from a node of the test cluster.
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="warm-"))
+        path = os.pathsep.join(filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")]))
+        variables = {"PYTHONPATH": path, **dict(variables), "WARM_PYTHON": folder, "WARM_PYTHON_FOR": sys.executable}
+        for kind in _PROGRAMS:
+            with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+                listener.bind(f"{folder}/{kind}")
+                listener.listen(64)
+                line = [sys.executable, Path(__file__).with_name("warm_server.py"), kind, str(listener.fileno())]
+                options = {"env": os.environ | variables, "stdin": subprocess.PIPE, "pass_fds": [listener.fileno()]}
+                stack.enter_context(subprocess.Popen(line, **options))  # it ends when its input does
+        yield variables
