@@ -8,8 +8,6 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-import charset_normalizer
-
 from scalemark.errors import BadInput, one_line
 
 MB = 2**20
@@ -24,13 +22,7 @@ _CONTROL = re.compile(rf"{INVISIBLE.pattern}|[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u
 _RANK_TAG = re.compile(r"\[\d+(?:,\d+)?\] ?<std(?:out|err)>:")  # from mpirun, which can put one in mid-line
 _PREFIX = re.compile(r"(?:\d{4}-\d\d-\d\dT[\d:.]+Z )?(?: *\d+: |\[[a-z]*\d+\]: ?)?")  # docker, then srun or torchrun
 _CUT_NUMBER = re.compile(r"(?<![\w.])\d+\Z")
-# Of the encodings that fit a file, the lowest number wins. charset-normalizer's own ranking takes UTF-8 "€2.50" for
-# Windows-1252, and many short files for UTF-16. latin_1 fits any byte, so it stands for UTF-8 with a stray one.
-_PREFERENCE = {"utf_8": 0, "utf_16": 0, "cp1252": 1, "latin_1": 2, "utf_16_le": 3, "utf_16_be": 3}
-_MAX_MESS = 2.5  # on charset-normalizer's scale: text scores under 2, and UTF-16 read byte by byte about 4
-# The sample ends with the first non-ASCII text, so a stray byte or a cut character further on does not count.
-# It takes bytes in pairs, to keep UTF-16 characters whole.
-_SAMPLE = re.compile(rb"(?:[\0-\x7f]{2})*+(?:[\x80-\xff].?|.[\x80-\xff])*", re.DOTALL)
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 
 
 class Unrecognised(BadInput):
@@ -97,15 +89,11 @@ def readable(path: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[io.TextIOWrapper]:
+    import chardet  # here, because most commands need this module only for without_controls
+
     with path.open("rb") as raw:
         data = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-        sample = next(_SAMPLE.finditer(data.read(MB)))[0]
-        matches = charset_normalizer.from_bytes(
-            sample, steps=1, threshold=_MAX_MESS, cp_isolation=list(_PREFERENCE), preemptive_behaviour=False
-        )
-        fitting = [name for match in matches for name in match.could_be_from_charset]
-        best = min(fitting, key=_PREFERENCE.__getitem__, default="utf_8")
-        encoding = "utf_8_sig" if best in ("utf_8", "latin_1") else best
+        detected = chardet.detect(data.read(MB), max_bytes=MB, include_encodings=_ENCODINGS)["encoding"]
         data.seek(0)
-        with io.TextIOWrapper(data, encoding, errors="replace") as file:
+        with io.TextIOWrapper(data, "utf-8" if detected in (None, "ascii") else detected, errors="replace") as file:
             yield file
