@@ -1,9 +1,9 @@
-"""Gives MLflow each sweep's speedups, summary and report, from the records. An error here is only a warning."""
+"""Gives MLflow each sweep's speedups, summary, verdicts and report, from the store. An error here is only a warning."""
 
 import contextlib
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from scalemark import terminal
 from scalemark.analysis import grouping, scaling, sweep_summary
@@ -11,7 +11,8 @@ from scalemark.analysis.load import without_hook
 from scalemark.errors import one_line
 from scalemark.files import digest
 from scalemark.protocol.result import Result
-from scalemark.store import entities, sweeps, tracking, view
+from scalemark.protocol.verdicts import VerdictRecord
+from scalemark.store import entities, sweeps, tracking, verdicts, view
 from scalemark.store.records import Store
 from scalemark.store.sweeps import REPORT_TAG, SUMMARY_TAG, LoggedSweep
 from scalemark.store.sync import Tracker
@@ -32,7 +33,7 @@ def finished_sweep(store: Store, experiment: str, sweep: str) -> None:
         tracker = tracking.connect(store)
         if experiment_id := _open_experiment(tracker, experiment):
             logged, revisions = sweeps.find(tracker, experiment_id, sweep), store.revisions()
-            results = _summarise(logged, revisions)
+            results = _runs(_summarise(logged, revisions))
             if _deserves_report(results):
                 _attach_report(logged, results, _stamp(results, revisions))
 
@@ -43,31 +44,37 @@ def all_sweeps(tracker: Tracker, *, max_reports: int | None = None) -> None:
         revisions, by_sweep = tracker.store.revisions(), _by_sweep(tracker)
         experiments = {name: _open_experiment(tracker, name) for name in {name for name, _ in by_sweep}}
         done = {stamp for each in experiments.values() if each for stamp in sweeps.stamps(tracker, each)}
-        present = [(each, sweep, runs) for (name, sweep), runs in by_sweep.items() if (each := experiments[name])]
-        for experiment, sweep, results in present:
-            if (SUMMARY_TAG, _stamp(results, revisions)) not in done:
+        present = [(each, sweep, held) for (name, sweep), held in by_sweep.items() if (each := experiments[name])]
+        for experiment, sweep, records in present:
+            if (SUMMARY_TAG, _stamp(records, revisions, verdicts.of_sweep(tracker.store, sweep, records))) not in done:
                 logged = sweeps.find(tracker, experiment, sweep)  # outside the guard: a lost server ends the loop
                 with _warning(f"the summary of sweep {sweep}"):
                     _summarise(logged, revisions)
-        reportable = (each for each in reversed(present) if _deserves_report(each[2]))
+        newest_first = ((experiment, sweep, _runs(records)) for experiment, sweep, records in reversed(present))
+        reportable = (each for each in newest_first if _deserves_report(each[2]))
         for experiment, sweep, results in itertools.islice(reportable, max_reports):
             if (REPORT_TAG, _stamp(results, revisions)) not in done:
                 logged = sweeps.find(tracker, experiment, sweep)
                 with _warning(f"the report of sweep {sweep}"):
-                    if results := _results(logged):
+                    if results := _runs(_records(logged)):
                         _attach_report(logged, results, _stamp(results, revisions), announce=True)
 
 
 def _summarise(logged: LoggedSweep, revisions: dict[str, int] | None) -> list[Result]:
-    """revisions is None while more runs are to come."""
-    if results := _results(logged):
-        curves = scaling.curves(results)
-        logged.set_run_figures(results, sweep_summary.run_figures(curves))
-        tags = entities.sweep_tags(results, sweep_summary.closing_table(results, curves))
-        logged.set_parent(tags, sweep_summary.headline(results, curves))
+    """Returns the sweep's records. revisions is None while more are to come."""
+    records = _records(logged)
+    given = verdicts.of_sweep(logged.tracker.store, logged.name, records)
+    if revisions is not None:
+        logged.set_verdicts(given)
+    if records:
+        runs = _runs(records)
+        curves = scaling.curves(runs)
+        logged.set_run_figures(sweep_summary.run_figures(curves))
+        tags = entities.sweep_tags(records, sweep_summary.closing_table(runs, curves), given)
+        logged.set_parent(tags, sweep_summary.headline(runs, curves) if runs else {})
         if revisions is not None:
-            logged.close(entities.texts(sweep_summary.settings(results)), _stamp(results, revisions))
-    return results
+            logged.close(entities.texts(sweep_summary.settings(runs or records)), _stamp(records, revisions, given))
+    return records
 
 
 def _attach_report(logged: LoggedSweep, results: list[Result], stamp: str, *, announce: bool = False) -> None:
@@ -90,8 +97,12 @@ def _deserves_report(results: list[Result]) -> bool:
     return False
 
 
-def _results(logged: LoggedSweep) -> list[Result]:
-    """The records of the sweep's runs, or none if another store has some of them."""
+def _runs(records: list[Result]) -> list[Result]:
+    return [record for record in records if record.is_run]
+
+
+def _records(logged: LoggedSweep) -> list[Result]:
+    """The sweep's records, or none if another store has some of them."""
     store = logged.tracker.store
     if not all(store.folder(run).is_dir() for run in logged.runs):
         return []
@@ -116,8 +127,9 @@ def _open_experiment(tracker: Tracker, name: str) -> str | None:
     return str(experiment.experiment_id)
 
 
-def _stamp(results: list[Result], revisions: dict[str, int]) -> str:
-    return digest(sorted((result.id, revisions.get(result.id, 0)) for result in results))
+def _stamp(records: list[Result], revisions: dict[str, int], given: Sequence[VerdictRecord] = ()) -> str:
+    versions = sorted((record.id, revisions.get(record.id, 0)) for record in records)
+    return digest([*versions, *sorted((verdict.id, verdict.verdict) for verdict in given)])
 
 
 @contextlib.contextmanager

@@ -1,12 +1,13 @@
 """`scalemark list`: a row for each sweep."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from datetime import UTC
 from typing import TypedDict
 
 from scalemark.analysis import grouping
 from scalemark.errors import one_line
-from scalemark.protocol.result import Result
+from scalemark.protocol.result import Kind, Result
 from scalemark.protocol.units import IMAGES
 from scalemark.store.entities import sweep_name
 from scalemark.terminal import rate, some, table
@@ -19,6 +20,9 @@ class Sweep(TypedDict):
     hosts: list[str]
     devices: list[str]
     name: str  # its command line, as its parent run is named in MLflow
+    kinds: list[Kind]  # of its records
+    verdict: str | None  # its worst
+    probes: int  # its records that timed no model, which the next two leave out
     runs: int
     valid_runs: int
     best_ips: float | None
@@ -30,12 +34,13 @@ class Sweep(TypedDict):
     tags: dict[str, str]
 
 
-def sweeps(results: list[Result]) -> list[Sweep]:
-    """Oldest first, after any imports with no date."""
+def sweeps(records: list[Result], verdicts: Mapping[str, str] | None = None) -> list[Sweep]:
+    """Oldest first, after any imports with no date. verdicts are by sweep id."""
     by_sweep = defaultdict(list)
-    for result in results:
-        by_sweep[result.experiment, result.sweep].append(result)
-    return sorted(map(_sweep, by_sweep.values()), key=lambda sweep: (sweep["started"] or "", sweep["id"]))
+    for record in records:
+        by_sweep[record.experiment, record.sweep].append(record)
+    listed = [_sweep(group, (verdicts or {}).get(name)) for (_, name), group in by_sweep.items()]
+    return sorted(listed, key=lambda sweep: (sweep["started"] or "", sweep["id"]))
 
 
 def as_text(listed: list[Sweep]) -> str:
@@ -46,7 +51,8 @@ def as_text(listed: list[Sweep]) -> str:
             sweep["started"][:16].replace("T", " ") if sweep["started"] else "-",
             one_line(" on ".join(filter(None, [some(sweep["devices"]), some(sweep["hosts"])])), 50) or "-",
             one_line(sweep["name"], 50),
-            f"{sweep['valid_runs']} of {sweep['runs']}",
+            one_line(sweep["verdict"] or "-", 20),
+            f"{sweep['valid_runs']} of {sweep['runs']}" if sweep["runs"] else "-",
             rate(sweep["best_ips"]) if sweep["best_ips"] and sweep["best_unit"] == IMAGES.rate else "-",
             *([rate(sweep["best_tokens_per_s"]) if sweep["best_tokens_per_s"] else "-"] if with_tokens else []),
             one_line(sweep["best_name"] or "", 70),
@@ -54,22 +60,26 @@ def as_text(listed: list[Sweep]) -> str:
         for sweep in listed
     ]
     speeds = ["best images/s", "best tokens/s"] if with_tokens else ["best images/s"]
-    return table(["sweep", "started (UTC)", "machine", "what ran", "valid runs", *speeds, "best run"], rows)
+    return table(["sweep", "started (UTC)", "machine", "what ran", "verdict", "valid runs", *speeds, "best run"], rows)
 
 
-def _sweep(runs: list[Result]) -> Sweep:
+def _sweep(records: list[Result], verdict: str | None) -> Sweep:
+    runs = [record for record in records if record.is_run]
     timed = [run for run in runs if run.valid and run.kind != "checkpoint"]
     best = max(timed, key=lambda run: (run.unit == IMAGES, run.speed), default=None)
-    started = next(filter(None, (run.started_at for run in runs)), None)
+    started = next(filter(None, (record.started_at for record in records)), None)
     if started and started.tzinfo:
         started = started.astimezone(UTC)
     return {
-        "id": runs[0].sweep,
-        "experiment": runs[0].experiment,
+        "id": records[0].sweep,
+        "experiment": records[0].experiment,
         "started": started.strftime("%Y-%m-%dT%H:%M:%SZ") if started else None,
-        "hosts": sorted({host for run in runs for host in grouping.hosts(run)}),
-        "devices": sorted({device for run in runs if (device := run.system.get("device"))}),
-        "name": sweep_name(runs[0]),
+        "hosts": sorted({host for record in records for host in grouping.hosts(record)}),
+        "devices": sorted({device for record in records if (device := record.system.get("device"))}),
+        "name": sweep_name(records[0]),
+        "kinds": sorted({record.kind for record in records}),
+        "verdict": verdict,
+        "probes": len(records) - len(runs),
         "runs": len(runs),
         "valid_runs": sum(run.valid for run in runs),
         "best_ips": best.ips if best else None,
@@ -77,6 +87,6 @@ def _sweep(runs: list[Result]) -> Sweep:
         "best_tokens_per_s": max((run.speed for run in timed if run.unit != IMAGES), default=None),
         "best_id": best.id if best else None,
         "best_name": best.name if best else None,
-        "note": next(filter(None, (run.note for run in reversed(runs))), None),
-        "tags": {name: value for run in runs for name, value in run.tags.items()},
+        "note": next(filter(None, (record.note for record in reversed(records))), None),
+        "tags": {name: value for record in records for name, value in record.tags.items()},
     }

@@ -1,12 +1,12 @@
-"""Reads the runs that MLflow holds."""
+"""Reads a store's records, without those deleted in MLflow, and with the other runs of a shared server."""
 
-import json
 import re
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from scalemark import terminal
+from scalemark.files import read_json
 from scalemark.protocol import hooks
 from scalemark.protocol.result import Result
 from scalemark.store import address, tracking
@@ -18,8 +18,12 @@ _OUTAGE = re.compile(r"\b(5\d\d|429) (Server Error|Client Error|error responses)
 _PARALLEL_DOWNLOADS = 4
 
 
+class _Malformed(Exception):
+    """A record was downloaded, and cannot be read."""
+
+
 def load(store: Store) -> list[Result]:
-    """Every run that is not a probe."""
+    """The runs that timed a model."""
     return [result for result in load_all(store) if result.is_run]
 
 
@@ -28,17 +32,26 @@ def load_probes(store: Store) -> list[Result]:
 
 
 def load_all(store: Store) -> list[Result]:
-    """MLflow decides which runs exist, so deleting a run there removes it from reports. Its params are only
-    strings, so the values come from each run's record: the store's copy, or else the run's artifact."""
-    with tracking.open_for_reading(store) as tracker:
-        with tracking.translated_errors(tracker.client.tracking_uri):
-            mlflow_runs = {record: run for record, (_, run) in tracker.active_runs().items()}
-        local_ids = set(store.ids())
-        if deleted := (tracker.sent_revisions().keys() & local_ids) - mlflow_runs.keys():
-            terminal.say(f"Leaving out {terminal.count(len(deleted), 'run')} deleted in MLflow.")
-        results = store.load(local_ids & {*mlflow_runs, *tracker.rejected})
-        elsewhere = {record: run for record, run in mlflow_runs.items() if record not in local_ids}
-        results += _download_all(tracker, elsewhere, has_others=bool(results))
+    """Every kind of record, oldest first. MLflow is imported only if MLFLOW_TRACKING_URI names a server."""
+    try:
+        if store.writable:
+            store.recover()
+    except OSError as error:
+        store.warn_once(f"Cannot store a stopped run in {store.path}: {error.strerror}. It is left out.")
+    local = set(store.ids())
+    try:
+        state = tracking.state(store)
+    except tracking.TrackingError as error:
+        if not local:
+            raise
+        terminal.warn(f"{error}\nReading only {store.path}, with any runs that were deleted only in that MLflow.")
+        state = tracking.state(store, ask_server=False)
+    if deleted := local & state.deleted:
+        store.warn_once(f"Leaving out {terminal.count(len(deleted), 'run')} deleted in MLflow.")
+    results = store.load(sorted(local - deleted))
+    if state.server:
+        elsewhere = {record: ids.run for record, ids in state.server_runs.items() if record not in local}
+        results += _download_all(state.server, elsewhere, has_others=bool(results))
     return sorted(map(without_hook, results), key=lambda result: (result.started or "", result.id))
 
 
@@ -47,47 +60,50 @@ def without_hook(result: Result) -> Result:
     return from_json(hooks.hidden(to_json(result))) if hooks.is_in(result) else result
 
 
-def _download_all(tracker: Tracker, runs: dict[str, str], *, has_others: bool) -> list[Result]:
+def _download_all(server: Tracker, runs: dict[str, str], *, has_others: bool) -> list[Result]:
     """Leaves out a run whose record is odd or missing, but stops if the artifact store is down, or most are missing."""
     if len(runs) > 100:
         terminal.warn(f"Fetching the records of {len(runs):,} runs that are not in this store.")
     results, failures = [], {}
     pool = ThreadPoolExecutor(_PARALLEL_DOWNLOADS)
     try:
-        for record, download in {record: pool.submit(_download, tracker, run) for record, run in runs.items()}.items():
+        for record, download in {record: pool.submit(_download, server, run) for record, run in runs.items()}.items():
             try:
-                results.append(from_json(json.loads(download.result())))
+                results.append(download.result())
+            except _Malformed as error:
+                terminal.warn(f"Leaving out MLflow's run of {record}: {error}.")
             except Exception as error:  # whatever the artifact store's own library raises
-                if download.exception() is None:
-                    terminal.warn(f"Leaving out MLflow's run of {record}: {error}.")
-                elif _OUTAGE.search(str(error)):
-                    raise _unreadable(tracker, error) from None
-                else:
-                    failures[record] = error
+                if _OUTAGE.search(str(error)):
+                    raise _unreadable(server, error) from None
+                failures[record] = error
     finally:
         pool.shutdown(cancel_futures=True)
     if failures:
         first = next(iter(failures.values()))
-        if not tracker.folder and len(failures) > max(len(results), has_others):
-            raise _unreadable(tracker, first)
+        if len(failures) > max(len(results), has_others):
+            raise _unreadable(server, first)
         names = terminal.some(list(failures))
         terminal.warn(f"Leaving out {names}: MLflow cannot give the result.json ({tracking.short_cause(first)}).")
     return results
 
 
-def _download(tracker: Tracker, run: str) -> bytes:
+def _download(server: Tracker, run: str) -> Result:
     """By the artifact's URI, because a download by run id reports every error as a missing file."""
     from mlflow.artifacts import download_artifacts
 
-    client = tracker.client
+    client = server.client
     uri = f"{client.get_run(run).info.artifact_uri}/result.json"
     with tempfile.TemporaryDirectory(prefix="scalemark-") as folder:
-        return Path(download_artifacts(uri, dst_path=folder, tracking_uri=client.tracking_uri)).read_bytes()
+        path = Path(download_artifacts(uri, dst_path=folder, tracking_uri=client.tracking_uri))
+        try:
+            return from_json(read_json(path))
+        except ValueError as error:
+            raise _Malformed(error) from None
 
 
-def _unreadable(tracker: Tracker, error: Exception) -> tracking.TrackingError:
+def _unreadable(server: Tracker, error: Exception) -> tracking.TrackingError:
     return tracking.TrackingError(
-        f"MLflow at {address.shown(tracker.client.tracking_uri)} lists runs, but cannot give their artifacts: "
+        f"MLflow at {address.shown(server.client.tracking_uri)} lists runs, but cannot give their artifacts: "
         f"{tracking.short_cause(error)}. Try again once that is fixed, or unset MLFLOW_TRACKING_URI to read only "
         "the store."
     )

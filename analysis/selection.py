@@ -14,7 +14,7 @@ from scalemark.protocol.spec import Flat
 
 Filters = dict[str, list[str]]  # a run must match one value of every key
 
-_FIELDS = ("id", "experiment", "sweep", "kind", "status", "source", "method", "origin")
+_FIELDS = ("id", "experiment", "sweep", "status", "source", "method", "origin")
 
 
 class _WholeId(str):
@@ -97,7 +97,8 @@ def _completed(key: str, typed: str, present: set[str]) -> list[str]:
 def _facts(result: Result) -> Flat:
     fields = {key: getattr(result, key) for key in _FIELDS}
     place = {"device": result.system.get("device"), "host": grouping.hosts(result)}
-    return grouping.conditions(result) | result.spec | fields | place | grouping.user_labels(result)
+    kind = {"kind": result.kind}  # first, so that an imported table's column of that name wins
+    return kind | grouping.conditions(result) | result.spec | fields | place | grouping.user_labels(result)
 
 
 def _any_match(key: str, accepted: list[str], value: Any) -> bool:

@@ -101,14 +101,14 @@ def test_a_released_store_is_summarised_even_when_it_cannot_be_written(tmp_path,
     store = Store(tmp_path / "mlruns")
     before = {path: path.stat().st_mtime_ns for path in store.path.rglob("*")}
     monkeypatch.setattr(Store, "writable", False)
-    with tracking.open_for_reading(store) as tracker:
+    with tracking.for_ui(store) as tracker:
         annotate.all_sweeps(tracker, max_reports=1)
         experiments = [experiment.experiment_id for experiment in tracker.client.search_experiments()]
         runs = tracker.client.search_runs(experiments)
     assert "Could not send" not in capsys.readouterr().err
     assert {path: path.stat().st_mtime_ns for path in store.path.rglob("*")} == before
     measured = [run for run in runs if run.data.tags.get("source") == "measured" and "total_ips" in run.data.metrics]
-    assert all(run.inputs.dataset_inputs for run in measured) and any("speedup" in r.data.metrics for r in measured)
+    assert any("speedup" in run.data.metrics for run in measured)
     assert all(run.data.metrics["runs"] for run in runs if "scalemark.id" not in run.data.tags)
 
 

@@ -9,6 +9,7 @@ import pytest
 from scalemark.analysis.load import load
 from scalemark.importers.command import import_paths
 from scalemark.store import database, internals, tracking
+from scalemark.store.ledger import Ledger
 from scalemark.store.records import Store
 from support.made import result, stored
 
@@ -18,9 +19,8 @@ def client(store):
 
 
 def run_of(store, made):
-    (run,) = [
-        run for run, id_ in internals.all_runs(store.path / "mlflow.db", "scalemark.id").items() if id_ == made.id
-    ]
+    runs = internals.contents(store.path / "mlflow.db", "scalemark.id").runs
+    (run,) = [run for run, record in runs.items() if record == made.id]
     return run
 
 
@@ -42,8 +42,16 @@ def copy_newer(source, target):
     shutil.copytree(source.path, target.path, copy_function=copy, dirs_exist_ok=True)
 
 
-@pytest.mark.parametrize("ledger_in_database", [True, False])
-def test_a_second_copy_that_skips_the_database_drops_no_run_and_revives_none(new_folder, tmp_path, ledger_in_database):
+def as_in_format_1(store, *sent):
+    """The database notes no purges, and a ledger lists what it was sent."""
+    with internals.connect(store.path / "mlflow.db") as connection:
+        connection.executescript("DROP TRIGGER scalemark_note_purge; DROP TABLE scalemark_purged")
+    created = internals.contents(store.path / "mlflow.db", "scalemark.id").created
+    Ledger(store, (created,)).add({made.id: 0 for made in sent})
+
+
+@pytest.mark.parametrize("earlier_format", [False, True])
+def test_a_second_copy_that_skips_the_database_drops_no_run_and_revives_none(new_folder, tmp_path, earlier_format):
     first, purged, second = result(1), result(2), result(4)
     cluster, laptop = stored(new_folder("cluster"), first, purged), Store(tmp_path / "laptop")
     tracking.sync(cluster)
@@ -51,11 +59,50 @@ def test_a_second_copy_that_skips_the_database_drops_no_run_and_revives_none(new
     copy_newer(cluster, laptop)
     tracking.sync(stored(cluster.path, second))
     tracking.sync(laptop)
-    if not ledger_in_database:
-        with internals.connect(laptop.path / "mlflow.db") as connection:
-            connection.execute("DROP TABLE scalemark_ledger")
+    if earlier_format:
+        as_in_format_1(cluster, first, purged, second)
+        as_in_format_1(laptop, first, purged)
+        (ledger,) = laptop.path.glob("synced/*")
+        os.utime(ledger, (1e9, 1e9))
     copy_newer(cluster, laptop)
     assert load(laptop) == [first, second]
+    assert (tracking.sync(laptop), load(laptop)) == (1, [first, second])
+
+
+def test_a_run_that_is_purged_between_two_copies_stays_out(new_folder, tmp_path):
+    cluster, laptop = stored(new_folder("cluster"), kept := result(1), purged := result(2)), Store(tmp_path / "laptop")
+    tracking.sync(cluster)
+    copy_newer(cluster, laptop)
+    purge(cluster, purged)
+    copy_newer(cluster, laptop)
+    assert (load(laptop), tracking.sync(laptop)) == ([kept], 0)
+
+
+@pytest.mark.parametrize("earlier_format", [False, True])
+def test_a_purged_run_that_reached_the_database_as_a_servers_stays_out(new_folder, monkeypatch, earlier_format):
+    store = stored(new_folder("store"), kept := result(1))
+    tracking.sync(store)
+    if earlier_format:
+        as_in_format_1(store, kept)
+    with monkeypatch.context() as patch:  # another spelling of its URI, so it is written to as a server is
+        patch.setenv("MLFLOW_TRACKING_URI", f"sqlite+pysqlite:///{store.path}/mlflow.db")
+        stored(store.path, wrong := result(2))
+        assert tracking.sync(store) == 1
+        purge(store, wrong)
+        assert (load(store), tracking.sync(store)) == ([kept], 0)
+    assert (load(store), tracking.sync(store), load(store)) == ([kept], 0, [kept])
+
+
+def test_reading_sends_nothing_and_shows_a_deletion_until_it_is_undone(new_folder):
+    store = stored(new_folder("store"), first := result(1))
+    tracking.sync(store)
+    client(store).delete_run(run_of(store, first))
+    before = (store.path / "mlflow.db").read_bytes()
+    stored(store.path, unsent := result(2))
+    assert load(store) == tracking.Follower(store, online=False).kept_results() == [unsent]
+    assert (store.path / "mlflow.db").read_bytes() == before
+    client(store).restore_run(run_of(store, first))
+    assert load(store) == [first, unsent]
 
 
 def test_a_copy_that_was_opened_during_a_run_takes_its_result_later(new_folder, tmp_path):
@@ -67,10 +114,12 @@ def test_a_copy_that_was_opened_during_a_run_takes_its_result_later(new_folder, 
             copy_newer(cluster, laptop)
         cluster.finish(done)
     assert [run.status for run in load(copied) + load(merged)] == ["interrupted"] * 2
+    assert tracking.sync(copied) == tracking.sync(merged) == 1
     copy_newer(cluster, copied)
     assert import_paths([cluster.path], merged, []) == 0
     for laptop in (copied, merged):
         assert load(laptop) == [done]
+        tracking.sync(laptop)
         runs = client(laptop).search_runs(["1"], "tags.`scalemark.id` != ''")
         assert [(run.info.status, run.data.metrics["total_ips"]) for run in runs] == [("FINISHED", 100)]
 
@@ -99,5 +148,5 @@ def test_correcting_a_purged_run_does_not_restore_it(new_folder):
     tracking.sync(store)
     purge(store, made)
     store.correct(dataclasses.replace(made, method="unknown"))
-    assert load(store) == []
+    assert (tracking.sync(store), load(store)) == (0, [])
     assert tracking.sync(store, everything=True) == len(load(store)) == 1

@@ -40,7 +40,7 @@ def test_the_installed_mlflows_schema_is_current_and_others_are_older_or_newer(f
 def test_the_creation_time_is_the_default_experiments(folder, client):
     default = client.get_experiment_by_name("Default")
     assert default.experiment_id == database.DEFAULT_EXPERIMENT
-    assert internals.creation_time(folder / "mlflow.db") == default.creation_time > 0
+    assert internals.contents(folder / "mlflow.db", "id").created == default.creation_time > 0
 
 
 def test_active_runs_are_those_that_search_runs_gives(folder, client):
@@ -55,6 +55,19 @@ def test_active_runs_are_those_that_search_runs_gives(folder, client):
     active = internals.active_runs(folder / "mlflow.db", "id")
     assert active == {run.data.tags["id"]: (run.info.experiment_id, run.info.run_id) for run in runs}
     assert list(active) == ["first", "second", "last"]
+    contents = internals.contents(folder / "mlflow.db", "id")
+    assert (contents.active, {*contents.runs.values()} - contents.active) == (active.keys(), {"gone", "deleted"})
+
+
+def test_the_lowest_number_is_that_of_a_run_which_has_ended_and_is_not_deleted(folder, client):
+    def add(name, **tags):
+        client.set_terminated(run := client.create_run("0", 1, {"id": name, **tags}).info.run_id)
+        return run
+
+    add("plain"), add("twice", n="10"), add("twice", n="9"), add("negative", n="-1")
+    client.delete_run(add("twice", n="1"))
+    client.create_run("0", 1, {"id": "running"})
+    assert internals.lowest_numbers(folder / "mlflow.db", "id", "n") == {"plain": 0, "twice": 9, "negative": -1}
 
 
 def test_relocating_moves_the_artifacts_of_tagged_experiments_only(folder, client, tmp_path):
@@ -86,29 +99,37 @@ def test_an_inserted_run_has_the_rows_and_artifacts_that_the_api_gives_it(folder
     experiment = client.create_experiment("a", root.as_uri())
     assert internals.can_insert(path, root, experiment)
     sending.send(client, experiment, run)
-    (sent,) = internals.all_runs(path, "id")
+    (sent,) = internals.contents(path, "id").runs
     internals.insert_runs(path, root, experiment, [run])
-    (inserted,) = internals.all_runs(path, "id").keys() - {sent}
+    (inserted,) = internals.contents(path, "id").runs.keys() - {sent}
 
     assert dump(path, inserted) == dump(path, sent) != []
     assert [(file.path, file.file_size) for file in client.list_artifacts(inserted)] == [("result.json", 2)]
     assert {run_id for run_id, _ in internals.artifacts_named(root, "result.json")} == {sent, inserted}
 
 
+def test_an_inserted_run_has_the_dataset_that_the_api_gives_it(folder, client, tmp_path):
+    path, experiment = folder / "mlflow.db", client.create_experiment("a", database.artifact_root(folder))
+    dataset = internals.Dataset("images", "abc", "local", '{"uri": "/data"}', "{}", "train")
+    (files := tmp_path / "files").mkdir()
+    run = internals.NewRun("a", 1000, 2000, "FINISHED", False, {}, {}, [("system/cpu", 9.0, 700)], files, dataset)
+    internals.insert_runs(path, folder / "artifacts", experiment, [run, run])
+    sending.send(client, experiment, run)
+    first, second, third = runs = client.search_runs([experiment])
+    assert first.inputs.to_dictionary() == second.inputs.to_dictionary() == third.inputs.to_dictionary()
+    assert [used.dataset.name for used in first.inputs.dataset_inputs] == ["images"]
+    for each in runs:
+        assert [point.timestamp for point in client.get_metric_history(each.info.run_id, "system/cpu")] == [1700]
+
+
 def test_an_amended_run_reads_as_one_that_the_api_amended(folder, client):
     path, experiment = folder / "mlflow.db", client.create_experiment("a", database.artifact_root(folder))
     by_sql, by_api = (client.create_run(experiment, 1000, {"sweep": "s", "kept": "1"}).info.run_id for _ in range(2))
-    dataset = internals.Dataset("images", "abc", "local", '{"uri": "/data"}', "{}", "train")
     for value in (2.0, 1.0):  # the second replaces the first
-        changes = (1000, {"new": str(value)}, [("speedup", value, 0), ("system/cpu", 9.0, 700)], [], dataset)
-        internals.amend_runs(path, experiment, [internals.Amendment(by_sql, *changes)])
-        sending.amend(client, internals.Amendment(by_api, *changes))
+        internals.amend_runs(path, [internals.Amendment(by_sql, 1000, [("speedup", value, 0)], [])])
+        sending.amend(client, internals.Amendment(by_api, 1000, [("speedup", value, 0)], []))
 
-    for run in map(client.get_run, (by_sql, by_api)):
-        assert (run.data.metrics, run.data.tags["new"]) == ({"speedup": 1, "system/cpu": 9}, "1.0")
-        assert [point.timestamp for point in client.get_metric_history(run.info.run_id, "system/cpu")] == [1700]
-    assert client.get_run(by_sql).inputs.to_dictionary() == client.get_run(by_api).inputs.to_dictionary()
-    assert [used.dataset.name for used in client.get_run(by_sql).inputs.dataset_inputs] == ["images"]
+    assert client.get_run(by_sql).data.metrics == client.get_run(by_api).data.metrics == {"speedup": 1}
     client.delete_run(by_api)
     expected = internals.LoggedRun(by_sql, 1000, 1000, {"kept": "1"}, {"speedup": 1})
     assert internals.tagged_runs(path, experiment, ("sweep", "s"), ["kept"], ["speedup"]) == [expected]
@@ -122,12 +143,20 @@ def test_runs_are_not_inserted_into_unknown_tables_or_with_artifacts_elsewhere(f
     assert not internals.can_insert(path, root, database.DEFAULT_EXPERIMENT)
 
 
-def test_mlflow_opens_a_database_that_holds_the_ledger(folder):
-    assert internals.read_ledger(folder / "mlflow.db") is None
-    internals.add_to_ledger(folder / "mlflow.db", {"a": 0, "b": 0})
-    internals.add_to_ledger(folder / "mlflow.db", {"b": 1})
-    assert database.client(database.uri(folder)).search_experiments()
-    assert internals.read_ledger(folder / "mlflow.db") == {"a": 0, "b": 1}
+def test_mlflow_works_on_a_database_that_notes_purges(folder, client):
+    path, store = folder / "mlflow.db", client._tracking_client.store
+    assert not internals.notes_purges(path)
+    internals.note_purges(path, "id", {"earlier"})
+    experiment = client.create_experiment("a", database.artifact_root(folder))
+    client.create_run(experiment, 1, {"id": "with its experiment"})
+    _, purged = (client.create_run("0", 1, {"id": name, "other": "x"}).info.run_id for name in ("kept", "alone"))
+    client.delete_run(purged)
+    client.delete_experiment(experiment)
+    store._hard_delete_run(purged)  # these two are what `mlflow gc` calls
+    store._hard_delete_experiment(experiment)
+    contents = internals.contents(path, "id")
+    assert (contents.active, contents.purged) == ({"kept"}, {"earlier", "alone", "with its experiment"})
+    assert contents.notes_purges and internals.notes_purges(path)
 
 
 def test_mlflow_still_declares_the_variables_that_we_set(empty):

@@ -4,13 +4,16 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import scalemark
-from scalemark.analysis import tables
+from scalemark.analysis import selection, tables
 from scalemark.cli import main
 from scalemark.errors import BadInput
+from scalemark.store import tracking
+from scalemark.store.records import Store
 from support.made import result, stored
 
 LATER = {"sweep": "007", "started": "2026-03-01T10:00:00Z", "system": {"software": {"torch": "2.10"}}}
@@ -32,7 +35,7 @@ def listed(capsys, *arguments):
 def test_each_sweep_is_a_row_with_its_best_figure(store, capsys):
     assert main(["list", "--store", store]) == 0
     _, first, second = (" ".join(line.split()) for line in capsys.readouterr().out.splitlines())
-    assert first.startswith("sweep-1 2026-01-31 09:00 NVIDIA H100 on a gpus=1,2,4 2 of 3 1,900 2xH100")
+    assert first.startswith("sweep-1 2026-01-31 09:00 NVIDIA H100 on a gpus=1,2,4 - 2 of 3 1,900 2xH100")
     assert second.startswith("007 2026-03-01 10:00 NVIDIA A100 on b")
 
 
@@ -41,6 +44,29 @@ def test_filters_and_a_date_choose_the_runs(store, capsys):
     assert [sweep["id"] for sweep in listed(capsys, "--since", "2026-02-01", "--store", store)] == ["007"]
     assert main(["list", "--since", "spring", "--store", store]) == 2
     assert "2026-01-31" in capsys.readouterr().err
+
+
+def test_an_exact_id_wins_and_a_prefix_must_name_one_sweep(tmp_path, capsys):
+    runs = [result(sweep="rack1", id="a1"), result(8, sweep="rack10", id="a10"), result(sweep="row-b")]
+    store = ["--store", str(stored(tmp_path, *runs).path)]
+    for term, expected in [("sweep=rack1", ["rack1"]), ("id=a1", ["rack1"]), ("sweep=ro,rack10", ["rack10", "row-b"])]:
+        assert [sweep["id"] for sweep in listed(capsys, term, *store)] == expected
+    assert main(["list", "sweep=rack", *store]) == 2
+    assert "rack1, rack10" in capsys.readouterr().err
+    assert main(["list", "sweep=rack1", "gpus=8", *store]) == 2
+    with pytest.raises(BadInput, match="No run is left"):
+        selection.select(runs[1:], selection.with_whole_ids({"sweep": ["rack1"]}, runs))
+
+
+def test_reading_a_synced_store_does_not_import_mlflow(store):
+    tracking.sync(Store(Path(store)))
+    code = (
+        "import sys, scalemark, scalemark.cli as cli; store = ['--store', sys.argv[1]]\n"
+        "commands = [['list'], ['history'], ['compare', 'gpus=2', 'device=a100']]\n"
+        "print([cli.main(words + store) for words in commands], len(scalemark.load(sys.argv[1])), "
+        "'mlflow' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code, store], text=True).endswith("[0, 3, 0] 4 False\n")
 
 
 def test_with_no_store_the_list_is_empty_and_load_says_where_it_looked(tmp_path, monkeypatch, capsys):

@@ -7,7 +7,7 @@ import scalemark
 from scalemark.analysis.load import load, load_probes
 from scalemark.cli import main
 from scalemark.protocol.fabric import Measurement
-from scalemark.store import database, measurements
+from scalemark.store import database, measurements, tracking
 from scalemark.store.record_format import from_json, to_json
 from scalemark.store.records import Store
 from support.cli import records, rows
@@ -60,6 +60,7 @@ def mixed(new_folder):
 def test_probes_are_in_mlflow_and_are_no_training_runs(mixed):
     assert [len(runs) for runs in (load(mixed), mixed.load(), scalemark.load(mixed.path))] == [1, 1, 1]
     assert sorted(probe.status for probe in load_probes(mixed)) == ["ok", "timeout"]
+    tracking.sync(mixed)
     client = database.client(database.uri(mixed.path))
     (run,) = client.search_runs([client.get_experiment_by_name("network").experiment_id], "metrics.peak_busbw > 0")
     assert (run.info.run_name, run.data.metrics["avg_busbw"]) == ("16xGPU all_gather", 210)

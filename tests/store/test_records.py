@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from scalemark.cli import main
 from scalemark.store import records
 from scalemark.store.record_format import from_json, to_json
 from support.cli import wait_for
@@ -27,6 +28,11 @@ def test_keys_that_we_do_not_know_are_kept():
     record = to_json(result()) | {"later": {"a": 1}}
     record["spec"]["later"] = 2
     assert to_json(from_json(record)) == record
+
+
+def test_text_that_is_not_utf8_is_kept():
+    made = result(origin="caf\udce9.log", tags={"\udce9": "\udce9"}, settings={"data.root": "/\udce9"})
+    assert from_json(to_json(made)) == made
 
 
 @given(st.sampled_from(sorted(to_json(result()))), JSON)
@@ -48,6 +54,17 @@ def test_an_unreadable_record_is_named_and_the_rest_load(tmp_path, capsys, text)
     assert bad.id in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("depth", [700, 100_000])
+@pytest.mark.parametrize(("command", "status"), [("list", 0), ("history", 3), ("import", 2)])
+def test_a_deeply_nested_record_is_named_and_left_out(new_folder, capsys, depth, command, status):
+    store = stored(new_folder("store"), result(), deep := result(settings={"z": "DEEP"}))
+    path = store.folder(deep.id) / "result.json"
+    path.write_text(path.read_text().replace('"DEEP"', "[" * depth + "]" * depth))
+    paths = [store.path, "--store", new_folder("other")] if command == "import" else ["--store", store.path]
+    assert main([command, *map(str, paths)]) == status
+    assert str(path) in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("change", "named"),
     [
@@ -58,6 +75,11 @@ def test_an_unreadable_record_is_named_and_the_rest_load(tmp_path, capsys, text)
         ({"spec": {"warmup": [1]}}, "spec.warmup"),
         ({"metrics": {"step_ms": 10**400}}, "metrics.step_ms"),
         ({"findings": [{"code": 1, "severity": "note", "message": ""}]}, "findings[0].code"),
+        ({"metrics": {"total_ips": True}}, "metrics.total_ips"),
+        ({"findings": [{"code": "a", "severity": "note"}]}, "findings[0].message"),
+        ({"attempt": {"id": "a", "command": "check"}}, "attempt.options"),
+        ({"kind": "race"}, "kind"),
+        ({"sweep": "../up"}, "sweep"),
         ({"experiment": " "}, "experiment"),
     ],
 )

@@ -15,16 +15,17 @@ from support.made import result, stored
 def test_a_bad_series_is_named_and_its_run_is_kept(new_folder, capsys, series):
     store = stored(new_folder("store"), made := result())
     (store.folder(made.id) / "series.json").write_text(series if isinstance(series, str) else json.dumps(series))
-    assert load(store) == [made]
+    assert (tracking.sync(store), load(store)) == (1, [made])
     (line,) = capsys.readouterr().err.splitlines()
     assert f"{made.id}/series.json" in line
 
 
-def test_a_record_that_mlflow_rejects_is_named_and_still_reported(new_folder, capsys):
+def test_a_record_that_mlflow_rejects_is_named_and_still_reported(new_folder):
     odd, good = result(experiment="a" * 600), result()
     store = stored(new_folder("store"), odd, good)
+    with pytest.raises(tracking.TrackingError, match=f"MLflow did not take {odd.id}"):
+        tracking.sync(store)
     assert load(store) == [odd, good]
-    assert f"MLflow did not take {odd.id}" in capsys.readouterr().err
     assert list(internals.active_runs(store.path / "mlflow.db", "scalemark.id")) == [good.id]
 
 
@@ -41,7 +42,7 @@ def test_syncing_one_run_reads_one_of_its_sweep_and_listing_takes_small_pages(ne
 
     monkeypatch.setattr(MlflowClient, "search_runs", counted)
     assert (tracking.sync(stored(store.path, result())), sum(pages)) == (1, 1)
-    assert len(search.active_runs(database.client(database.uri(store.path)))) == 102
+    assert len(search.all_runs(database.client(database.uri(store.path)))[0]) == 102
     assert max(pages) == 100
 
 
@@ -51,7 +52,7 @@ def test_a_correction_that_moves_a_run_to_another_sweep_leaves_one_run(new_folde
     store.correct(dataclasses.replace(made, sweep="earlier"))
     tracking.sync(store)
     client = database.client(database.uri(store.path))
-    client.delete_run(search.active_runs(client)[made.id][1])
+    client.delete_run(search.all_runs(client)[0][made.id].run)
     assert load(store) == []
 
 

@@ -89,8 +89,11 @@ def test_a_newer_mlflows_database_is_named_and_left_alone_and_its_deletions_hold
 
     assert load(store) == tracking.Follower(store, online=True).kept_results() == [kept]
     output = capsys.readouterr()
-    assert "by a newer MLflow" in output.err and "pip install --upgrade mlflow" in output.err
-    assert "Leaving out 1 run deleted" in output.out
+    assert (output.out, output.err) == ("", "Leaving out 1 run deleted in MLflow.\n")
+    with tracking.for_ui(store) as tracker:
+        assert list(tracker.active_runs()) == [kept.id]
+    warning = capsys.readouterr().err
+    assert "by a newer MLflow" in warning and "pip install --upgrade mlflow" in warning
     assert (store.path / "mlflow.db").read_bytes() == original
 
 
@@ -118,13 +121,25 @@ def test_a_store_where_sqlite_is_unsafe_keeps_records_and_can_be_read(tmp_path, 
     assert not (tmp_path / "mlflow.db").exists()
 
 
+def test_a_database_that_was_copied_to_such_a_store_is_read_without_locks(new_folder, monkeypatch):
+    store = stored(new_folder("store"), kept := result(1), deleted := result(2))
+    tracking.sync(store)
+    client(store).delete_run(runs(client(store))[deleted.id].info.run_id)
+    monkeypatch.setattr(database, "file_system", lambda path: "lustre")
+    with internals.connect(store.path / "mlflow.db") as connection:
+        connection.execute("BEGIN EXCLUSIVE")  # a lock that cannot be had
+        assert load(store) == [kept]
+
+
 def test_a_damaged_database_loses_nothing(tmp_path, capsys):
     made = result()
     store = stored(tmp_path, made)
     (tmp_path / "mlflow.db").write_bytes(b"not a database" * 100)
     assert load(store) == [made]
     output = capsys.readouterr().err
-    assert "moving that file away" in output and "any runs that you deleted" in output
+    assert "move it away" in output and "any runs that you deleted" in output
+    with pytest.raises(tracking.TrackingError, match="moving that file away"):
+        tracking.sync(store)
 
 
 @pytest.mark.integration
@@ -191,6 +206,13 @@ def test_a_server_that_is_down_costs_no_data_and_sync_catches_up(tmp_path, monke
         annotate.all_sweeps(tracking.connect(other), max_reports=0)
         by_id = runs(database.client(f"http://127.0.0.1:{port}"))
         assert by_id[later.id].data.metrics["efficiency"] == 50 and by_id[record["id"]].inputs.dataset_inputs
+
+        # A deletion on the server shows in the store, and in resume, until it is undone.
+        remote = database.client(f"http://127.0.0.1:{port}")
+        remote.delete_run(by_id[later.id].info.run_id)
+        assert later not in load(other) and tracking.Follower(other, online=True).kept_results() == [kept]
+        remote.restore_run(by_id[later.id].info.run_id)
+        assert later in load(other)
 
         # One lost artifact costs one run. When all are lost, the last report stays.
         (lost,) = (tmp_path / "server").rglob(f"{by_id[kept.id].info.run_id}/artifacts/result.json")

@@ -8,16 +8,19 @@ from scalemark.cli.parsing import Parser, chosen_store, store_option
 
 _STATUS = {"steady": 0, "improved": 0, "regressed": 1, "unknown": 3}
 _EPILOG = (
-    "Exits 0 if steady or improved, 1 if any series that is still measured has regressed, and 3 if that is not known."
+    "Exits 0 if steady or improved, 1 if any series that is still measured has regressed, and 3 if that is not known. "
+    "Bad input, and trouble with the store or MLflow, is 2."
 )
 
 
 def _history(options: argparse.Namespace) -> int:
     from scalemark.analysis import grouping, history, history_text, selection
-    from scalemark.analysis.load import load
+    from scalemark.analysis.load import load_all
 
     filters = selection.parse(options.filters)
-    results = selection.select(grouping.unify_device_names(load(chosen_store(options))), filters)
+    records = load_all(chosen_store(options))
+    runs = grouping.unify_device_names([record for record in records if record.is_run])
+    results = selection.select(runs, selection.with_whole_ids(filters, records))
     recent = selection.since(results, options.since)
     if results and not recent:
         terminal.warn(f"No run has a date on or after {options.since}.")

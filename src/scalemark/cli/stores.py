@@ -1,10 +1,8 @@
 """The commands that show a store."""
 
 import argparse
-import contextlib
 import functools
 import json
-import sys
 
 from scalemark import terminal
 from scalemark.cli.parsing import Parser, chosen_store, store_option
@@ -14,15 +12,17 @@ _REPORTS_BEFORE_UI = 3  # the newest sweeps'. Each takes seconds, and `scalemark
 
 def _list(options: argparse.Namespace) -> int:
     from scalemark.analysis import grouping, listing, selection
-    from scalemark.analysis.load import load
+    from scalemark.analysis.load import load_all
     from scalemark.protocol import hooks
-    from scalemark.store.tracking import remote_uri
+    from scalemark.store import verdicts
 
     store, filters = chosen_store(options), selection.parse(hooks.hidden(options.filters, "overrides"))
     selection.since([], options.since)  # refuse a bad date before the store is opened
-    with contextlib.redirect_stdout(sys.stderr):
-        results = grouping.unify_device_names(load(store)) if store.exists or remote_uri() else []
-    sweeps = listing.sweeps(selection.since(selection.select(results, filters), options.since))
+    records = load_all(store)
+    runs = {run.id: run for run in grouping.unify_device_names([record for record in records if record.is_run])}
+    results = [runs.get(record.id, record) for record in records]  # devices have the names that the report gives
+    chosen = selection.since(selection.select(results, filters), options.since)
+    sweeps = listing.sweeps(chosen, verdicts.standing(store, results))
     if options.json:
         terminal.say(json.dumps({"sweeps": sweeps}, indent=2))
     elif sweeps:
@@ -55,7 +55,9 @@ def _sync(options: argparse.Namespace) -> int:
 
 
 def add_to(commands: "argparse._SubParsersAction[Parser]") -> None:
-    listed = commands.add_parser("list", parents=[store_option()], help="the store's sweeps")
+    listed = commands.add_parser(
+        "list", parents=[store_option()], help="the store's sweeps and inspections, with verdicts"
+    )
     listed.add_argument("filters", nargs="*", metavar="KEY=VALUE", help="only these runs, such as device=h100")
     listed.add_argument("--since", metavar="DATE", help="only runs from this day on, such as 2026-01-31")
     listed.add_argument("--json", action="store_true", help="print one object")

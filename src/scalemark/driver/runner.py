@@ -20,8 +20,8 @@ from scalemark.files import typed_path
 from scalemark.protocol import hooks
 from scalemark.protocol.diagnosis import Role
 from scalemark.protocol.result import Attempt, Kind, Result, now
+from scalemark.store import tracking
 from scalemark.store.records import Store, new_id
-from scalemark.store.tracking import Follower
 
 _SUMMARISED_LIVE = 32  # runs. A summary reads the whole sweep, so a longer one gets its next at the end.
 
@@ -32,7 +32,7 @@ class Runner:
         self.attempt, self._kind = attempt, kind
         self.store = Store(typed_path(request.first.store))
         self.store.check_writable()
-        self.follower = Follower(self.store, online=request.first.tracking == "online")
+        self.follower = tracking.Follower(self.store, online=request.first.tracking == "online")
         self.sweep: str = request.first.sweep or new_id()
         self._experiment = request.first.experiment
         self._overrides = [attempt["command"], *request.name] if attempt else request.name
@@ -110,14 +110,16 @@ class Runner:
 
     def publish(self) -> None:
         """Brings MLflow up to date with the sweep, at its end. An error there is only a warning."""
-        self.follower.finish()
-        if self.follower.up_to_date:
-            annotate.finished_sweep(self.store, self._experiment, self.sweep)
+        _publish(self.follower, self.store, self._experiment, self.sweep)
 
 
 def publish_verdict(store: Store, experiment: str, sweep: str) -> None:
-    """Shows MLflow a new verdict on a stored sweep. An error there is only a warning."""
-    follower = Follower(store, online=True)
+    """Shows MLflow a new verdict on a stored sweep, if the store has an MLflow. An error there is only a warning."""
+    if store.writable and tracking.exists(store):
+        _publish(tracking.Follower(store, online=True), store, experiment, sweep)
+
+
+def _publish(follower: tracking.Follower, store: Store, experiment: str, sweep: str) -> None:
     follower.finish()
     if follower.up_to_date:
         annotate.finished_sweep(store, experiment, sweep)

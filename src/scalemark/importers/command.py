@@ -84,7 +84,7 @@ class _Writer:
         self._earlier = EarlierImports(store)
 
     def write(self, parsed: dict[Path, detect.Contents]) -> None:
-        records = {path: content for path, content in parsed.items() if isinstance(content, Result)}
+        records = {path: content for path, content in parsed.items() if isinstance(content, stores.Record)}
         stores.merge(records, self._store, self._summary)
         self._summary.set_unused = bool(records and checked(self._overrides))
         self._stored_ids = set(self._store.ids())

@@ -12,6 +12,7 @@ from scalemark.importers.dllogger import DLLogger
 from scalemark.importers.logs import LogReader, understood
 from scalemark.importers.nvidia_cnn import NvidiaCnn
 from scalemark.importers.run import Run
+from scalemark.importers.stores import Record
 from scalemark.importers.tf_cnn_benchmarks import TfCnnBenchmarks
 from scalemark.importers.trtexec import Trtexec
 from scalemark.protocol.fabric import Measurement
@@ -19,7 +20,7 @@ from scalemark.protocol.result import Result
 from scalemark.store.record_format import from_json
 
 # Another tool's runs, one scalemark record, or the tests in a log of nccl-tests.
-Contents = list[Run] | Result | tuple[Measurement, ...]
+Contents = list[Run] | Record | tuple[Measurement, ...]
 
 _LOGS: tuple[type[LogReader], ...] = (DLLogger, TfCnnBenchmarks, NvidiaCnn, CaffeTime, Caffe2Trainer, Trtexec)
 _JSON = re.compile(r"\s*(?:\[\s*)?\{")
@@ -33,8 +34,8 @@ _FORMATS = (
 def read(path: Path, overrides: dict[str, str] | None = None) -> list[Result]:
     """The results in one file, with the values of --set. A scalemark record is returned unchanged."""
     parsed = contents(path)
-    if isinstance(parsed, Result):
-        return [parsed]
+    if isinstance(parsed, Record):
+        return [parsed.result]
     if isinstance(parsed, tuple):
         raise text.Unrecognised(f"{path} is a log of nccl-tests, with no training run. Give it to scalemark fabric.")
     return [run.record(path.absolute(), overrides or {}) for run in parsed]
@@ -79,8 +80,9 @@ def _read_json(path: Path, start: str) -> Contents:
         raise error_type(f"{path} is not valid JSON{where}. Fix it, or copy it again if it was cut short.") from None
     if is_record and isinstance(document, dict) and "format" in document:
         try:
+            record = Record(from_json(document), document)
             json.dumps(document, allow_nan=False)  # raises for NaN or infinity
-            return from_json(document)
+            return record
         except ValueError as error:
             raise BadInput(f"{path} cannot be merged: {error}.") from None
     if not (runs := dlbs.read_results(document)):

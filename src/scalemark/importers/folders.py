@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def files_in(folder: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:
-    """Skips hidden files, Office lock files, and everything in a store that is derived from its records."""
+    """Skips hidden files, Office lock files, and everything that a store keeps about its records."""
     visited = set()
     for name, folders, files in os.walk(folder, onerror=on_error, followlinks=True):
         current = Path(name)
@@ -15,7 +15,7 @@ def files_in(folder: Path, on_error: Callable[[OSError], None]) -> Iterator[Path
             continue
         visited.add(real_path)
         if "records" in folders and next(current.glob("records/*/result.json"), None):
-            folders[:] = sorted(set(folders) - {"artifacts", "running", "synced"})
+            folders[:] = sorted(set(folders) - {"artifacts", "running", "synced", "verdicts"})
             files = [file for file in files if not file.startswith("mlflow.db")]
         elif "result.json" in files and _is_record(current):
             folders.clear()

@@ -37,6 +37,7 @@ class Summary:
     ignored: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # reasons, by --set value
     continued: dict[Path, EarlierImport] = field(default_factory=dict)  # files that added runs to an earlier import
     tables: dict[Path, Decisions] = field(default_factory=dict)
+    verdicts: int = 0  # added from other stores
     refused: int = 0
     rows_of_logs: int = 0  # DLBS rows skipped because their log is in the store
     superseded: int = 0  # stored DLBS rows whose log has now been imported
@@ -57,6 +58,8 @@ class Summary:
         if self.collectives:
             say(f"Imported {count(len(self.collectives), 'run')} of nccl-tests into {store.path}:")
             _say_collectives(self.collectives)
+        if self.verdicts:
+            say(f"Imported {count(self.verdicts, 'verdict')}.")
         if self.corrected:
             say(f"Corrected {count(len(self.corrected), 'run')}:")
             changes = Counter(change for pair in self.corrected for change in _changes(*pair))

@@ -3,26 +3,31 @@
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import TypeGuard
 
+from scalemark.errors import one_line
 from scalemark.files import digest
 from scalemark.protocol import hooks
 from scalemark.protocol.metrics import Metric
 from scalemark.protocol.result import Result, Status
 from scalemark.protocol.units import IMAGES
+from scalemark.protocol.verdicts import VerdictRecord
 from scalemark.store import measurements
 from scalemark.store.internals import USER_TAG, Dataset, Points
+from scalemark.terminal import count
 
 RUN_TAG = "scalemark.id"
 SWEEP_TAG = "scalemark.sweep"
 PROBE_TAG = "scalemark.probe"
-SOURCE_TAGS = {"mlflow.source.type": "LOCAL"}  # a run without these has no dataset or system metrics either
+VERDICT_TAG = "scalemark.verdict"
 STATUS: dict[Status, str] = {"ok": "FINISHED", "skipped": "KILLED", "interrupted": "KILLED"}  # the rest: FAILED
 
 _DESCRIPTION_TAG = "mlflow.note.content"
+_SOURCE_TAGS = {"mlflow.source.name": "scalemark", "mlflow.source.type": "LOCAL"}
 _MAX_VALUE_LENGTH = 5000
+_MAX_VERDICTS, _MAX_VERDICT_LENGTH = 5, 400  # in a description. The artifacts have them all, whole.
 
 Series = dict[str, list[list[float]]]  # series.json: for each name, [step, value] pairs
 
@@ -83,7 +88,8 @@ def tags(result: Result) -> dict[str, str]:
         RUN_TAG: result.id,
         SWEEP_TAG: result.sweep,
         PROBE_TAG: result.probe and result.probe["name"],
-        "scalemark.verdict": result.probe and result.probe.get("verdict"),
+        "scalemark.kind": result.kind,
+        VERDICT_TAG: result.probe and result.probe.get("verdict"),
         "status": result.status,
         "source": result.source,
         "device": system.get("device"),
@@ -94,8 +100,7 @@ def tags(result: Result) -> dict[str, str]:
         "dataset": result.dataset.get("kind") if result.dataset else None,
         "findings": ", ".join(finding["code"] for finding in result.findings) or None,
         "hosts": ", ".join(system.get("hosts") or []) or None,
-        "mlflow.source.name": "scalemark",
-        **SOURCE_TAGS,
+        **_SOURCE_TAGS,
         "scalemark.version": result.version,
         USER_TAG: result.user and _text(result.user)[:200],
         _DESCRIPTION_TAG: "\n\n".join(_escape_markdown(note) for note in (result.note, reason, *notes) if note) or None,
@@ -108,15 +113,16 @@ def tags(result: Result) -> dict[str, str]:
     return texts(values)
 
 
-def sweep_tags(results: list[Result], table: str) -> dict[str, str]:
+def sweep_tags(results: list[Result], table: str, verdicts: Sequence[VerdictRecord] = ()) -> dict[str, str]:
     """For the parent. Where the runs' notes or tags differ, the newest wins."""
     note = next((_escape_markdown(result.note) for result in reversed(results) if result.note), "")
+    prose = "\n\n".join(filter(None, [note, _verdict_list(verdicts)]))
     values = {
         **{name: value for result in results for name, value in result.tags.items()},
-        **SOURCE_TAGS,
+        **_SOURCE_TAGS,
         "device": ", ".join(sorted({name for result in results if (name := result.system.get("device"))})) or None,
         USER_TAG: next((result.user for result in results if result.user), None),
-        _DESCRIPTION_TAG: f"{note}\n\n{_code_block(table, _MAX_VALUE_LENGTH - len(note))}".strip() or None,
+        _DESCRIPTION_TAG: f"{prose}\n\n{_code_block(table, _MAX_VALUE_LENGTH - len(prose))}".strip() or None,
     }
     return texts(values)
 
@@ -125,6 +131,23 @@ def sweep_name(result: Result) -> str:
     destinations = ("store=", "experiment=", "tracking=")
     words = " ".join(word for word in hooks.hidden(result.overrides, "overrides") if not word.startswith(destinations))
     return _text(words or result.origin or "defaults")[:200]
+
+
+def _verdict_list(verdicts: Sequence[VerdictRecord]) -> str:
+    """Markdown, newest first."""
+    lines = []
+    for each in reversed(verdicts[-_MAX_VERDICTS:]):
+        limits = hooks.hidden(each.against).items()
+        against = ", ".join(f"{key}={_text(value)}" for key, value in limits if value is not None)
+        parts = [
+            f"{each.command}: {each.verdict}",
+            each.interim and "before it had ended",
+            each.judged and f"on {each.judged[:16].replace('T', ' ')} UTC",
+            against and f"against {against}",
+        ]
+        lines.append(f"- {_escape_markdown(one_line(', '.join(part for part in parts if part), _MAX_VERDICT_LENGTH))}")
+    heading = f"{count(len(verdicts), 'verdict')}, newest first. The artifacts in `verdicts/` have every one in full."
+    return "\n".join([heading, "", *lines]) if verdicts else ""
 
 
 def _prefixed(prefix: str, values: Mapping[str, object] | None) -> dict[str, object]:

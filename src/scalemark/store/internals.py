@@ -2,6 +2,9 @@
 
 tests/store/test_internals.py checks each function against the installed MLflow. None of them imports MLflow, so the
 queries also work on a database that it refuses to open.
+
+Runs are inserted directly because a check of 2,048 GPUs has about 7,000, and holds its nodes while they are sent.
+Through the API a run costs ten times the CPU, which is minutes for that check: benchmarks/commands.py measures both.
 """
 
 import contextlib
@@ -27,6 +30,8 @@ _COLUMNS = {  # of the tables that hold a run
     "inputs": "input_uuid, source_type, source_id, destination_type, destination_id, step",
     "input_tags": "input_uuid, name, value",
 }
+_PURGED, _TRIGGER = "scalemark_purged", "scalemark_note_purge"
+_FORMAT_2_LEDGER = "scalemark_ledger"  # every record that was sent
 SYSTEM = "system/"  # starts the names of system metrics
 CONTEXT_TAG = "mlflow.data.context"
 USER_TAG = "mlflow.user"
@@ -70,14 +75,22 @@ class LoggedRun(NamedTuple):
 
 
 class Amendment(NamedTuple):
-    """Changes to a run that MLflow has."""
+    """Changes to the metrics of a run that MLflow has."""
 
     run: str
     start: int
-    tags: dict[str, str]
     metrics: Points  # these replace any of the same name
     dropped: list[str]  # metrics that no longer apply
-    dataset: Dataset | None = None
+
+
+class Contents(NamedTuple):
+    """The values that one tag has in a database."""
+
+    created: int | None  # the default experiment's creation time, which identifies the database
+    runs: dict[str, str]  # by run id, for deleted runs too
+    active: set[str]  # of the runs that are not deleted
+    purged: set[str]  # has every purged run's, and may have others'
+    notes_purges: bool
 
 
 class NewerSchema(Exception):
@@ -85,8 +98,10 @@ class NewerSchema(Exception):
 
 
 @contextlib.contextmanager
-def connect(database: Path) -> Iterator[sqlite3.Connection]:
-    with contextlib.closing(sqlite3.connect(database, timeout=30)) as connection, connection:
+def connect(database: Path, *, locking: bool = True) -> Iterator[sqlite3.Connection]:
+    """Without locking it only reads, which works on a file system that has no locks."""
+    uri = database.absolute().as_uri() + ("" if locking else "?mode=ro&nolock=1")
+    with contextlib.closing(sqlite3.connect(uri, timeout=30, uri=True)) as connection, connection:
         yield connection
 
 
@@ -100,11 +115,47 @@ def is_outdated(database: Path) -> bool:
     return bool(revision != newest)
 
 
-def creation_time(database: Path) -> int | None:
-    """The default experiment's creation time, which identifies the database."""
+def contents(database: Path, tag: str, *, locking: bool = True) -> Contents:
+    with connect(database, locking=locking) as connection:
+        connection.execute("BEGIN")  # so that every query sees the same state
+        (created,) = connection.execute("SELECT max(creation_time) FROM experiments WHERE experiment_id = 0").fetchone()
+        query = "SELECT run_uuid, value, lifecycle_stage FROM tags JOIN runs USING (run_uuid) WHERE key = ?"
+        rows = connection.execute(query, (tag,)).fetchall()
+        names = _names(connection)
+        tables = [table for table in (_PURGED, _FORMAT_2_LEDGER) if table in names]
+        purged = {value for table in tables for (value,) in connection.execute(f"SELECT id FROM {table}")}
+    active = {value for _, value, stage in rows if stage == "active"}
+    return Contents(created, {run: value for run, value, _ in rows}, active, purged, _TRIGGER in names)
+
+
+def notes_purges(database: Path) -> bool:
     with connect(database) as connection:
-        row = connection.execute("SELECT creation_time FROM experiments WHERE experiment_id = 0").fetchone()
-        return row[0] if row else None
+        return _TRIGGER in _names(connection)
+
+
+def note_purges(database: Path, tag: str, earlier: set[str]) -> None:
+    """Adds a table of our own, which MLflow leaves alone, and a trigger that puts a purged run's tag in it."""
+    with connect(database) as connection:
+        connection.execute("BEGIN IMMEDIATE")
+        connection.execute(f"CREATE TABLE IF NOT EXISTS {_PURGED} (id TEXT PRIMARY KEY)")
+        connection.executemany(f"INSERT OR IGNORE INTO {_PURGED} VALUES (?)", zip(earlier))
+        connection.execute(f"DROP TABLE IF EXISTS {_FORMAT_2_LEDGER}")
+        connection.execute(
+            f"CREATE TRIGGER IF NOT EXISTS {_TRIGGER} AFTER DELETE ON tags WHEN old.key = '{tag}' "
+            f"BEGIN INSERT OR IGNORE INTO {_PURGED} VALUES (old.value); END"
+        )
+
+
+def lowest_numbers(database: Path, tag: str, number_tag: str) -> dict[str, int]:
+    """For each value of tag, the lowest number_tag among the runs that have ended and are not deleted. 0 if absent."""
+    with connect(database) as connection:
+        rows = connection.execute(
+            "SELECT tags.value, min(CAST(ifnull(number.value, 0) AS INTEGER)) FROM tags JOIN runs USING (run_uuid) "
+            "LEFT JOIN tags AS number ON number.run_uuid = tags.run_uuid AND number.key = ? "
+            "WHERE tags.key = ? AND lifecycle_stage = 'active' AND status != 'RUNNING' GROUP BY tags.value",
+            (number_tag, tag),
+        )
+        return dict(rows)
 
 
 def active_runs(database: Path, tag: str) -> dict[str, RunIds]:
@@ -116,12 +167,6 @@ def active_runs(database: Path, tag: str) -> dict[str, RunIds]:
             (tag,),
         )
         return {value: RunIds(str(experiment), run) for value, experiment, run in rows}
-
-
-def all_runs(database: Path, tag: str) -> dict[str, str]:
-    """The tag's value by run id, for deleted runs too."""
-    with connect(database) as connection:
-        return dict(connection.execute("SELECT run_uuid, value FROM tags WHERE key = ?", (tag,)))
 
 
 def tagged_runs(
@@ -143,21 +188,6 @@ def tagged_runs(
             LoggedRun(run, start, end or start, values("tags", run, tags), values("latest_metrics", run, metrics))
             for run, start, end in rows
         ]
-
-
-def read_ledger(database: Path) -> dict[str, int] | None:
-    """Our own table in MLflow's database, which MLflow leaves alone. None if there is no such table."""
-    with connect(database) as connection:
-        if not connection.execute("PRAGMA table_info(scalemark_ledger)").fetchall():
-            return None
-        return dict(connection.execute("SELECT id, revision FROM scalemark_ledger"))
-
-
-def add_to_ledger(database: Path, revisions: dict[str, int]) -> None:
-    with connect(database) as connection:
-        connection.execute("BEGIN IMMEDIATE")  # so that a new table never appears without its rows
-        connection.execute("CREATE TABLE IF NOT EXISTS scalemark_ledger (id TEXT PRIMARY KEY, revision INTEGER)")
-        connection.executemany("INSERT OR REPLACE INTO scalemark_ledger VALUES (?, ?)", revisions.items())
 
 
 def relocate_artifacts(database: Path, tag: str, root: str) -> None:
@@ -214,23 +244,23 @@ def insert_runs(database: Path, root: Path, experiment: str, runs: list[NewRun])
         raise
 
 
-def amend_runs(database: Path, experiment: str, amendments: list[Amendment]) -> None:
+def amend_runs(database: Path, amendments: list[Amendment]) -> None:
     """In one transaction. The API takes several for each run, and cannot replace or remove a metric."""
     with connect(database) as connection:
-        for run, start, tags, metrics, dropped, dataset in amendments:
-            connection.executemany("DELETE FROM tags WHERE key = ? AND run_uuid = ?", [(key, run) for key in tags])
-            _insert(connection, "tags", [(key, value, run) for key, value in tags.items()])
+        for run, start, metrics, dropped in amendments:
             replaced = [(name, run) for name in {*dropped, *(name for name, _, _ in metrics)}]
             for table, rows in _metric_rows(metrics, start, run).items():
                 connection.executemany(f"DELETE FROM {table} WHERE key = ? AND run_uuid = ?", replaced)
                 _insert(connection, table, rows)
-            if dataset:
-                _add_dataset(connection, experiment, run, dataset)
 
 
 def timestamp(start: int, metric: str, step: int) -> int:
     """The UI charts system metrics against time, and their steps are milliseconds into the run."""
     return start + step if metric.startswith(SYSTEM) else start
+
+
+def _names(connection: sqlite3.Connection) -> set[str]:
+    return {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
 
 
 def _insert(connection: sqlite3.Connection, table: str, rows: list[tuple[object, ...]]) -> None:
@@ -247,11 +277,9 @@ def _add_dataset(connection: sqlite3.Connection, experiment: str, run: str, data
         _insert(
             connection, "datasets", [(dataset_id, *key, dataset.source_type, dataset.source, None, dataset.profile)]
         )
-    query = "SELECT 1 FROM inputs WHERE destination_type = 'RUN' AND destination_id = ? AND source_type = 'DATASET'"
-    if not connection.execute(f"{query} AND source_id = ?", (run, dataset_id)).fetchone():
-        input_id = uuid.uuid4().hex
-        _insert(connection, "inputs", [(input_id, "DATASET", dataset_id, "RUN", run, 0)])
-        _insert(connection, "input_tags", [(input_id, CONTEXT_TAG, dataset.context)])
+    input_id = uuid.uuid4().hex
+    _insert(connection, "inputs", [(input_id, "DATASET", dataset_id, "RUN", run, 0)])
+    _insert(connection, "input_tags", [(input_id, CONTEXT_TAG, dataset.context)])
 
 
 def _metric_rows(metrics: Points, start: int, run: str) -> dict[str, list[tuple[object, ...]]]:

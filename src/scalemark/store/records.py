@@ -16,7 +16,7 @@ from scalemark import terminal
 from scalemark.errors import BadInput
 from scalemark.files import digest, locked, read_json, read_json_or_none, write_json
 from scalemark.protocol.result import Result
-from scalemark.store.record_format import from_json, to_json
+from scalemark.store.record_format import Json, from_json, to_json
 
 _HEARTBEAT = 10  # seconds
 DEAD_AFTER = 120  # seconds without a write, after which a run counts as dead
@@ -64,7 +64,7 @@ class Store:
         return sorted(self._marked("result.json"))
 
     def load(self, ids: Iterable[str] | None = None) -> list[Result]:
-        """Oldest first. With no ids, every run that is not a probe. An unreadable record is skipped with a warning."""
+        """Oldest first. With no ids, every run that timed a model. An unreadable record is skipped with a warning."""
         results = []
         for run in self.ids() if ids is None else ids:
             path = self.folder(run) / "result.json"
@@ -107,25 +107,29 @@ class Store:
         write_json(folder / "result.json", to_json(result), indent=2)
         self._publish(folder)
 
-    def add(self, result: Result, files: Path | None = None, *, deleted: bool = False) -> None:
-        """Store an imported result. files is its folder in another store, and deleted its state in that MLflow."""
+    def add(
+        self, result: Result, files: Path | None = None, *, deleted: bool = False, written: Json | None = None
+    ) -> None:
+        """Store a finished record. For one from another store: files is its folder there, deleted its state in that
+        MLflow, and written its JSON, which is kept in its own format."""
+        written = written or to_json(result)
         with self.workspace() as folder:
             if files:
                 _copy_files(files, folder)
                 if revision(files) == RECOVERED:
-                    write_json(folder / "recovered", digest(to_json(result)))
+                    write_json(folder / "recovered", digest(written))
             if deleted:
                 (folder / "deleted").touch()
-            write_json(folder / "result.json", to_json(result), indent=2)
+            write_json(folder / "result.json", written, indent=2)
             _move(folder, self.folder(result.id))
 
-    def correct(self, result: Result, files: Path | None = None) -> None:
+    def correct(self, result: Result, files: Path | None = None, *, written: Json | None = None) -> None:
         """Replace a stored record. The next sync replaces its MLflow run, whose params cannot be changed."""
         folder = self.folder(result.id)
         if files:
             _copy_files(files, folder)
         write_json(folder / "revision", revision(folder) + 1)
-        write_json(folder / "result.json", to_json(result), indent=2)
+        write_json(folder / "result.json", written or to_json(result), indent=2)
 
     def revisions(self) -> dict[str, int]:
         """The revision of each record, by id."""

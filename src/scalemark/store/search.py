@@ -16,13 +16,20 @@ _PAGE = 100  # a server takes about a second for this many runs, well inside the
 _FEW = 10  # up to this many records are looked up one by one
 
 
-def active_runs(client: "MlflowClient") -> dict[str, RunIds]:
-    """The runs that are not deleted, by record id, oldest first."""
+def all_runs(client: "MlflowClient") -> tuple[dict[str, RunIds], set[str]]:
+    """The runs that are not deleted, by record id and oldest first; and the records whose runs are all deleted."""
+    from mlflow.entities import ViewType
+
     experiments = [experiment.experiment_id for experiment in _all_pages(client.search_experiments)]
-    runs = _all_pages(client.search_runs, experiments, f"tags.`{RUN_TAG}` != ''") if experiments else []
+    runs = _all_pages(client.search_runs, experiments, f"tags.`{RUN_TAG}` != ''", ViewType.ALL) if experiments else []
     runs.reverse()
     runs.sort(key=lambda run: run.info.status != "RUNNING")  # a record's complete run wins
-    return {run.data.tags[RUN_TAG]: RunIds(run.info.experiment_id, run.info.run_id) for run in runs}
+    active = {
+        run.data.tags[RUN_TAG]: RunIds(run.info.experiment_id, run.info.run_id)
+        for run in runs
+        if run.info.lifecycle_stage == "active"
+    }
+    return active, {run.data.tags[RUN_TAG] for run in runs} - active.keys()
 
 
 def in_sweep(

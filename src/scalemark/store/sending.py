@@ -10,35 +10,31 @@ from scalemark import terminal
 from scalemark.files import read_json
 from scalemark.protocol.result import Result
 from scalemark.store import artifacts, entities, internals, system_metrics
-from scalemark.store.internals import Amendment, Dataset, NewRun, Points
+from scalemark.store.internals import Amendment, Dataset, NewRun
 from scalemark.store.search import PARENT_TAG
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities import Run
 
-_REVISION_TAG = "scalemark.revision"
+REVISION_TAG = "scalemark.revision"
 
 
 def describe(result: Result, folder: Path, parent: str, revision: int, *, deleted: bool) -> NewRun:
     series = _series(folder / "series.json")
+    system = entities.points(system_metrics.series(result, folder, series))
     return NewRun(
         name=result.name.encode(errors="backslashreplace").decode()[:200],
         start=millis(result.started_at),
         end=millis(result.ended_at or result.started_at),
         status=entities.STATUS.get(result.status, "FAILED"),
         deleted=deleted,
-        tags={**entities.tags(result), PARENT_TAG: parent, _REVISION_TAG: str(revision)},
+        tags={**entities.tags(result), PARENT_TAG: parent, REVISION_TAG: str(revision)},
         params=entities.params(result),
-        metrics=entities.metrics(result, series) + _for_tabs(result, folder, series),
+        metrics=entities.metrics(result, series) + entities.first_chart(result) + system,
         files=artifacts.shareable(result, folder),
         dataset=entities.dataset(result),
     )
-
-
-def added_metrics(result: Result, folder: Path) -> Points:
-    """Those that a run without entities.SOURCE_TAGS lacks."""
-    return _for_tabs(result, folder, _series(folder / "series.json"))
 
 
 def send(client: "MlflowClient", experiment: str, new: NewRun, unfinished: "Run | None" = None) -> None:
@@ -65,28 +61,18 @@ def send(client: "MlflowClient", experiment: str, new: NewRun, unfinished: "Run 
 
 def amend(client: "MlflowClient", amendment: Amendment) -> None:
     """The API cannot remove a metric. It replaces one with a later value."""
-    from mlflow.entities import Metric, RunTag
+    from mlflow.entities import Metric
 
-    run, start, now = amendment.run, amendment.start, millis(None)
-    if amendment.dataset:
-        _log_dataset(client, run, amendment.dataset)
-    metrics = [
-        Metric(name, value, start + step if name.startswith(internals.SYSTEM) else now, step)
-        for name, value, step in amendment.metrics
-    ]
-    client.log_batch(run, metrics, tags=[RunTag(key, value) for key, value in amendment.tags.items()], synchronous=True)
+    metrics = [Metric(name, value, millis(None), step) for name, value, step in amendment.metrics]
+    client.log_batch(amendment.run, metrics, synchronous=True)
 
 
 def revision_of(run: "Run") -> int:
-    return int(run.data.tags.get(_REVISION_TAG, 0))
+    return int(run.data.tags.get(REVISION_TAG, 0))
 
 
 def millis(moment: datetime | None) -> int:
     return round(1000 * (moment.timestamp() if moment else time.time()))
-
-
-def _for_tabs(result: Result, folder: Path, series: entities.Series) -> Points:
-    return entities.first_chart(result) + entities.points(system_metrics.series(result, folder, series))
 
 
 def _log_dataset(client: "MlflowClient", run: str, dataset: Dataset) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,10 +13,10 @@ from typing import TYPE_CHECKING
 from scalemark import terminal
 from scalemark.errors import one_line
 from scalemark.protocol.result import Result
-from scalemark.store import address, database, entities, internals, search, sending
+from scalemark.store import address, database, deletions, entities, internals, search, sending
 from scalemark.store.entities import RUN_TAG, SWEEP_TAG
 from scalemark.store.internals import NewRun, RunIds
-from scalemark.store.ledger import DatabaseLedger, FileLedger, Revisions, deleted_runs
+from scalemark.store.ledger import Ledger, Revisions
 from scalemark.store.records import Store
 
 if TYPE_CHECKING:
@@ -36,11 +37,12 @@ class Tracker:
         """Return the number of runs added, and why any were not. everything=True also restores purged runs."""
         sent = self.sent_revisions()  # first, because it also checks that MLflow is reachable
         revisions = self.store.revisions()
-        pending = self.store.load(run for run, number in revisions.items() if everything or sent.get(run) != number)
+        behind = [run for run, number in revisions.items() if everything or run not in sent or sent[run] < number]
+        pending = self.store.load(behind)
         resent = {result.id for result in pending} & sent.keys()
         active = self.active_runs() if resent else {}
         if not everything and (deleted := resent - active.keys()):  # keep deleted runs deleted
-            self._ledger.add({run: revisions[run] for run in deleted})
+            self._note_sent({run: revisions[run] for run in deleted})
             pending = [result for result in pending if result.id not in deleted]
         to_delete = self._deleted_elsewhere() - sent.keys() if pending else set()
         added = 0
@@ -60,14 +62,19 @@ class Tracker:
         return added, " ".join([*problems, *self._rejections()])
 
     def sent_revisions(self) -> Revisions:
-        """The revision of each record that was sent to this MLflow."""
-        return self._ledger.read()
+        """The revision that this MLflow has of each record. A deleted one may count as newer than any."""
+        if not self.folder:
+            return self._ledger.read()
+        path = self.folder / database.FILE
+        contents = internals.contents(path, RUN_TAG)
+        deleted = {*contents.runs.values(), *contents.purged} - contents.active
+        return dict.fromkeys(deleted, sys.maxsize) | internals.lowest_numbers(path, RUN_TAG, sending.REVISION_TAG)
 
     def active_runs(self) -> dict[str, RunIds]:
         """The runs that are not deleted, by record id, oldest first."""
         if self.folder:
             return internals.active_runs(self.folder / database.FILE, RUN_TAG)
-        return search.active_runs(self.client)
+        return search.all_runs(self.client)[0]
 
     def _send_sweep(
         self,
@@ -109,7 +116,7 @@ class Tracker:
                 internals.insert_runs(direct / database.FILE, direct / "artifacts", experiment, inserts)
             for run_id in replaced:  # after sending, or a crash would look like a deletion by the user
                 self.client.delete_run(run_id)
-            self._ledger.add({result.id: revisions[result.id] for result in batch if result.id not in self.rejected})
+            self._note_sent({result.id: revisions[result.id] for result in batch if result.id not in self.rejected})
         if parent.info.lifecycle_stage == "active":
             self.client.set_terminated(parent.info.run_id, "FINISHED", sending.millis(last.ended_at or last.started_at))
         return added
@@ -119,9 +126,13 @@ class Tracker:
             return False
         return internals.can_insert(self.folder / database.FILE, self.folder / "artifacts", experiment)
 
+    def _note_sent(self, revisions: Revisions) -> None:
+        if not self.folder:
+            self._ledger.add(revisions)
+
     def _deleted_elsewhere(self) -> set[str]:
         """These records are sent and then deleted, so that the user can restore them."""
-        return self.store.arrived_deleted() if self.folder == self.store.path else deleted_runs(self.store)
+        return self.store.arrived_deleted() if self.folder == self.store.path else deletions.in_store(self.store)
 
     @contextlib.contextmanager
     def _rejecting(self, results: list[Result]) -> Iterator[None]:
@@ -166,21 +177,17 @@ class Tracker:
         return str(experiment.experiment_id) if experiment.lifecycle_stage == "active" else None
 
     @functools.cached_property
-    def _ledger(self) -> DatabaseLedger | FileLedger:
+    def _ledger(self) -> Ledger:
         """The creation time of the default experiment identifies an MLflow: a copy keeps it, a rebuild does not."""
         from mlflow.exceptions import MlflowException
 
-        if self.folder:
-            ledger = DatabaseLedger(self.store, self.folder / database.FILE)
-            ledger.start()
-            return ledger
         try:
             created = self.client.get_experiment(database.DEFAULT_EXPERIMENT).creation_time
         except MlflowException as error:
             if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "PERMISSION_DENIED", "INVALID_PARAMETER_VALUE"):
                 raise
             created = None
-        return FileLedger(self.store, (created,) if created else (address.shown(address.typed()), address.typed()))
+        return Ledger(self.store, (created,) if created else (address.shown(address.typed()), address.typed()))
 
 
 def _readable(new: NewRun) -> NewRun:

@@ -5,6 +5,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import unquote
@@ -12,8 +13,8 @@ from urllib.parse import unquote
 from scalemark import terminal
 from scalemark.errors import ScalemarkError, one_line
 from scalemark.protocol.result import Result
-from scalemark.store import address, database, internals
-from scalemark.store.ledger import deleted_runs
+from scalemark.store import address, database, deletions, internals, search
+from scalemark.store.internals import RunIds
 from scalemark.store.records import Store
 from scalemark.store.sync import Tracker
 
@@ -26,6 +27,15 @@ _NOT_ALLOWED = re.compile(r"error code 40[13]\b|\b40[13] Client Error|UNAUTHENTI
 
 class TrackingError(ScalemarkError):
     pass
+
+
+@dataclass(frozen=True)
+class State:
+    """What MLflow adds to a store's records."""
+
+    deleted: set[str]  # record ids
+    server: Tracker | None = None
+    server_runs: dict[str, RunIds] = field(default_factory=dict)  # those that are not deleted, by record id
 
 
 def remote_uri(store: Store | None = None) -> str | None:
@@ -42,7 +52,7 @@ def sync(store: Store, *, everything: bool = False) -> int:
     if not remote_uri(store) and (kind := database.unsafe_file_system(store.path)):
         raise TrackingError(
             f"{store.path} is on {kind}, where SQLite is unsafe, so it keeps records only. "
-            "`scalemark ui` and `scalemark report` read them; to sync, set MLFLOW_TRACKING_URI to a server."
+            "Every other command reads them; to sync, set MLFLOW_TRACKING_URI to a server."
         )
     with _open(store, remote_uri(store)) as tracker:
         added, refused = tracker.sync(everything=everything)
@@ -57,23 +67,37 @@ def connect(store: Store) -> Tracker:
         return tracker
 
 
+def exists(store: Store) -> bool:
+    """Whether sync() has an MLflow to write to, without creating one."""
+    has_database = (store.path / database.FILE).exists() and not database.unsafe_file_system(store.path)
+    return bool(remote_uri(store)) or has_database
+
+
+def state(store: Store, *, ask_server: bool = True) -> State:
+    """Changes nothing. Where a server and the store's database both have a run, the server decides."""
+    deleted_here = deletions.in_store(store)
+    if not (ask_server and (uri := remote_uri(store))):
+        return State(deleted_here)
+    with translated_errors(uri):
+        server = Tracker(database.client(uri), store, None)
+        sent = server.sent_revisions()  # before the search, or a run that is being sent would look purged
+        active, deleted = search.all_runs(server.client)
+    return State({*deleted_here, *deleted, *sent} - active.keys(), server, active)
+
+
 @contextlib.contextmanager
-def open_for_reading(store: Store, *, local: bool = False) -> Iterator[Tracker]:
-    """An up-to-date MLflow to read from. Falls back to a temporary database if the usual one is unavailable."""
-    uri = None if local else remote_uri(store)
+def for_ui(store: Store) -> Iterator[Tracker]:
+    """The store's database, up to date; or a temporary one, if that cannot be written."""
     tracker = None
-    if uri or (store.writable and store.exists and not database.unsafe_file_system(store.path)):
+    if store.writable and store.exists and not database.unsafe_file_system(store.path):
         try:
-            with _open(store, uri) as opened:
+            with _open(store, None) as opened:
                 refused = opened.sync()[1]
             if refused:
                 terminal.warn(refused)
             tracker = opened
         except TrackingError as error:
-            if uri and not store.ids():
-                raise
-            caveat = ", with any runs that were deleted only in that MLflow" if uri else ""
-            terminal.warn(f"{error}\nReading the records in {store.path} instead{caveat}.")
+            terminal.warn(f"{error}\nShowing the records in a temporary database instead.")
     with tempfile.TemporaryDirectory(prefix="scalemark-") as name:
         yield tracker or _temporary_tracker(store, Path(name))
 
@@ -101,17 +125,12 @@ class Follower:
             terminal.say("\ntracking=offline: only records were written. `scalemark sync` sends them to MLflow.")
 
     def kept_results(self) -> list[Result]:
-        """The store's records, except those whose runs were deleted in MLflow."""
-        store = self._store
-        results = store.load()
-        has_database = (store.path / database.FILE).exists() and not database.unsafe_file_system(store.path)
-        if not (results and self._online and (remote_uri(store) or has_database)):
-            return results
+        """The store's runs, except those that were deleted in MLflow. sync() has the warning if a server is down."""
+        results = self._store.load()
         try:
-            with _open(store, remote_uri(store)) as tracker:
-                deleted = tracker.sent_revisions().keys() - tracker.active_runs().keys()
+            deleted = state(self._store, ask_server=self._online and bool(results)).deleted
         except TrackingError:
-            deleted = deleted_runs(store)
+            deleted = deletions.in_store(self._store)
         return [result for result in results if result.id not in deleted]
 
     def _sync(self) -> None:
@@ -133,8 +152,10 @@ def _open(store: Store, uri: str | None) -> Iterator[Tracker]:
             # Without the lock, two commands could race to create the schema, or both add the same run.
             stack.enter_context(store.locked())
             store.recover()
-        if uri is None and database.prepare(store.path):
-            terminal.say(f"Upgraded {path} for MLflow {version('mlflow-skinny')}. Restart any open UI.")
+        if uri is None:
+            if database.prepare(store.path):
+                terminal.warn(f"Upgraded {path} for MLflow {version('mlflow-skinny')}. Restart any open UI.")
+            deletions.watch(store, path)
         artifacts = database.artifact_root(store.path) if uri is None or address.is_database(uri) else None
         yield Tracker(database.client(uri or database.uri(store.path)), store, artifacts, None if uri else store.path)
 
@@ -143,6 +164,7 @@ def _temporary_tracker(store: Store, folder: Path) -> Tracker:
     def synced() -> Tracker:
         with translated_errors(str(folder)):
             database.prepare(folder)
+            deletions.watch(store, folder / database.FILE)
             client, artifacts = database.client(database.uri(folder)), database.artifact_root(folder)
             tracker = Tracker(client, store, artifacts, folder)
             tracker.sync()

@@ -27,7 +27,7 @@ def serve(store: Store, port: int | None, prepare: Callable[[Tracker], None]) ->
     if tracking.remote_uri():
         terminal.say(f"Showing {store.path}. The server in MLFLOW_TRACKING_URI has a UI of its own.")
     with (
-        tracking.open_for_reading(store, local=True) as tracker,
+        tracking.for_ui(store) as tracker,
         tempfile.TemporaryDirectory(prefix="scalemark-") as folder,
     ):
         prepare(tracker)

@@ -7,11 +7,11 @@ from typing import get_args
 
 from scalemark.files import read_json, write_atomic, write_json
 from scalemark.protocol.result import Result
-from scalemark.protocol.verdicts import Verdict, VerdictRecord
+from scalemark.protocol.verdicts import Verdict, VerdictRecord, worst
 from scalemark.store.record_format import check_depth
 from scalemark.store.records import Store
 
-FOLDER = "verdicts"
+_FOLDER = "verdicts"
 _KEYS = {field.name for field in dataclasses.fields(VerdictRecord)}
 
 
@@ -32,9 +32,18 @@ def of_sweep(store: Store, sweep: str, records: Iterable[Result] = ()) -> list[V
     return sorted(kept.values(), key=lambda verdict: verdict.judged or "")
 
 
+def standing(store: Store, records: Iterable[Result]) -> dict[str, str]:
+    """The worst verdict of each sweep that has one."""
+    soaks: dict[str, list[Result]] = {sweep: [] for sweep in judged_sweeps(store)}
+    for record in records:
+        if record.kind == "soak":
+            soaks.setdefault(record.sweep, []).append(record)
+    return {sweep: found.verdict for sweep in soaks if (found := worst(of_sweep(store, sweep, soaks[sweep])))}
+
+
 def judged_sweeps(store: Store) -> set[str]:
     """The sweeps that have a verdict's file."""
-    return {path.name if path.is_dir() else path.stem for path in store.path.glob(f"{FOLDER}/[!.]*")}
+    return {path.name if path.is_dir() else path.stem for path in store.path.glob(f"{_FOLDER}/[!.]*")}
 
 
 def merge(source: Store, sweep: str, target: Store) -> int:
@@ -51,19 +60,19 @@ def merge(source: Store, sweep: str, target: Store) -> int:
 
 
 def _new_file(store: Store, verdict: VerdictRecord) -> Path:
-    folder = store.path / FOLDER / verdict.sweep
+    folder = store.path / _FOLDER / verdict.sweep
     folder.mkdir(parents=True, exist_ok=True)
     return folder / f"{verdict.id}.json"
 
 
 def _files(store: Store, sweep: str) -> list[Path]:
-    root = store.path / FOLDER
+    root = store.path / _FOLDER
     return [path for path in (root / f"{sweep}.json", *sorted((root / sweep).glob("[!.]*.json"))) if path.is_file()]
 
 
 def _is_one_word(store: Store, path: Path) -> bool:
     """Formats 1 and 2 kept one word for a sweep: the last verdict of `check`."""
-    return path.parent == store.path / FOLDER
+    return path.parent == store.path / _FOLDER
 
 
 def _read(store: Store, sweep: str, path: Path) -> VerdictRecord:
@@ -80,4 +89,4 @@ def _read(store: Store, sweep: str, path: Path) -> VerdictRecord:
         store.warn_once(f"Counting the verdict in {path} as inconclusive: {error}. Fix it, or remove it.")
         return VerdictRecord(path.stem, sweep, "unknown", "inconclusive", version=None)
     values = {key: value for key, value in content.items() if key in _KEYS and value is not None}
-    return VerdictRecord(**{"version": None, **values, "id": path.stem, "sweep": sweep})
+    return VerdictRecord(**values | {"id": path.stem, "sweep": sweep, "version": content.get("version")})
