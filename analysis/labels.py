@@ -13,7 +13,7 @@ from scalemark.protocol.spec import Flat
 from scalemark.terminal import count
 
 # Always shown: in the caption if all groups share the value, otherwise in each label.
-_ALWAYS = ["device", "gpus", "model", "precision", "data", "batch", "global_batch"]
+_ALWAYS = ["device", "gpus", "model", "seq_len", "precision", "data", "batch", "global_batch"]
 # Shown likewise, unless every group has this usual value.
 _DEFAULTS = {name: key.default for name, key in KEYS.items() if key.label or name in identity.MAIN_KEYS}
 _DEFAULTS = {name: value for name, value in _DEFAULTS.items() if name not in _ALWAYS}

@@ -264,7 +264,10 @@ class Settings(Group):
         label="{}",
     )
     weights: Annotated[str, path("a file or a name")] | None = speed(
-        None, "For `phase=eval`: a file, a torchvision name such as `IMAGENET1K_V2`, or `hf:OWNER/NAME`", syntax="texts"
+        None,
+        "For `phase=eval`: a file, a torchvision name such as `IMAGENET1K_V2`, or `hf:OWNER/NAME`",
+        syntax="texts",
+        label="weights {}",
     )
     lr: Annotated[Number, positive(1e12)] = other(
         0.001, "For SGD, or a language model's AdamW. Low, so that small batches do not diverge."

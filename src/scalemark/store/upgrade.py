@@ -41,7 +41,7 @@ def _timed_code(record: Json) -> Json:
     if "scalemark" not in software:
         return {}
     revision = "1" if software["scalemark"] == "0.1.0" else "2"
-    return {"system": system | {"software": {timed_code.NAME: revision} | software}}
+    return {"system": system | {"software": software | {timed_code.NAME: software.get(timed_code.NAME, revision)}}}
 
 
 def _short_window(record: Json) -> Json:
