@@ -1,10 +1,9 @@
-"""A sweep's overhead per run, beyond launching torch and building the model; and the time of --help and a dry run."""
+"""A sweep's overhead per run, beyond launching torch and building the model."""
 
 import argparse
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from datetime import datetime
 
@@ -41,11 +40,6 @@ def main() -> None:
     pairs = parser.parse_args().pairs
     print("seconds per run, ours against the floor")
     print("Beyond the floor:", interval([ours - least for ours, least in interleave(each_run, floor, pairs)]))
-    with tempfile.TemporaryDirectory() as store:
-        dry_run = ["run", "-m", "gpus=1,2,4,8", "data=dali", "dry_run=true", f"store={store}"]
-        seconds(*product.SCALEMARK, *dry_run)  # the first one probes the machine
-        for name, arguments in [("--help", ["run", "--help"]), ("dry_run", dry_run)]:
-            print(f"{name}:", interval([seconds(*product.SCALEMARK, *arguments) for _ in range(pairs)]))
 
 
 if __name__ == "__main__":

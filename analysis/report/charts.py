@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import seaborn
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, get_font
@@ -22,7 +22,15 @@ from scalemark.importers.text import without_controls
 
 MAX_LINES, MAX_BARS = 12, 16
 STYLE: dict[Any, Any] = {
-    **seaborn.axes_style("whitegrid"),
+    **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.color", "ytick.color"], "0.15"),
+    "axes.axisbelow": True,
+    "axes.edgecolor": "0.8",
+    "axes.grid": True,
+    "xtick.bottom": False,
+    "ytick.left": False,
+    "lines.solid_capstyle": "round",
+    "patch.edgecolor": "white",
+    "patch.force_edgecolor": True,
     "font.family": "DejaVu Sans",  # it comes with matplotlib, so figures are the same everywhere
     "font.size": 9.5,
     "grid.color": "0.9",
@@ -36,6 +44,7 @@ STYLE: dict[Any, Any] = {
 _COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9"]
 _MARKERS = "osD^vPX<>p*h"
 _WIDTH, _NARROW = 10.4, 4.8  # inches
+_DPI = 130
 _MAX_REACH = 1.5  # of an axis beyond a point, to show its interval
 
 
@@ -147,16 +156,8 @@ def bars(axis: str, panels: Sequence[tuple[str, Sequence[Bar]]], *, narrow: bool
         part.suptitle(title, x=0.005, ha="left", fontweight="bold", fontsize=10)
         axes = part.subplots()
         rows = list(range(len(group)))
-        seaborn.barplot(
-            x=[bar.length.value for bar in group],
-            y=rows,
-            orient="y",
-            color=_COLOURS[0],
-            saturation=1,
-            errorbar=None,
-            width=0.7,
-            ax=axes,
-        )
+        axes.barh(rows, [bar.length.value for bar in group], height=0.7, color=_COLOURS[0])
+        axes.yaxis.grid(False)
         # A very wide interval is cut short, or it would shrink every bar.
         ends = [min(bar.length.high or bar.length.value, _MAX_REACH * bar.length.value) for bar in group]
         longest = max(ends)
@@ -170,7 +171,7 @@ def bars(axis: str, panels: Sequence[tuple[str, Sequence[Bar]]], *, narrow: bool
         axes.set(
             xlim=(0, longest * (1.1 + (0.035 if narrow else 0.013) * max(len(bar.text) for bar in group))),
             xlabel=axis,
-            ylabel="",
+            ylim=(len(group) - 0.5, -0.5),
         )
         axes.xaxis.set_major_formatter(FuncFormatter(_tick))
         if narrow:
@@ -181,9 +182,13 @@ def bars(axis: str, panels: Sequence[tuple[str, Sequence[Bar]]], *, narrow: bool
 def files(figure: Figure) -> dict[str, bytes]:
     """The figure's PNG and SVG, by extension."""
     png, svg = io.BytesIO(), io.BytesIO()
-    figure.draw_without_rendering()
+    # Text is measured once for each canvas and resolution, so the layout and the PNG share both.
+    FigureCanvasAgg(figure)
+    figure.set_dpi(_DPI)
+    if layout := figure.get_layout_engine():
+        layout.execute(figure)
     figure.set_layout_engine(None)  # keep this layout, so that each savefig draws only once
-    figure.savefig(png, format="png", dpi=130)
+    figure.savefig(png, format="png", dpi=_DPI, pil_kwargs={"compress_level": 3})
     figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     return {"png": png.getvalue(), "svg": svg.getvalue()}
 

@@ -89,4 +89,5 @@ def _read(store: Store, sweep: str, path: Path) -> VerdictRecord:
         store.warn_once(f"Counting the verdict in {path} as inconclusive: {error}. Fix it, or remove it.")
         return VerdictRecord(path.stem, sweep, "unknown", "inconclusive", version=None)
     values = {key: value for key, value in content.items() if key in _KEYS and value is not None}
-    return VerdictRecord(**values | {"id": path.stem, "sweep": sweep, "version": content.get("version")})
+    values.update(id=path.stem, sweep=sweep, version=content.get("version"))
+    return VerdictRecord(**values)
