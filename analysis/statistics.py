@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from statistics import fmean, median_high
+from statistics import fmean
 
 
 @dataclass(frozen=True)
@@ -84,12 +84,6 @@ class Noise:
         own = _relative_variance(values)
         is_erratic = own > 1.01 * self.variance and len(values) > 2
         return max(own, self.variance) / len(values), len(values) - 1 if is_erratic else self.dof
-
-
-def sound_median(speeds: Sequence[float], tolerance: float) -> float:
-    """The median of the speeds within this fraction of the fastest. Faults only slow a card, and may affect most."""
-    cutoff = max(speeds) * (1 - tolerance)
-    return median_high(speed for speed in speeds if speed >= cutoff)
 
 
 def _relative_variance(values: Sequence[float]) -> float:

@@ -8,9 +8,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from scalemark.analysis.report import check_page
-from scalemark.analysis.verdicts import acceptance
-from scalemark.inspection import check
+from scalemark.inspection import skeleton
+from scalemark.inspection.check.baselines import Baseline
+from scalemark.inspection.check.command import CheckCommand
+from scalemark.inspection.check.judge import Terms, judge
 from scalemark.protocol.result import Result
 
 
@@ -40,11 +41,10 @@ def main() -> None:
     parser.add_argument("gpus", nargs="*", type=int, default=[208, 2048, 8192])
     for gpus in [16, *parser.parse_args().gpus]:  # the first pays for the imports
         runs, began = fleet(gpus // 8), time.perf_counter()
-        outcomes = acceptance.decide(check._fleets(runs, 80, 5), 5)
+        judgement = judge(runs, Terms(Baseline("its own fleet", "fleet", [], []), 5, 80))
         judged = time.perf_counter()
         with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()) as printed:
-            check_page.write(Path(folder), outcomes, 5, [])
-            check._print(outcomes, [])
+            skeleton.show(CheckCommand(skeleton.Options([], out=Path(folder))), judgement, None)
         lines, page = len(printed.getvalue().splitlines()), time.perf_counter() - judged
         print(f"{gpus:,} GPUs: {judged - began:.2f} s to judge, {page:.2f} s for the page, {lines} lines printed")
 

@@ -22,7 +22,7 @@ def fleets(number: int, nodes: int) -> None:
         slow = {f"n{index}" for index in random.Random(seed).sample(range(nodes), max(1, nodes // 100))}
         network = made.Network(nodes, dict.fromkeys(slow, 0.7), noise=0.02, seed=seed)
         suspects = network.test().suspects
-        right += {suspect.hosts for suspect in suspects} == {(h,) for h in slow} and all(s.confirmed for s in suspects)
+        right += {suspect.target.host for suspect in suspects} == slow and all(s.confirmed for s in suspects)
         most_rounds = max(most_rounds, network.rounds)
     print(f"{right} of {number} fleets of {nodes:,} nodes judged exactly right, in at most {most_rounds} rounds")
 

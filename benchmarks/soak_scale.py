@@ -49,7 +49,9 @@ def journal(rank: int, rounds: int) -> Journal:
 def write_soak(store: Store, devices: int, hours: float) -> None:
     probe = {"name": "soak", "seconds": 3600 * hours, "limits": made.LIMITS}
     spec = {"gpus": devices, "nodes": devices // PER_NODE, "tuning.compile": "none"}
-    store.add(dataclasses.replace(Result("simulated", "scalemark", "simulated", "ok", spec=spec), probe=probe))  # type: ignore[arg-type]
+    store.add(
+        dataclasses.replace(Result("simulated", "scalemark", "simulated", "ok", kind="soak", spec=spec), probe=probe)
+    )  # type: ignore[arg-type]
     folder = store.folder("simulated")
     for rank in range(devices):
         gpu = {"name": "simulated H100", "uuid": f"GPU-{rank}", "memory": 85e9, "capability": [9, 0]}
@@ -74,6 +76,7 @@ if __name__ == "__main__":
             "soak",
             "--sweep=latest",
             "--json",
+            "tracking=offline",
             f"--store={name}",
             f"--out={arguments.out or name}",
         ]

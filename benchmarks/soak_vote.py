@@ -10,7 +10,7 @@ import in_process
 from pairs import interleave, interval, ratio
 
 from scalemark.files import digest
-from scalemark.inspection.soak import replay_settings
+from scalemark.inspection.soak.plan import replay_settings
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -28,7 +28,6 @@ from scalemark.analysis.report import (
     html,
     inference_section,
     input_sections,
-    ladder_section,
     language_section,
     markdown,
     model_section,
@@ -46,8 +45,9 @@ from scalemark.protocol.result import Result
 from scalemark.store.records import Store
 from scalemark.terminal import count, rate, say
 
-SECTIONS: list[Callable[[Study], Section]] = [
-    ladder_section.diagnoses,
+SectionBuilder = Callable[[Study], Section]
+
+SECTIONS: list[SectionBuilder] = [
     history_section.history,
     hardware_section.hardware,
     partial(scaling_section.scaling, mode="weak"),
@@ -68,7 +68,7 @@ SECTIONS: list[Callable[[Study], Section]] = [
     cost_section.energy_cost_time,
     source_section.other_sources,
 ]
-APPENDIX: list[Callable[[Study], Section]] = [appendix.machines, appendix.flagged, appendix.method]
+APPENDIX: list[SectionBuilder] = [appendix.machines, appendix.flagged, appendix.method]
 TITLE = "Training benchmark"
 _MAX_FINDINGS = 6
 _MAX_PRINTED = 40
@@ -86,7 +86,9 @@ def report(
     title: str = TITLE,
     workload: str | None = None,
     gpus: int | None = None,
+    first_sections: Sequence[SectionBuilder] = (),
 ) -> None:
+    """first_sections are the inspections' own, which this package may not import."""
     terms = hooks.hidden(list(terms), "overrides")
     filters = selection.parse(terms)
     price_list = read_prices(prices) if prices else None
@@ -101,14 +103,16 @@ def report(
     def analyse(runs: list[Result]) -> tuple[Study, Document, dict[str, bytes]]:
         study = _study(runs, price_list, workload, gpus)
         study = replace(study, baseline=baseline and selection.card(baseline, runs))
-        return study, *_build(study, title, subtitle, probes)
+        return study, *_build(study, title, subtitle, probes, first_sections)
 
     try:
         study, document, files = analyse(results)
     except ScalemarkError:
         raise
     except Exception:  # a record can have the right types and still make no sense
-        usable = odd_runs.without(results, lambda runs: _build(_study(runs, price_list), title, subtitle))
+        usable = odd_runs.without(
+            results, lambda runs: _build(_study(runs, price_list), title, subtitle, (), first_sections)
+        )
         study, document, files = analyse(usable)
     if dlbs:
         dlbs_results.write(study.results, dlbs)
@@ -129,7 +133,7 @@ def _selected(
     stored: list[Result], filters: selection.Filters, *, with_published: bool
 ) -> tuple[list[Result], list[Result]]:
     """The training runs and the probes that match. sweep=latest is the latest training sweep, if there is one."""
-    results, probes = ([run for run in stored if bool(run.probe) == wanted] for wanted in (False, True))
+    results, probes = ([run for run in stored if run.is_run == wanted] for wanted in (True, False))
     try:
         own = dict(filters)
         if with_published:  # the experiment and sweep filters apply only to the user's runs
@@ -168,11 +172,13 @@ def _study(
     return Study(runs, curves, points, prices=prices, decision=decision, outdated=len(runs) - len(current))
 
 
-def _build(study: Study, title: str, subtitle: str, probes: Sequence[Result] = ()) -> tuple[Document, dict[str, bytes]]:
+def _build(
+    study: Study, title: str, subtitle: str, probes: Sequence[Result] = (), first: Sequence[SectionBuilder] = ()
+) -> tuple[Document, dict[str, bytes]]:
     with matplotlib.rc_context(charts.STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "constrained_layout not applied")
         lead = decision_section.decision(study)
-        body, closing = ([build(study) for build in builders] for builders in (SECTIONS, APPENDIX))
+        body, closing = ([build(study) for build in builders] for builders in ([*first, *SECTIONS], APPENDIX))
         body += [probe_section.probes(probes), probe_section.soaks(probes)]
         sections = [lead, *body, *closing]
         drawn = {b.name: charts.files(b.figure) for section in sections for b in section.blocks if isinstance(b, Chart)}

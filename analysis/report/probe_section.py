@@ -47,7 +47,7 @@ class Kind(NamedTuple):
 
 def probes(results: Sequence[Result]) -> Section:
     section = Section("Probes")
-    if not (results := [result for result in results if result.workload != "soak"]):
+    if not (results := [result for result in results if result.kind != "soak"]):
         return section
     newest_first = [(result, measurement_of(result)) for result in reversed(results)]
     kinds: dict[Kind, list[Measurement]] = defaultdict(list)
@@ -86,7 +86,7 @@ def soaks(results: Sequence[Result]) -> Section:
     """Only their verdicts: a soak's speed is not comparable with the benchmark's."""
     rows = []
     for result in reversed(results):
-        if result.probe and result.workload == "soak":
+        if result.probe and result.kind == "soak":
             seconds = figures(result).get("soak_seconds")
             ran = [_where(result), result.system.get("device") or DASH, DASH if seconds is None else duration(seconds)]
             found = " ".join([result.reason or "", *(each["message"] for each in result.warnings[:3])]).strip()

@@ -98,6 +98,24 @@ def test_check_and_diagnose_take_their_settings_from_the_users_config(run, folde
     assert overrides == ["timeout=600", f"{CONFIG_NAME}planning"]
 
 
+@pytest.mark.parametrize(
+    ("text", "key"),
+    [
+        ("defaults: [config, _self_]\ngpus: 1", "gpus"),
+        ("defaults: [included, _self_]", "gpus"),
+        ("defaults: [config, _self_]\nhydra: {sweeper: {params: {gpus: 1}}}", "gpus"),
+        ("defaults: [config, _self_]\nlauncher: {join_timeout: 300}", "launcher.join_timeout"),
+        ("defaults: [config, _self_, override /data: synthetic]", "data"),
+    ],
+)
+def test_a_users_file_beats_an_inspections_default_even_with_the_built_in_value(tmp_path, text, key):
+    (tmp_path / "included.yaml").write_text("defaults: [config, _self_]\ngpus: 1")
+    (tmp_path / "mine.yaml").write_text(text)
+    defaults = {"gpus": "all", "data": "imagenet", "launcher.join_timeout": 120}
+    *added, _ = with_defaults([f"{CONFIG_NAME}mine"], defaults, tmp_path)
+    assert {word.partition("=")[0] for word in added} == defaults.keys() - {key}
+
+
 def test_null_is_no_study_and_a_missing_value_is_refused(run):
     assert len(compose(["study=null,quick"], multirun=True).points) == 3
     assert "has no value" in run("steps=??? --cfg job", 2)

@@ -21,8 +21,9 @@ def gpu_check(folder, variables, *arguments, python=()):
 
 def test_check_names_each_card_and_compiles_for_one_index(tmp_path, h100):
     settings = tiny(tmp_path, "gpu=auto", "gpus=all", "batch=4", "precision=fp32", "tuning=compiled")[2:]
-    done = scalemark("check", "--max-repeats=2", "--out", tmp_path / "check", *settings, env=h100)
-    assert "Verdict: " in done.stdout, done.text
+    done = scalemark("check", "--json", "--max-repeats=2", "--out", tmp_path / "check", *settings, env=h100)
+    named = [(each["device"], each["uuid"]) for each in json.loads(done.stdout)["checks"]]
+    assert named == [(2, "GPU-fake-2"), (5, "GPU-fake-5"), (None, None)] and "] GPU 5 on " in done.stderr
     page = (tmp_path / "check/index.html").read_text()
     assert "GPU-fake-2" in page and "GPU-fake-5" in page and "CPU processes" not in page
     runs = records(tmp_path)

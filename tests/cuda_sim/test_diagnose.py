@@ -11,12 +11,12 @@ def test_diagnose_probes_the_node_and_climbs_every_gpu_rung(tmp_path, h100):
     assert {name: probe["status"] for name, probe in probes.items()} == dict.fromkeys(
         ["rates", "copy", "p2p", "allreduce"], "ok"
     )
-    assert [rank["device"].split()[0] for rank in probes["copy"]["ranks"]] == ["GPU-fake-2", "GPU-fake-5"]
+    assert [(rank["index"], rank["uuid"]) for rank in probes["copy"]["ranks"]] == [(2, "GPU-fake-2"), (5, "GPU-fake-5")]
     assert all(rank["to_device_gb_s"] > 0 for rank in probes["copy"]["ranks"])
     pairs = probes["p2p"]["ranks"][0]["pairs"]
     assert [(pair["from"], pair["to"], pair["link"], pair["correct"]) for pair in pairs] == [
-        (0, 1, "NV18", True),
-        (1, 0, "NV18", True),
+        (2, 5, "NV18", True),
+        (5, 2, "NV18", True),
     ]
     assert probes["allreduce"]["ranks"][0]["transports"] == ["P2P"]
     assert "below-profile" in {found["code"] for found in probes["rates"]["findings"]}  # a CPU is no H100

@@ -42,18 +42,18 @@ def cards(fake_driver):
 def test_each_nvml_fault_names_its_card_and_a_power_cap_or_unsupported_query_is_no_fault(cards):
     pid, ranks = cards
     assert {code: each["evidence"] for code, each in findings_of(*ranks, pid=pid).items()} == {
-        "throttled": {"rank 1 on a (GPU-1)": "hardware-thermal in 100% of the samples"},
-        "power-limit": {"rank 1 on a (GPU-1)": "500 W of 700"},
-        "pcie-narrow": {"rank 1 on a (GPU-1)": "8 lanes of 16"},
-        "gpu-shared": {"rank 1 on a (GPU-1)": "process 4242"},
-        "ecc-errors": {"rank 1 on a (GPU-1)": "2 uncorrected since the driver loaded"},
-        "gpu-lost": {"rank 3 on a (GPU-3)": "reported by NVML"},
+        "throttled": {"GPU 1 on a (GPU-1)": "hardware-thermal in 100% of the samples"},
+        "power-limit": {"GPU 1 on a (GPU-1)": "500 W of 700"},
+        "pcie-narrow": {"GPU 1 on a (GPU-1)": "8 lanes of 16"},
+        "gpu-shared": {"GPU 1 on a (GPU-1)": "process 4242"},
+        "ecc-errors": {"GPU 1 on a (GPU-1)": "2 uncorrected since the driver loaded"},
+        "gpu-lost": {"GPU 3 on a (GPU-3)": "reported by NVML"},
     }
     assert all(each["message"].endswith(each["advice"]) for each in findings_of(*ranks).values())
 
 
 def test_a_rank_that_nvml_lists_under_another_pid_is_not_counted_as_another_process(cards):
-    assert findings_of(*cards[1][:2], pid=-1)["gpu-shared"]["evidence"] == {"rank 1 on a (GPU-1)": "1 besides ours"}
+    assert findings_of(*cards[1][:2], pid=-1)["gpu-shared"]["evidence"] == {"GPU 1 on a (GPU-1)": "1 besides ours"}
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_a_trend_is_told_from_noise(steps, codes):
 
 def test_a_straggler_is_named_and_its_threshold_is_config():
     ranks = [raw_rank([0.1] * 10, forward_ms=ms) for ms in (10, 10.5, 13, 9.8)]
-    assert "rank 2 on a (GPU-2)" in findings_of(*ranks)["straggler"]["message"]
+    assert "GPU 2 on a (GPU-2)" in findings_of(*ranks)["straggler"]["message"]
     assert not findings_of(*ranks, limits=["thresholds.straggler=40"])
 
 
@@ -111,3 +111,9 @@ def test_only_active_rdma_ports_count(tmp_path):
         (port := tmp_path / f"sys/class/infiniband/{card}/ports/1").mkdir(parents=True)
         (port / "state").write_text(state)
     assert inventory.rdma_ports(tmp_path) == ["mlx5_0:1"]
+
+
+def test_a_warning_names_a_card_by_its_nvidia_smi_index():
+    ranks = [raw_rank([0.1] * 10, forward_ms=ms) for ms in (10, 13)]
+    node = {"gpus": [{"uuid": uuid} for uuid in ("other", "GPU-0", "another", "GPU-1")]}
+    assert "GPU 3 on a (GPU-1)" in findings_of(*ranks, node=node)["straggler"]["message"]

@@ -33,9 +33,9 @@ def login(tmp_path, monkeypatch, capsys):
     ("command", "row"),
     [
         ("run launcher=slurm", r"GPU \(assumed\) +24 on 3 nodes +resnet50 +fp16 +256"),
-        ("check launcher=pbs", r"GPU 7 alone, on 3 nodes at once .* 9 runs"),
+        ("check launcher=pbs", r"GPU 7 alone, on 3 nodes at once .* 3 +3\n"),
         ("diagnose launcher=slurm", r"with gradient exchange .* 24 on 3 nodes"),
-        ("fabric launcher=pbs", r"each node alone +1 +3\n"),
+        ("fabric launcher=pbs", r"each node alone .* 3 +1\n"),
     ],
 )
 def test_a_dry_run_plans_for_the_clusters_gpus_and_says_what_it_assumed(login, command, row):

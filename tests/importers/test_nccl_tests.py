@@ -7,10 +7,11 @@ import re
 
 import pytest
 
-from scalemark.analysis.verdicts import capacity, fabric
 from scalemark.errors import BadInput
 from scalemark.importers import nccl_tests
 from scalemark.importers.command import import_paths
+from scalemark.inspection.fabric import capacity
+from scalemark.inspection.fabric.judge import judge
 from scalemark.protocol.fabric import bus_factor
 from scalemark.store import measurements, tracking
 from scalemark.store.records import Store
@@ -91,8 +92,8 @@ def test_a_damaged_log_is_judged_or_refused():
             continue
         json.dumps([[run.sizes, run.avg_busbw] for run in runs], allow_nan=False)
         peers = parse(log(["c", "d"], 375, per_node=1))
-        outcomes.add(fabric.judge(runs + peers, links=capacity.parse("8x800G")).verdict)
-        outcomes.add(fabric.judge(runs + peers).verdict)
+        outcomes.add(judge(runs + peers, links=capacity.parse("8x800G")).verdict)
+        outcomes.add(judge(runs + peers).verdict)
     assert outcomes == {"pass", "fail", "inconclusive"}
 
 

@@ -3,8 +3,8 @@ import dataclasses
 import pytest
 
 from scalemark.errors import BadInput
-from scalemark.inspection import baselines
-from scalemark.inspection.bandwidth_minimums import Minimum, judge
+from scalemark.inspection.check import baselines
+from scalemark.inspection.check.bandwidth import Minimum, outcomes
 from scalemark.protocol.fabric import Measurement
 from scalemark.store import measurements
 from scalemark.store.records import Store
@@ -16,7 +16,7 @@ MIXED = "model,gpus,batch,images/s,collective,busbw (GB/s),size\nresnet50,8,256,
 def read(tmp_path, text):
     (path := tmp_path / "minimums.csv").write_text(text)
     baseline = baselines.read(str(path), Store(tmp_path))
-    return baseline.bandwidths, baseline.references
+    return baseline.bandwidths, baseline.points
 
 
 def test_a_file_can_require_bandwidths_with_or_without_throughput(tmp_path):
@@ -70,7 +70,7 @@ def probe(busbw, size=2**30, **changes):
     ],
 )
 def test_a_pass_needs_repeated_sound_probes_of_that_row(probes, size, verdicts):
-    assert [each.verdict for each in judge([Minimum("all_reduce", 8, 460, size=size)], probes, 0)] == verdicts
+    assert [each.verdict for each in outcomes([Minimum("all_reduce", 8, 460, size=size)], probes, 0)] == verdicts
 
 
 @pytest.mark.integration

@@ -1,3 +1,4 @@
+import dataclasses
 import random
 import re
 from collections import Counter
@@ -6,11 +7,22 @@ from xml.etree import ElementTree
 
 import pytest
 
-from scalemark.analysis.verdicts import acceptance, fleet
+from scalemark.cli import main
 from scalemark.driver.plan import points as plan
-from scalemark.inspection import baselines, check
+from scalemark.inspection import output
+from scalemark.inspection.check import baselines, fleet, training
+from scalemark.inspection.check.baselines import Baseline, BaselinePoint
+from scalemark.inspection.check.command import CheckCommand
+from scalemark.inspection.check.judge import Terms, judge
+from scalemark.inspection.check.plan import baseline_points, until_decided
+from scalemark.inspection.reference import decide
+from scalemark.inspection.skeleton import Options, show
+from scalemark.protocol.verdicts import VerdictRecord
+from scalemark.store import verdicts
 from support.cli import records, scalemark, tiny
 from support.made import H100, machine, on_device, result, stored
+
+FLEET = Terms(Baseline("its own fleet", "fleet", [], []), 5, 80)
 
 
 class Simulated:
@@ -33,21 +45,22 @@ def against_a_fleet(seed, speed):
     speeds = [speed, *[1] * 7]
     points = [point(n, lambda x, name, n=n: on_device(n, 1000 * speeds[n] * x, point=name)) for n in range(8)]
     points.append(point("all", lambda x, name: result(8, 7600 * speed * x, point=name)))
-    return check._measure(Simulated(seed, points), lambda runs: check._fleets(runs, 80, 5), 5)[1]
+    return judge(until_decided(Simulated(seed, points), FLEET), FLEET)
 
 
 def against_a_sweep(seed, speed):
     dice = random.Random(-seed - 1)
-    earlier = [baselines.Reference([result(1, dice.gauss(1000, 20)) for _ in range(3)], exact=False)]
+    earlier = [BaselinePoint([result(1, dice.gauss(1000, 20)) for _ in range(3)], exact=False)]
     points = [point("one", lambda x, name: result(1, 1000 * speed * x, point=name))]
-    return check._measure(Simulated(seed, points), lambda runs: check._against(earlier, runs), 5)[1]
+    terms = Terms(Baseline("a sweep", "", earlier, []), 5, 80)
+    return judge(until_decided(Simulated(seed, points), terms), terms)
 
 
 @pytest.mark.parametrize(("trial", "passes"), [(against_a_fleet, 95), (against_a_sweep, 75)])
 @pytest.mark.integration
 def test_at_2_percent_noise_a_device_15_percent_slow_fails_and_a_sound_machine_passes(trial, passes):
-    slow = Counter(trial(seed, 0.85)[0].verdict for seed in range(100))
-    sound = Counter(acceptance.overall(trial(seed, 1)) for seed in range(100))
+    slow = Counter(trial(seed, 0.85).checks[0].verdict for seed in range(100))
+    sound = Counter(trial(seed, 1).verdict for seed in range(100))
     assert slow["fail"] >= 95 and not slow["pass"]
     assert sound["pass"] >= passes and sound["fail"] <= 1
 
@@ -55,13 +68,22 @@ def test_at_2_percent_noise_a_device_15_percent_slow_fails_and_a_sound_machine_p
 def test_a_slow_node_and_a_whole_that_scales_badly_each_fail():
     runs = [result(8, speed + n, host=host) for host, speed in [("a", 8000), ("b", 8010), ("c", 6000)] for n in (0, 9)]
     runs += [result(24, 15_000 + n, settings={"nodes": 3}, system={"hosts": list("abc")}) for n in (0, 9)]
-    outcomes = acceptance.decide(fleet.subjects(runs, 80, 5), 5)
-    assert [(o.subject.name, o.verdict) for o in outcomes] == [
+    outcomes = decide(fleet.comparisons(runs, 80, 5), 5)
+    assert [(o.comparison.name, o.verdict) for o in outcomes] == [
         ("8 GPUs on a", "pass"),
         ("8 GPUs on b", "pass"),
         ("8 GPUs on c", "fail"),
         ("24 GPUs on a, b, c", "fail"),
     ]
+    assert (outcomes[-1].share, outcomes[-1].limit) == pytest.approx((15 / 24, 0.76), abs=0.002)
+
+
+@pytest.fixture
+def check(tmp_path, monkeypatch):
+    """Judges a sweep of the store `s`."""
+    monkeypatch.setattr(output, "page", lambda *_: "")  # drawing is slow, and has its own test
+    places = [f"--store={tmp_path}/s", f"--out={tmp_path}/out", "tracking=offline"]
+    return lambda sweep, *words: main(["check", f"--sweep={sweep}", *places, *words])
 
 
 def judged(tmp_path, runs, *arguments):
@@ -89,7 +111,7 @@ def test_an_outlier_is_named_by_host_and_uuid_in_the_terminal_the_page_and_the_x
         ("gpus,images_per_second\n1,1000\n", 3, "spans the limit"),
         ("gpus,images_per_second\n1,900\n8,7000\n", 3, "It has no result"),
         ("gpus,batch,images_per_second\n1,64,900\n", 2, "differs in batch (64 against 256)"),
-        ("device,gpus,img/s\nH100,1,900\nB200,1,9000\n", 0, "no card here matches: B200, 1 GPU"),
+        ("device,gpus,img/s\nH100,1,900\nB200,1,9000\n", 0, "Not checked: B200, 1 GPU"),
         ("device,gpus,img/s\nH100,1,900\nH1000,1,9000\n", 3, "H1000 is neither this machine's card"),
         ("device,gpus,img/s\nH100,1,900\nDGX H100,1,9000\n", 3, "DGX H100 is neither"),
         ("device,gpus,img/s\nH100,1,900\nH100,8,\n", 2, "no usable figure for H100, 8 GPUs"),
@@ -97,55 +119,91 @@ def test_an_outlier_is_named_by_host_and_uuid_in_the_terminal_the_page_and_the_x
         ("model,images_per_second\nresnet50,900\n", 2, "gpus column"),
     ],
 )
-def test_minimum_figures_give_each_status(tmp_path, capsys, table, status, words):
-    from scalemark import cli
-
+def test_minimum_figures_give_each_status(tmp_path, check, capsys, table, status, words):
     (tmp_path / "least.csv").write_text(table)
-    store = tmp_path / "mlruns"
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(check, "load", lambda _: [result(1, speed) for speed in (998, 1000, 1002)])
-        patch.setattr(cli.interrupts, "install", lambda: None)
-        options = ["--baseline", tmp_path / "least.csv", "--store", store, "--out", tmp_path / "out", "--sweep=latest"]
-        assert cli.main(["check", *map(str, options)]) == status
+    stored(tmp_path / "s", *(result(1, speed) for speed in (998, 1000, 1002)))
+    assert check("latest", f"--baseline={tmp_path}/least.csv") == status
     assert words in "".join(capsys.readouterr())
 
 
-def test_a_sweep_that_did_not_pass_is_not_the_latest_baseline(tmp_path, capsys):
-    def sweep(name, speed, **fields):
-        return [result(1, speed + n, sweep=name, **fields) for n in range(3)]
+def sweep(name, *speeds, **fields):
+    return [on_device(n, speed + x, sweep=name, **fields) for x in range(3) for n, speed in enumerate(speeds)]
 
-    def verdict(*arguments):
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(check, "load", lambda store: store.load())
-            patch.setattr(baselines, "load", lambda store: store.load())
-            return check.check(check.Options([f"store={tmp_path}/s"], None, *arguments, 3, tmp_path))
 
-    runs = [*sweep("good", 1000), *sweep("slow", 700)]
-    stored(tmp_path / "s", *runs)
-    assert verdict("good", None, "slow") == 1
-    stored(tmp_path / "s", *sweep("killed", 700, overrides=["check"]), *sweep("retry", 700, overrides=["check"]))
-    assert verdict("latest", None, "retry") == 1
+def of_a_check(name, *speeds, **options):
+    return sweep(name, *speeds, kind="check", attempt={"id": name, "command": "check", "options": options})
+
+
+def test_a_sweep_that_did_not_pass_is_not_the_latest_baseline(tmp_path, check, capsys):
+    store = stored(tmp_path / "s", *sweep("good", 1000, 1000), *sweep("slow", 700, 700))
+    assert check("slow", "--baseline=good") == 1
+    assert check("slow") == 0  # against its own fleet, which clears nothing
+    assert "An earlier verdict on this sweep was fail" in capsys.readouterr().out
+    stored(tmp_path / "s", *of_a_check("killed", 700, 700), *of_a_check("retry", 700, 700))
+    assert check("killed") == 0 and check("retry", "--baseline=latest") == 1
     assert "The baseline is the sweep good" in capsys.readouterr().out
-    stored(tmp_path / "s", *sweep("repaired", 990, overrides=["check"]))
-    assert verdict("latest", None, "repaired") == 0
-    assert baselines.read(str(tmp_path / "s"), None).references[0].runs[0].sweep == "repaired"
+    stored(tmp_path / "s", *of_a_check("repaired", 990, 990))
+    assert check("repaired", "--baseline=latest") == 0
+    verdicts.add(store, VerdictRecord("v", "repaired", "check", "pass", attempt="repaired"))
+    assert baselines.read(str(tmp_path / "s"), None).points[0].runs[0].sweep == "repaired"
+    assert [(each.verdict, each.against["baseline"]) for each in verdicts.of_sweep(store, "slow")] == [
+        ("fail", "the sweep good"),
+        ("pass", "its own fleet"),
+    ]
+
+
+def test_an_exact_id_wins_and_an_ambiguous_one_is_refused(tmp_path, check, capsys):
+    stored(tmp_path / "s", *sweep("rack1", 1000, 900), *sweep("rack10", 1000, 1000), *sweep("v1.2", 1000, 1000))
+    assert (check("rack1"), check("rack10"), check("v"), check("rack10", "--baseline=v1.2")) == (1, 0, 0, 0)
+    assert check("v1.2", "--baseline=rack1") != 2
+    capsys.readouterr()
+    assert check("rack") == check("v1.2", "--baseline=rack") == 2
+    assert capsys.readouterr().err.count("matches several sweeps: rack1, rack10") == 2
+
+
+def test_a_stored_check_keeps_its_baseline_and_limits_unless_others_are_given(tmp_path, check):
+    terms = {"baseline": "good", "tolerance": 20, "efficiency": 80}
+    stored(tmp_path / "s", *sweep("good", 1000, 1000), *of_a_check("a", 900, 900, **terms))
+    stored(tmp_path / "s", *of_a_check("b", 700, 700, **terms))
+    assert (check("a"), check("b")) == (0, 1)
+    assert (check("a", "--tolerance=5"), check("a", "--baseline=good"), check("b", "--baseline=fleet")) == (1, 1, 0)
+
+
+def test_a_run_that_a_stop_cut_short_counts_until_it_is_run_again(tmp_path, check):
+    runs = [
+        dataclasses.replace(run, point=f"p{n % 2}", repeat=n // 2) for n, run in enumerate(of_a_check("a", 900, 900))
+    ]
+    killed = dataclasses.replace(runs[-1], id="killed", status="failed", started=runs[-2].started)
+    stored(tmp_path / "s", *runs[:-1], killed)
+    assert check("a") == 1
+    stored(tmp_path / "s", runs[-1])
+    assert check("a") == 0
+
+
+def test_a_card_has_its_nvidia_smi_index_even_if_its_run_failed():
+    node = {"host": "a", "gpus": [{"uuid": f"GPU-{n}"} for n in (7, 8, 9, 1)]}
+    timed = on_device(1, 1000, system={"nodes": [node]})
+    failed = result(
+        1, None, status="failed", settings={"devices": [1]}, system={"environment": {"CUDA_VISIBLE_DEVICES": "2,5"}}
+    )
+    assert [training.of_runs([run], [], "").name for run in (timed, failed)] == ["GPU 3 on a (GPU-1)", "GPU 5 on a"]
 
 
 def test_a_large_check_prints_only_its_exceptions_worst_first(capsys):
     speeds = {5: 960, 50: 500, 70: 800}
     runs = [on_device(n, speeds.get(n, 1000) + x) for n in range(200) for x in (0, 1, 2)]
-    check._print(acceptance.decide(check._fleets(runs, 80, 5), 5), [])
+    show(CheckCommand(Options([])), judge(runs, FLEET), None)
     text = capsys.readouterr().out
-    assert "Of 200 checks: 2 fail, 198 pass. 3 outliers." in text and len(text.splitlines()) < 15
+    assert "Of 200 checks: 2 fail, 198 pass. 3 outliers." in text and len(text.strip().splitlines()) < 15
     assert re.findall(r"^GPU (\d+)", text, re.M) == ["50", "70", "5"]
 
 
 def test_a_run_that_failed_is_never_a_pass():
     runs = [result(1, 1000), result(1, 1001), result(1, None, status="timeout", reason="It hung.")]
-    (outcome,) = acceptance.decide([acceptance.Subject("it", runs, [1.0], "the minimum", exact=True)], 5)
+    (outcome,) = decide([training.of_runs(runs, [1.0], "the minimum", exact=True)], 5)
     assert outcome.verdict == "fail" and "It hung" in outcome.reason
     runs[2] = result(1, 1000, findings=[{"code": "ecc-errors", "severity": "warning", "message": "Bad memory."}])
-    assert acceptance.decide([acceptance.Subject("it", runs, [1.0], "the minimum", exact=True)], 5)[0].verdict == "fail"
+    assert decide([training.of_runs(runs, [1.0], "the minimum", exact=True)], 5)[0].verdict == "fail"
 
 
 def test_every_row_for_this_card_is_run_whatever_other_cards_the_file_lists(tmp_path, monkeypatch):
@@ -153,9 +211,9 @@ def test_every_row_for_this_card_is_run_whatever_other_cards_the_file_lists(tmp_
     (tmp_path / "least.csv").write_text(
         "device,gpus,images_per_second\nH100,1,4500\nH100,8,34000\nA100,1,2500\nA100,4,9000"
     )
-    references = baselines.read(str(tmp_path / "least.csv"), None).references
-    options = check.Options([f"store={tmp_path}/store"], None, "", None, None, 3, tmp_path)
-    assert [point.spec.gpus for point in check._planned(options, references)[2]] == [1, 8]
+    rows = baselines.read(str(tmp_path / "least.csv"), None).points
+    points = baseline_points(Options([f"store={tmp_path}/store"]), rows, {})[2]
+    assert [point.spec.gpus for point in points] == [1, 8]
 
 
 @pytest.mark.integration

@@ -1,23 +1,28 @@
 """One short real ladder, and the probes."""
 
+import dataclasses
 import json
 import os
 
 import pytest
 import torch
 
-from scalemark.analysis.verdicts.ladder import Diagnosis
 from scalemark.config.compose import compose
 from scalemark.driver.launch.allocation import Allocation
 from scalemark.driver.plan import points as plan
-from scalemark.inspection import diagnose, probe_tables, probes, remedies
-from scalemark.inspection.diagnose import LadderRunner
+from scalemark.inspection.diagnose import remedies
+from scalemark.inspection.diagnose.command import DiagnoseCommand
+from scalemark.inspection.diagnose.judge import judge
+from scalemark.inspection.diagnose.plan import DiagnosisPlan
 from scalemark.inspection.points import Base
+from scalemark.inspection.probe import judge as probes
+from scalemark.inspection.probe import tables as probe_tables
+from scalemark.inspection.skeleton import Options
 from scalemark.worker.loop import Progress
 from scalemark.worker.pytorch import microbenchmarks
 from support import sabotage
 from support.cli import records, rows, scalemark, tiny
-from support.made import H100, machine, on_device, pictures
+from support.made import H100, ladder_runs, machine, on_device, pictures
 
 # As NCCL 2.2x and 2.7 write them.
 NCCL_LOG = """\
@@ -73,10 +78,14 @@ def test_a_probe_that_hangs_is_ended(tmp_path):
     assert done.returncode == 1 and "no answer in 3 s" in done.stdout and "A link may hang" in done.stdout
 
 
-def test_a_slow_interconnect_leads_to_a_fabric_test_of_the_same_nodes(capsys):
+def test_a_slow_interconnect_leads_to_a_fabric_test_of_the_same_nodes():
     typed = ["gpus=16", "data=dali", "data.root=/data", "launcher=mpi", "launcher.hosts=[a,b]", "batch=64"]
-    diagnose._print(Diagnosis("interconnect", []), remedies.Command(typed, None))
-    assert capsys.readouterr().out.endswith(": scalemark fabric gpus=16 launcher=mpi 'launcher.hosts=[a,b]'\n")
+    attempt = {"id": "a", "command": "diagnose", "options": {"command": remedies.Command(typed, None).fabric()}}
+    runs = [
+        dataclasses.replace(run, attempt=attempt) for run in ladder_runs([1000] * 4, {"apart": 4000, "exchange": 2000})
+    ]
+    (line,) = DiagnoseCommand(Options([])).next_steps(judge(runs))
+    assert line.endswith(": scalemark fabric gpus=16 launcher=mpi 'launcher.hosts=[a,b]'")
 
 
 def test_nccls_transports_are_read_from_its_log():
@@ -116,7 +125,7 @@ def test_on_a_cluster_every_rung_has_the_whole_runs_sizes_and_only_suspects_run_
     cluster = machine(*[H100] * 8, allocation=Allocation("slurm", ("a", "b", "c")))
     monkeypatch.setattr(plan, "probe", lambda *_, **__: cluster)
     settings = ["launcher=slurm", "gpus=all", "global_batch=2400", "data=imagenet", f"store={tmp_path}"]
-    runner = LadderRunner(Base.of("diagnose", settings, None), 0)
+    runner = DiagnosisPlan(Base.of("diagnose", settings, None), 0, 0, None)
     assert list(runner.rungs) == ["apart", "exchange", "copy", "warm"] and len(runner.alone) == 24
     assert {(p.spec.batch, p.skip) for p in [*runner.alone, *runner.rungs.values()]} == {(100, None)}
     assert (runner.alone[13].system["hosts"], runner.alone[13].spec.devices) == (["b"], (5,))

@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from scalemark.analysis.report import fabric_page
 from scalemark.cli import main
+from scalemark.inspection import output
 from support.made_network import log
 
 HOSTS = "abcdefgh"
@@ -17,7 +17,7 @@ HOSTS = "abcdefgh"
 
 @pytest.fixture
 def judge(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(fabric_page, "_page", lambda *_: "")  # drawing is slow, and has its own test
+    monkeypatch.setattr(output, "page", lambda *_: "")  # drawing is slow, and has its own test
 
     def run(*arguments):
         status = main(["fabric", *map(str, arguments), "--json", "--out", str(tmp_path / "out")])
@@ -117,4 +117,4 @@ def test_host_names_stay_text_in_the_page_the_xml_and_the_shell(tmp_path, capsys
     assert "<script>" not in page and "&lt;script&gt;" in page and "image/svg+xml" in page
     cases = ElementTree.parse(tmp_path / "out/junit.xml").iter("testcase")
     failed = {case.get("name"): case.find("failure") is not None for case in cases}
-    assert failed == {f"node {odd}": True, "node a": False, "node b": False, "node c": False}
+    assert failed == {f"node {host}: network": host == odd for host in [odd, "a", "b", "c"]}

@@ -1,5 +1,7 @@
 """What a live fabric test would launch."""
 
+import re
+
 import pytest
 
 from scalemark.cli import main
@@ -23,7 +25,7 @@ def settings(tmp_path, monkeypatch):
 )
 def test_nodes_of_several_gpus_also_time_alltoall(settings, capsys, words, timed):
     assert main(["fabric", *settings, *words]) == 0
-    assert f"a launch times {timed}." in capsys.readouterr().out
+    assert re.search(rf"^pairs .*  {timed}  ", capsys.readouterr().out, re.M)
 
 
 def test_a_fixed_address_is_refused_since_each_pair_has_its_own_rank_0(settings, capsys):

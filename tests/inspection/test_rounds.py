@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import json
 from pathlib import Path
 
 import pytest
@@ -11,8 +10,12 @@ from scalemark import cli
 from scalemark.driver import summary
 from scalemark.driver.launch.allocation import Allocation
 from scalemark.driver.plan import points as plan
-from scalemark.inspection import baselines, check, stages, stopped
-from scalemark.inspection.stages import Stages
+from scalemark.inspection.check import plan as check_plan
+from scalemark.inspection.check import stages, stopped
+from scalemark.inspection.check.stages import Stages
+from scalemark.inspection.skeleton import Options
+from scalemark.protocol.verdicts import VerdictRecord
+from scalemark.store import verdicts
 from scalemark.store.records import Store
 from support.cli import records, tiny
 from support.made import H100, machine, result
@@ -26,7 +29,7 @@ def fleet(tmp_path, monkeypatch):
         cluster = machine(H100, H100, allocation=Allocation("slurm", tuple(hosts)))
         monkeypatch.setattr(plan, "probe", lambda *_, **__: cluster)
         words = ["launcher=slurm", "tracking=offline", f"store={tmp_path}", *overrides]
-        return check._fleet_points(check.Options(words, None, "fleet", None, None, 3, tmp_path))[1:]
+        return check_plan.fleet_points(Options(words), {})[1:]
 
     return planned
 
@@ -75,7 +78,10 @@ def test_a_stage_of_256_runs_prints_a_few_lines(tmp_path, capsys):
 
 def store_run(runner, point, second, status="ok", sweep="stopped"):
     times = {"started": f"2026-01-31T09:00:{second:02}.0Z", "ended": f"2026-01-31T09:00:{second:02}.5Z"}
-    run = dataclasses.replace(runner.blank(point), sweep=sweep, status=status, metrics={"total_ips": 9}, **times)
+    attempt = {"id": sweep, "command": "check", "options": {}}
+    run = dataclasses.replace(
+        runner.blank(point), sweep=sweep, attempt=attempt, status=status, metrics={"total_ips": 9}, **times
+    )
     runner.store.add(run)
 
 
@@ -101,7 +107,7 @@ def test_a_check_with_a_verdict_is_never_resumed_nor_is_one_before_it(fleet):
     runner, points = fleet("ab")
     store_run(runner, points[0], 0, sweep="older")
     store_run(runner, points[0], 1, sweep="job")
-    baselines.record_verdict(runner.store, "job", "pass")
+    verdicts.add(runner.store, VerdictRecord("v", "job", "check", "pass", attempt="job"))
     assert not stopped.resume(runner, points, None) and runner.sweep not in ("older", "job")
     assert not stopped.resume(runner, points, "job")  # its script, submitted again
     store_run(runner, points[1], 2, sweep=runner.sweep)
@@ -120,18 +126,22 @@ def test_separate_machines_run_at_once_and_a_stopped_check_does_only_the_rest(tm
 
     monkeypatch.setattr(stages, "_BOOT_ID", Path("/proc/sys/kernel/random/uuid"))  # a new one for each reader
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(check.acceptance, "decide", interrupt)
+        patch.setattr(check_plan, "outcomes", interrupt)
         cli.main(command)
     a, b, both = first_round = records(tmp_path / "store")
     assert (
         max(a["started"], b["started"]) < min(a["ended"], b["ended"]) <= max(a["ended"], b["ended"]) < both["started"]
     )
 
-    cli.main([*command, "resume=true"])
+    look = ["check", "--sweep=latest", "tracking=offline", f"--store={tmp_path}/store", f"--out={tmp_path}/out"]
+    assert cli.main(look) == 3  # which must not end the check
+    status = cli.main([*command, "resume=true"])
+    assert cli.main(look) == status
     runs = records(tmp_path / "store")
     assert runs[:3] == first_round
     assert [(run["repeat"], run["status"], run["sweep"]) for run in runs[3:]] == [(1, "ok", a["sweep"])] * 3
-    assert json.loads((tmp_path / f"store/verdicts/{a['sweep']}.json").read_text())
+    given = verdicts.of_sweep(Store(tmp_path / "store"), a["sweep"])
+    assert [(each.interim, len(each.records)) for each in given] == [(True, 3), (False, 6), (False, 6)]
 
 
 def interrupt(*_):

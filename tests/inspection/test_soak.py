@@ -58,13 +58,13 @@ def test_one_flipped_bit_in_a_gradient_is_named_and_the_soak_is_never_pooled(tmp
     assert "wrong again in 0 of" in answer["suspects"][0]["evidence"]
     assert ElementTree.parse(tmp_path / "out/junit.xml").getroot().get("failures") == "1"
     (record,) = records(tmp_path / "store")
-    assert (record["format"], record["metrics"], record["findings"][0]["code"]) == (2, {}, "wrong-arithmetic")
+    assert (record["kind"], record["metrics"], record["findings"][0]["code"]) == ("soak", {}, "wrong-arithmetic")
 
     from mlflow import MlflowClient
 
     client = MlflowClient(f"sqlite:///{tmp_path}/store/mlflow.db")
     experiment = client.get_experiment_by_name("scalemark").experiment_id
-    (run,) = client.search_runs([experiment], "tags.`scalemark.verdict` = 'fail'")
+    (run,) = client.search_runs([experiment], "tags.`scalemark.verdict` = 'fail' and tags.`scalemark.probe` = 'soak'")
     assert run.data.metrics["soak_suspects"] == 1 and "total_ips" not in run.data.metrics
     assert client.get_metric_history(run.info.run_id, "gpu1/soak_ips")
 

@@ -5,7 +5,8 @@ import random
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from scalemark.analysis.verdicts import fabric, pairing
+from scalemark.inspection.fabric import pairing
+from scalemark.inspection.fabric.judge import NetworkJudgement, judge
 from scalemark.protocol.fabric import Measurement, NodeLinks, Timing
 
 
@@ -40,13 +41,13 @@ class Network:
     def rounds(self) -> int:
         return self.measurements[-1].round
 
-    def test(self, every_pair: bool = False) -> fabric.Judgement:
+    def test(self, every_pair: bool = False) -> NetworkJudgement:
         rng, hosts = random.Random(self.seed), self.hosts
         while step := pairing.next_round(hosts, self.measurements, every_pair):
             used = [host for group in step.groups for host in group]
             assert len(used) == len(set(used))
             self.measurements += [self._run(group, step, rng) for group in step.groups]
-        return fabric.judge(self.measurements, hosts, every_pair)
+        return judge(self.measurements, hosts, every_pair)
 
     def _run(self, group: tuple[str, ...], step: pairing.Round, rng: random.Random) -> Measurement:
         speed = 4.0

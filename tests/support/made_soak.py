@@ -1,8 +1,10 @@
 """Made-up journals of a soak."""
 
-from scalemark.analysis.verdicts.soak.evidence import Device
-from scalemark.analysis.verdicts.soak.judgement import Soak, judge
+from scalemark.analysis.targets import Target
+from scalemark.inspection.soak.devices import Device
+from scalemark.inspection.soak.judge import Soak, judge
 from scalemark.protocol.counters import GPU_COUNTERS
+from scalemark.protocol.result import Result
 from scalemark.protocol.soak import Errors, Journal, Period, Trace
 
 LIMITS = {"fade": 10, "straggler": 20, "throttled": 5, "corrected_errors": 10, "link_errors": 500}
@@ -38,14 +40,15 @@ def trace(digest):
 def soak(*journals, setups=None, **fields):
     setups = setups or "x" * len(journals)
     devices = [
-        Device(f"n{n // 8}", n % 8, f"GPU-{n}", "H100", setup, each)
+        Device(Target("gpu", (f"n{n // 8}",), n % 8, f"GPU-{n}"), "H100", setup, each)
         for n, (each, setup) in enumerate(zip(journals, setups, strict=True))
     ]
-    return Soak(devices, trace, 1800, LIMITS, **fields)
+    return Soak(Result("r", "e", "s", "ok", spec={"model": "<script>"}), devices, trace, 1800, LIMITS, **fields)
 
 
 def verdict(*journals, **options):
     """The verdict, and each suspect's kind and number."""
     judgement = judge(soak(*journals, **options))
-    suspects = judgement.evidence.suspects
-    return judgement.verdict, [(each.kind, each.device and int(each.device.uuid[4:])) for each in suspects]
+    return judgement.verdict, [
+        (each.test, each.target.uuid and int(each.target.uuid[4:])) for each in judgement.suspects
+    ]

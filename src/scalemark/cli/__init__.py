@@ -1,10 +1,11 @@
 """The `scalemark` command. Each subcommand imports what it needs, so that --help and mistakes are quick."""
 
 import sys
+import traceback
 from collections.abc import Sequence
 
 from scalemark import __version__, terminal
-from scalemark.cli import launching, reading, submit
+from scalemark.cli import inspections, launching, reading, submit
 from scalemark.cli.parsing import Parser
 from scalemark.driver import interrupts
 from scalemark.errors import ScalemarkError
@@ -13,20 +14,13 @@ from scalemark.errors import ScalemarkError
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     interrupts.install()
+    # Where status 1 means that the machine failed, trouble of our own must not look like that.
+    trouble = 2 if arguments[:1] and arguments[0] in (*inspections.COMMANDS, "history") else 1
     try:
-        if arguments[:1] == ["submit"]:  # it passes another command's flags on
-            return submit.main(arguments[1:])
-        if arguments[:1] and arguments[0] in launching.COMMANDS:  # argparse cannot mix flags and values in a subcommand
-            options = launching.COMMANDS[arguments[0]][0]().parse_intermixed_args(arguments[1:])
-        else:
-            options = _parser().parse_args(arguments)
-        if name := getattr(options, "config_name", None):
-            options.overrides.insert(0, f"hydra.job.config_name={name}")
-        status: int = options.command(options)
-        return status
+        return _dispatch(arguments)
     except ScalemarkError as error:
         terminal.warn(f"scalemark: {error}")
-        return error.status
+        return max(trouble, error.status)
     except interrupts.Interrupted as signal:
         return signal.status
     except OSError as error:
@@ -34,7 +28,25 @@ def main(arguments: Sequence[str] | None = None) -> int:
         terminal.warn(
             f"scalemark: {error.strerror or error}{place}. Check the path, its permissions and its free space."
         )
-        return 1
+        return trouble
+    except Exception:
+        terminal.warn(f"{traceback.format_exc()}scalemark: this is a fault in scalemark. Please report it.")
+        return trouble
+
+
+def _dispatch(arguments: list[str]) -> int:
+    """argparse cannot mix flags and KEY=VALUE words in a subcommand, so those commands have their own parsers."""
+    name, *words = arguments or [""]
+    if name == "submit":
+        return submit.main(words)
+    if name in inspections.COMMANDS:
+        return inspections.COMMANDS[name].main(words)
+    if name in launching.COMMANDS:
+        options = launching.COMMANDS[name][0]().parse_intermixed_args(words)
+    else:
+        options = _parser().parse_args(arguments)
+    status: int = options.command(options)
+    return status
 
 
 def train() -> int:
@@ -47,6 +59,8 @@ def _parser() -> Parser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, (_, purpose) in launching.COMMANDS.items():
         commands.add_parser(name, help=purpose)
+    for name, command in inspections.COMMANDS.items():
+        commands.add_parser(name, help=command.purpose)
     commands.add_parser("submit", help=submit.PURPOSE)
     reading.add_to(commands)
     return parser

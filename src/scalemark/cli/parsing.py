@@ -29,6 +29,21 @@ def number(low: float, high: float, kind: type = float) -> Callable[[str], float
     return read
 
 
+def settings_parser(name: str, description: str, epilog: str | None = None, add_help: bool = True) -> Parser:
+    """For a command that takes KEY=VALUE settings."""
+    formatter = argparse.RawDescriptionHelpFormatter
+    parser = Parser(f"scalemark {name}", None, description, epilog, formatter_class=formatter, add_help=add_help)
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
+    parser.add_argument("--config-dir", "-cd", type=typed_path, metavar="DIR", help="a folder of your own options")
+    parser.add_argument("--config-name", "-cn", metavar="NAME", help="start from DIR/NAME.yaml")
+    return parser
+
+
+def overrides_of(options: argparse.Namespace) -> list[str]:
+    """--config-name becomes an override, so that it reaches job scripts and the sweep's name."""
+    return [*([f"hydra.job.config_name={options.config_name}"] if options.config_name else []), *options.overrides]
+
+
 def store_option() -> Parser:
     """A parent parser with --store."""
     parser = Parser(add_help=False)

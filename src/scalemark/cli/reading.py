@@ -22,6 +22,7 @@ _COMPARE_HELP = """A and B may each be:
 
 def _report(options: argparse.Namespace) -> int:
     from scalemark.analysis.report.command import report
+    from scalemark.inspection.diagnose.page import diagnoses
 
     named = [f"{key}={value}" for key in ("experiment", "sweep") if (value := getattr(options, key))]
     report(
@@ -35,6 +36,7 @@ def _report(options: argparse.Namespace) -> int:
         title=options.title,
         workload=options.workload,
         gpus=options.gpus,
+        first_sections=[diagnoses],
     )
     return 0
 

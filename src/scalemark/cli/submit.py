@@ -1,11 +1,10 @@
 """`scalemark submit [COMMAND] ...`: its own flags, and the commands that it can run."""
 
 import argparse
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from scalemark.cli import fabric, launching, soak
-from scalemark.cli.parsing import Parser
+from scalemark.cli import inspections
+from scalemark.cli.parsing import Parser, overrides_of, settings_parser
 from scalemark.errors import BadInput, one_line, suggest
 
 if TYPE_CHECKING:
@@ -14,42 +13,7 @@ if TYPE_CHECKING:
 PURPOSE = "run, check, diagnose, fabric or soak as a Slurm or PBS job"
 
 
-class _Submittable(NamedTuple):
-    preview: Callable[[argparse.Namespace], "Preview"]  # plans the command, and refuses what it would
-    resumes: bool = False  # with sweep=NAME resume=true
-
-
-def _check(options: argparse.Namespace) -> "Preview":
-    from scalemark.inspection.check import preview
-
-    return preview(launching.check_options(options))
-
-
-def _diagnose(options: argparse.Namespace) -> "Preview":
-    from scalemark.inspection.diagnose import preview
-
-    return preview(options.overrides, options.config_dir, minutes=options.minutes, try_remedies=not options.no_remedies)
-
-
-def _fabric(options: argparse.Namespace) -> "Preview":
-    from scalemark.inspection.fabric import preview
-
-    return preview(fabric.options_of(options))
-
-
-def _soak(options: argparse.Namespace) -> "Preview":
-    from scalemark.inspection.soak import preview
-
-    return preview(soak.options_of(options))
-
-
-# To submit another of launching.COMMANDS, add it here.
-_COMMANDS = {
-    "check": _Submittable(_check, resumes=True),
-    "diagnose": _Submittable(_diagnose),
-    "fabric": _Submittable(_fabric),
-    "soak": _Submittable(_soak),
-}
+_COMMANDS = {name: inspections.COMMANDS[name] for name in ("check", "diagnose", "fabric", "soak")}
 
 
 def main(arguments: list[str]) -> int:
@@ -69,32 +33,30 @@ def main(arguments: list[str]) -> int:
 
     from scalemark.driver.jobs.submit import submit
 
-    submit(_overrides(options), options.config_dir, time=options.time, only_print=options.print)
+    submit(overrides_of(options), options.config_dir, time=options.time, only_print=options.print)
     return 0
 
 
 def _submit_command(name: str, words: list[str], *, time: str | None, only_print: bool) -> None:
-    parser = launching.COMMANDS[name][0]()
+    parser = _COMMANDS[name].parser()
     parser.prog = f"scalemark submit {name}"
     if {"-h", "--help"} & set(words):
         _with_own_flags(parser)
     options = parser.parse_intermixed_args(words)
 
     from scalemark.driver.jobs.submit import Command, submit_command
+    from scalemark.inspection.skeleton import estimate
 
     def preview(overrides: list[str]) -> "Preview":
-        return _COMMANDS[name].preview(argparse.Namespace(**{**vars(options), "overrides": overrides}))
+        changed = argparse.Namespace(**{**vars(options), "overrides": overrides, "config_name": None})
+        return estimate(_COMMANDS[name].inspection(changed))
 
-    command = Command(name, words, _overrides(options), options.config_dir, preview, _COMMANDS[name].resumes)
+    command = Command(name, words, overrides_of(options), options.config_dir, preview, _COMMANDS[name].resumes)
     submit_command(command, time=time, only_print=only_print)
 
 
-def _overrides(options: argparse.Namespace) -> list[str]:
-    return [*([f"hydra.job.config_name={options.config_name}"] if options.config_name else []), *options.overrides]
-
-
 def _sweep_parser() -> argparse.ArgumentParser:
-    parser = launching.settings_parser(
+    parser = settings_parser(
         "submit",
         f"Run a command as a batch job: run (the default), {', '.join(_COMMANDS)}. Name it first, then give its\n"
         "own keys and flags. docs/clusters.md explains the keys of site.",

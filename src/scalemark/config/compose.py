@@ -23,7 +23,7 @@ from scalemark import terminal
 from scalemark.config import grammar, labels, overrides, schema, validation
 from scalemark.config.overrides import MAX_POINTS, Axis
 from scalemark.config.schema import KEYS, Settings
-from scalemark.config.tree import CONF, GROUPS, OVERLAYS, Tree
+from scalemark.config.tree import CONF, GROUPS, OVERLAYS, Tree, own_keys
 from scalemark.errors import BadInput, one_line
 from scalemark.files import typed_path
 from scalemark.protocol.spec import flatten
@@ -88,6 +88,15 @@ def partial_settings(typed: list[str], config_dir: Path | None) -> Settings:
     """The first point's settings, for a command that will add more. Rules that involve several keys are not checked."""
     with _reading(config_dir, typed) as tree:
         return _points(tree, typed, multirun=True)[0].settings
+
+
+def chosen_keys(typed: list[str], config_dir: Path | None) -> set[str]:
+    """The keys that the command line or the user's own files set, even to their default values."""
+    keys = {word.partition("=")[0].lstrip("+") for word in typed}
+    if config_dir:
+        with _reading(config_dir, typed) as tree:
+            keys |= own_keys(_points(tree, typed, multirun=True)[0].files)
+    return keys
 
 
 def _validated(point: Point) -> Point:

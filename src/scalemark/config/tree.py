@@ -3,12 +3,13 @@
 import contextlib
 import functools
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import hydra
+import yaml
 from omegaconf import OmegaConf
 
 from scalemark.config import schema
@@ -115,6 +116,23 @@ class Tree:
                 f"A config file cannot set {group} as a key. Put it under hydra.sweeper.params, "
                 f"or put `override /{group}: NAME` in its defaults list."
             )
+
+
+def own_keys(files: Iterable[Path]) -> set[str]:
+    """The keys and groups that the user's files set, with those of the files that they include.
+
+    Hydra has already composed them, but does not say which file a value came from."""
+    keys, own = set[str](), [file for file in files if not file.is_relative_to(CONF)]
+    for file in own:
+        content = yaml.safe_load(file.read_bytes()) or {}
+        for entry in content.pop("defaults", None) or []:
+            if isinstance(entry, dict):
+                keys |= {group.split()[-1].lstrip("/") for group in entry}
+            elif entry != "config" and (included := file.parent / f"{entry}.yaml").is_file() and included not in own:
+                own.append(included)
+        keys |= set(OmegaConf.select(OmegaConf.create(content), "hydra.sweeper.params") or ())
+        keys |= set(flatten({file.parent.name: content} if file.parent.name in GROUPS else content))
+    return keys
 
 
 _built_in = functools.cache(Tree()._compose)  # composing takes a tenth of a second

@@ -1,1 +1,1 @@
-"""The diagnose, check, probe and info commands."""
+"""The commands that examine a machine. skeleton.py runs each of them, and each has a folder."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from scalemark import terminal
-from scalemark.config.compose import Request, compose, partial_settings
+from scalemark.config.compose import Request, chosen_keys, compose
 from scalemark.driver import largest_batch, summary
 from scalemark.driver.launch import allocation
 from scalemark.driver.plan import assumed, hardware, models
@@ -21,34 +21,48 @@ from scalemark.protocol.result import Attempt, Kind
 from scalemark.protocol.spec import Flat
 from scalemark.store.records import new_id
 
+_KINDS: dict[str, Kind] = {
+    "diagnose": "diagnosis",
+    "check": "check",
+    "fabric": "fabric",
+    "soak": "soak",
+    "probe": "probe",
+}
 _ASSUMED_NODES = 4  # for a fabric test's dry run with no allocation
 _MOST_PROBED = 3  # nodes. If so many fail, the settings are a likelier cause than the nodes.
 
 
-def new_runner(request: Request, command: str) -> Runner:
-    kinds: dict[str, Kind] = {"diagnose": "diagnosis", "check": "check", "fabric": "fabric", "soak": "soak"}
-    return Runner(request, Attempt(id=new_id(), command=command, options={}), kinds.get(command, "probe"))
+def new_runner(request: Request, command: str, remembered: Flat) -> Runner:
+    """remembered: what judging needs beside the records' figures. Each record keeps it."""
+    return Runner(request, Attempt(id=new_id(), command=command, options=remembered), _KINDS[command])
 
 
 def with_defaults(overrides: list[str], defaults: Flat, config_dir: Path | None = None) -> list[str]:
     """Adds the defaults for keys that neither the overrides nor the files in config_dir set."""
-    user_keys = {word.partition("=")[0].lstrip("+") for word in overrides}
-    if config_dir:
-        built_in, composed = partial_settings([], None).flat(), partial_settings(overrides, config_dir).flat()
-        user_keys |= {key for key in defaults if composed[key] != built_in[key]}
-    return [*(f"{key}={value}" for key, value in defaults.items() if key not in user_keys), *overrides]
+    chosen = chosen_keys(overrides, config_dir)
+    return [*(f"{key}={value}" for key, value in defaults.items() if key not in chosen), *overrides]
 
 
 @dataclass(frozen=True)
 class Base:
-    """The user's own run, from which diagnose, check, probe and fabric derive their points."""
+    """The user's own run, from which an inspection derives its points."""
 
     request: Request
     runner: Runner
     point: Planned
 
     @classmethod
-    def of(cls, command: str, overrides: list[str], config_dir: Path | None) -> Self:
+    def of(
+        cls,
+        command: str,
+        overrides: list[str],
+        config_dir: Path | None,
+        remembered: Flat | None = None,
+        *,
+        any_backend: bool = False,
+        any_node: bool = False,
+    ) -> Self:
+        """any_node: plan on another node if the first is dead."""
         request = compose(overrides, multirun=True, config_dir=config_dir)
         if len(request.points) > 1 or request.first.gpus == "fit":
             raise BadInput(
@@ -56,13 +70,12 @@ class Base:
             )
         if request.first.phase != "train" or request.first.resume:
             raise BadInput(f"`scalemark {command}` always times new training runs. Leave out phase and resume.")
-        if request.first.backend.name == "external" or (request.first.backend.name != "pytorch" and command != "check"):
+        if request.first.backend.name == "external" or (request.first.backend.name != "pytorch" and not any_backend):
             raise BadInput(f"`scalemark {command}` examines the machine through PyTorch. Leave out backend.")
-        runner = new_runner(request, command)
-        points = _plan_on_any_node(request) if command == "fabric" else plan.plan(request)
+        runner = new_runner(request, command, remembered or {})
+        points = _plan_on_any_node(request) if any_node else plan.plan(request)
         if points[0].skip:
-            error = BadInput if points[0].machine.assumed else ScalemarkError
-            raise error(f"This run would be skipped: {points[0].skip}")
+            raise BadInput(f"This run would be skipped: {points[0].skip}")
         summary.opening(points)
         (point,) = largest_batch.settle(points, runner.store, lambda _: None, dry_run=request.first.dry_run)
         return cls(request, runner, point)
@@ -95,15 +108,28 @@ class Base:
         reserve = point.decoder_reserve if planned.spec.data.name == "dali" else 0
         return dataclasses.replace(planned, memory_limit=point.memory_limit, decoder_reserve=reserve)
 
+    def remember(self, options: Flat) -> None:
+        """Adds to what each record keeps for judging."""
+        assert self.runner.attempt is not None
+        self.runner.attempt["options"].update(options)
+
     def alone(self, changes: Flat) -> list[Planned]:
         """Each device by itself, in the order of the ranks."""
         spec = self.point.spec
-        kind = "CPU device" if spec.on_cpu else "GPU"
         return [
-            self.variant(f"{kind} {index} on {host} alone", {**changes, "gpus": 1, "devices": [index]}, host)
+            self.variant(f"{device_name(self.point, i)} on {host} alone", {**changes, "gpus": 1, "devices": [i]}, host)
             for host in self.hosts
-            for index in spec.devices or range(spec.per_node)
+            for i in spec.devices or range(spec.per_node)
         ]
+
+
+def device_name(point: Planned, visible_index: int) -> str:
+    """With the index that nvidia-smi shows on the node that was probed."""
+    machine = point.machine
+    if point.spec.on_cpu:
+        return f"CPU device {visible_index}"
+    uuid = machine.gpus[visible_index]["uuid"] if machine.gpus[visible_index:] else None
+    return f"GPU {machine.uuids.index(uuid) if uuid and uuid in machine.uuids else visible_index}"
 
 
 def _plan_on_any_node(request: Request) -> list[Planned]:

@@ -32,7 +32,9 @@ class ProbeRank(MicrobenchmarkOutput, total=False):
     """A rank's output, with these keys in place of `about`."""
 
     host: str
-    device: str
+    device: str  # its name
+    index: int | None  # as nvidia-smi shows it
+    uuid: str | None
     sizes: list[Timing]  # in place of `collectives`
     infiniband: list[str] | None  # its node's active ports, from local rank 0
     peak_tflops: float | None  # both peaks are from the GPU's profile

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from dataclasses import dataclass, field
-from typing import Literal, TypedDict
+from typing import TypedDict
 
 JOURNAL, TRACE = "rank-{}.soak.json", "trace-{}.json"  # by rank, and by digest
 REPLAYING, WAITING, ALLREDUCE = "replaying", "waiting for the other ranks", "replaying with all-reduce"
@@ -13,7 +13,6 @@ MIN_REPLAYS = 3  # a first result, one that may differ, and a retest
 OPENING_ROUNDS = 3  # these give the cold speed
 MAX_RESULTS = 4  # listed for one device. A workload that is not deterministic has a new one at each replay.
 MAX_PERIODS = 240
-SuspectKind = Literal["corruption", "slow", "errors"]
 
 
 class SoakRequest(TypedDict):

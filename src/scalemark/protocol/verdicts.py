@@ -19,7 +19,8 @@ class CheckJson(TypedDict):
     test: str
     verdict: Verdict
     message: str
-    host: str | None
+    host: str | None  # None unless it is about one node, or a device in it
+    hosts: list[str]
     device: int | None  # the index that nvidia-smi shows
     uuid: str | None
 

@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from scalemark.analysis.targets import Target
 from scalemark.config.schema import Thresholds
 from scalemark.driver.results.metrics import has_step_times, slowest_rank, waits
 from scalemark.protocol import counters
@@ -24,9 +25,10 @@ class Run:
     limits: Thresholds
 
     def name(self, rank: int) -> str:
-        info = self.infos[rank]
-        device = (info["gpu"] and info["gpu"]["uuid"]) or f"cores {info.get('cpus')}"
-        return f"rank {info.get('rank', rank)} on {info['host']} ({device})"
+        info, spec = self.infos[rank], self.spec
+        local_rank = info.get("rank", rank) % spec.per_node
+        node = next((each["node"] for each in self.infos if "node" in each and each["host"] == info["host"]), None)
+        return Target.of_rank(info, node, spec.devices[local_rank] if spec.devices else local_rank).full_name
 
 
 def findings(run: Run, ranks: Sequence[RankOutput]) -> Iterator[Finding]:

@@ -1,0 +1,81 @@
+"""`scalemark check`'s flags, and the terms that they set."""
+
+import functools
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from scalemark import terminal
+from scalemark.config.compose import chosen_keys
+from scalemark.driver.launch.together import MOST_AT_ONCE
+from scalemark.files import typed_path
+from scalemark.inspection.check import baselines, table
+from scalemark.inspection.check.baselines import Baseline
+from scalemark.inspection.check.judge import Acceptance, Terms, is_judged, judge
+from scalemark.inspection.check.plan import CheckPlan
+from scalemark.inspection.skeleton import Inspection
+from scalemark.inspection.stored import Stored
+from scalemark.protocol.result import Result
+from scalemark.protocol.spec import Flat
+from scalemark.store.records import Store
+
+if TYPE_CHECKING:
+    from scalemark.analysis.report.document import Section
+
+_EFFICIENCY = "thresholds.efficiency"
+_MAX_PRINTED = 32  # rows
+
+
+@dataclass(frozen=True)
+class CheckCommand(Inspection[Acceptance]):
+    command, title, noun = "check", "Acceptance", "run to judge"
+    after_a_stop = "repeat the command with resume=true, or judge them with --sweep latest"
+    judging_keys = (_EFFICIENCY,)
+
+    baseline: str | None = None
+    tolerance: float | None = None
+    max_repeats: int = 10
+    at_once: int = MOST_AT_ONCE
+
+    def plan(self) -> CheckPlan:
+        terms = self._terms({})
+        remembered = {"baseline": terms.baseline.source, "tolerance": terms.tolerance, "efficiency": terms.efficiency}
+        return CheckPlan(self.options, terms, remembered, most=self.max_repeats, at_once=self.at_once)
+
+    def can_judge(self, record: Result) -> bool:
+        if not self.baseline:
+            return is_judged(record) or (record.attempt is not None and record.attempt["command"] == self.command)
+        return is_judged(record) if self._typed_baseline.needs_training else record.kind in ("probe", "fabric")
+
+    def judge(self, stored: Stored) -> Acceptance:
+        return judge(stored.records, self._terms(stored.options))
+
+    def tables(self, judgement: Acceptance) -> list[str]:
+        """A large check shows only its worst exceptions."""
+        shown = judgement.outcomes
+        if len(shown) > _MAX_PRINTED:
+            shown = table.exceptions(judgement)[:_MAX_PRINTED]
+        return [terminal.table(table.header(shown), list(map(table.row, shown)))] if shown else []
+
+    def sections(self, judgement: Acceptance) -> list["Section"]:
+        from scalemark.inspection.check import page
+
+        return page.sections(judgement)
+
+    @functools.cached_property
+    def _typed_baseline(self) -> Baseline:
+        return self._read(self.baseline or "fleet")
+
+    def _read(self, source: str) -> Baseline:
+        return baselines.read(source, Store(typed_path(self.options.settings().store)))
+
+    def _terms(self, remembered: Flat) -> Terms:
+        """With no --baseline, a stored check is judged as it was when it ran."""
+        tolerance, efficiency = self.tolerance, self.options.settings().thresholds.efficiency
+        if self.options.sweep and not self.baseline and remembered.get("baseline"):
+            baseline = self._read(remembered["baseline"])
+            tolerance = remembered["tolerance"] if tolerance is None else tolerance
+            if _EFFICIENCY not in chosen_keys(self.options.overrides, self.options.config_dir):
+                efficiency = remembered["efficiency"]
+        else:
+            baseline = self._typed_baseline
+        return Terms(baseline, (0 if baseline.exact else 5) if tolerance is None else tolerance, efficiency)

@@ -1,0 +1,111 @@
+"""A fleet as its own baseline: each device or node against the best consistent group of its peers."""
+
+import math
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from scalemark.analysis import grouping
+from scalemark.analysis.scaling import rates
+from scalemark.analysis.statistics import Noise
+from scalemark.inspection.check import training
+from scalemark.inspection.reference import Comparison, best_group
+from scalemark.protocol.result import Result
+
+_HEALTHY_SCATTER = 0.002  # between healthy cards of one model, in public logs
+_MAD_TO_SD = 1.4826
+
+
+@dataclass(frozen=True, eq=False)
+class _Member:
+    """A device or a node."""
+
+    runs: list[Result]
+
+    @property
+    def valid(self) -> list[Result]:
+        return [run for run in self.runs if run.valid]
+
+    @property
+    def speed(self) -> float:
+        return statistics.fmean(rates(self.valid))
+
+    @property
+    def card(self) -> str | None:
+        return (self.valid or self.runs)[0].system.get("device")
+
+
+def comparisons(results: Sequence[Result], efficiency: float, tolerance: float) -> list[Comparison]:
+    """Each device against its peers, each node likewise, and each multi-GPU run against linear scaling.
+
+    efficiency: the percentage of linear scaling that a multi-GPU run must reach."""
+    by_shape: dict[tuple[int, int], dict[object, list[Result]]] = defaultdict(lambda: defaultdict(list))
+    for run in results:
+        shape = run.spec["gpus"], run.spec.get("nodes") or 1
+        by_shape[shape][grouping.hosts(run), tuple(run.spec.get("devices") or ())].append(run)
+    found: list[Comparison] = []
+    part: list[Result] | None = None  # the runs of a typical member of the next smaller shape
+    for (gpus, nodes), by_place in sorted(by_shape.items()):
+        peers = _Peers([_Member(runs) for runs in by_place.values()], tolerance / 100)
+        for member in peers.members:
+            if len(peers.members) > 1:
+                found.append(peers.comparison(member, "device" if gpus == 1 else "node"))
+            if part is not None:
+                # CPU ranks on one machine all-reduce on their own cores, with no interconnect, so half is enough.
+                minimum = efficiency / 2 if member.runs[0].spec.get("gpu") == "cpu" and nodes == 1 else efficiency
+                scaled = [run.ips * gpus / run.spec["gpus"] for run in part]
+                comparison = training.of_runs(member.runs, scaled, "linear scaling")
+                found.append(replace(comparison, test="scaling", required=minimum / 100, peers=part))
+        part = peers.reference()
+    return found
+
+
+class _Peers:
+    def __init__(self, members: list[_Member], tolerance: float) -> None:
+        self.members = members
+        ranked = sorted((member for member in members if member.valid), key=lambda member: -member.speed)
+        cards = Counter(member.card for member in ranked)
+        self._card = cards.most_common(1)[0][0] if cards else None
+        self._ranked = [member for member in ranked if member.card == self._card]
+        self._size, self._scatter = _agreeing(self._ranked, tolerance) if self._ranked else (0, 0.0)
+        self._rank = {member: index for index, member in enumerate(self._ranked)}
+
+    def reference(self, without: _Member | None = None) -> list[Result]:
+        """The runs of the best group's median member (the faster of two), not counting `without`.
+
+        If `without` is the whole group, the runs of the next fastest member."""
+        rank = self._rank.get(without, len(self._ranked)) if without else len(self._ranked)
+        middle = max(0, self._size - 1 - (rank < self._size)) // 2
+        index = middle + (rank <= middle)
+        return self._ranked[index].valid if index < len(self._ranked) else []
+
+    def comparison(self, member: _Member, noun: str) -> Comparison:
+        peers = self.reference(without=member)
+        against = f"the median {noun}" if self._size == len(self._ranked) else f"the best group's median {noun}"
+        fault = None
+        if member.valid and member.card != self._card:
+            fault = f"It is {member.card}, but most are {self._card}. Check each model of card separately."
+        # If the best group has only this member, skip its outlier test: it is not too fast, the others are slow.
+        scatter = None if self._size == 1 and self._rank.get(member) == 0 else self._scatter
+        comparison = training.of_runs(member.runs, rates(peers), against)
+        return replace(comparison, peers=peers, scatter=scatter, fault=comparison.fault or fault)
+
+
+def _agreeing(ranked: list[_Member], tolerance: float) -> tuple[int, float]:
+    """The size of the best group, and the relative standard deviation between healthy members."""
+    noise = Noise([rates(member.valid) for member in ranked])
+    # Go by the lower bound, since nothing is clearly slower than an erratic card.
+    fastest = rates(max(ranked, key=lambda member: noise.mean(rates(member.valid)).low or member.speed).valid)
+    ratios = (noise.ratio(rates(member.valid), fastest) for member in ranked)
+    contenders = [
+        math.log(member.speed)
+        for member, ratio in zip(ranked, ratios, strict=True)
+        if (ratio.high or ratio.value) >= 1 - tolerance
+    ]
+    centre = statistics.median_high(contenders)
+    spread = _MAD_TO_SD * statistics.median_low(abs(speed - centre) for speed in contenders)
+    launch_error = math.sqrt(noise.variance / statistics.median_low(len(member.valid) for member in ranked))
+    scatter = max(spread, math.hypot(launch_error, _HEALTHY_SCATTER))
+    width = max(3 * math.sqrt(2) * launch_error, min(tolerance, 4 * scatter))
+    return len(best_group(map(math.exp, contenders), within=1 - math.exp(-width)).members), scatter

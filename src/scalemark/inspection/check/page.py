@@ -1,0 +1,40 @@
+"""The sections of a check's page."""
+
+from scalemark.analysis.report import appendix, charts
+from scalemark.analysis.report.document import Chart, Section, Study, Table
+from scalemark.inspection.check import table
+from scalemark.inspection.check.judge import Acceptance
+from scalemark.inspection.judgement import PASS
+from scalemark.inspection.reference import Outcome
+
+_METHOD = (
+    "Each run is a fresh set of processes. A training run's figure is images or tokens over wall time, for a fixed "
+    "number of steps after a warm-up. A target passes when the whole 95% interval of its share of the reference is at "
+    "or above the limit, fails when all of it is below, and is otherwise inconclusive. A run that gives no figure is a "
+    "failure. In a fleet, the reference is the fastest group of peers that agree, since faults only ever slow a card."
+)
+
+
+def sections(judgement: Acceptance) -> list[Section]:
+    outcomes = judgement.outcomes
+    passes = [outcome for outcome in outcomes if outcome.verdict == PASS and not outcome.outlier]
+    results = Section("Results", [*_chart(outcomes)])
+    for caption, group in [("Exceptions", table.exceptions(judgement)), ("Passed", passes)]:
+        if group:
+            results.blocks.append(Table(caption, table.header(group), list(map(table.row, group))))
+    study = Study(judgement.runs)
+    return [results, appendix.flagged(study), appendix.machines(study), Section("Method", [_METHOD])]
+
+
+def _chart(outcomes: list[Outcome]) -> list[Chart]:
+    rated = sorted(((o, o.ratio) for o in outcomes if o.ratio), key=lambda pair: pair[1].value / pair[0].limit)
+    if not rated:
+        return []
+    bars = [
+        charts.Bar(o.name, ratio.map(lambda x: 100 * x), f"{100 * ratio.value:.1f}%  {o.verdict}") for o, ratio in rated
+    ]
+    figure = charts.bars("percent of its reference", [("The worst first. The orange mark is the limit.", bars)])
+    axes, limits = figure.axes[0], [100 * outcome.limit for outcome, _ in rated[: charts.MAX_BARS]]
+    axes.plot(limits, range(len(limits)), "|", color="#d55e00", markersize=16, markeredgewidth=2, scaley=False)
+    axes.set_xlim(0, max(axes.get_xlim()[1], 1.05 * max(limits)))
+    return [Chart("check", "Each target against its reference", figure)]

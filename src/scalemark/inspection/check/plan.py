@@ -1,0 +1,127 @@
+"""What a check runs: training points in rounds, and then any probes that its baseline needs."""
+
+import dataclasses
+
+from scalemark.config.compose import Point, Request, compose
+from scalemark.driver import summary
+from scalemark.driver.plan.duration import Duration
+from scalemark.driver.plan.points import Planned, plan
+from scalemark.driver.runner import Runner
+from scalemark.errors import BadInput
+from scalemark.files import digest
+from scalemark.inspection.check import baselines
+from scalemark.inspection.check.bandwidth_plan import Probes
+from scalemark.inspection.check.baselines import BaselinePoint
+from scalemark.inspection.check.judge import Terms, outcomes
+from scalemark.inspection.check.rounds import Rounds
+from scalemark.inspection.judgement import INCONCLUSIVE
+from scalemark.inspection.plans import Plan, PlanRow
+from scalemark.inspection.points import Base, new_runner, with_defaults
+from scalemark.inspection.skeleton import Options
+from scalemark.protocol.result import Result
+from scalemark.protocol.spec import Flat
+
+
+class CheckPlan(Plan):
+    def __init__(self, options: Options, terms: Terms, remembered: Flat, *, most: int, at_once: int) -> None:
+        """remembered: for the attempt's records. most: the most rounds."""
+        self._terms, self._most = terms, most
+        self._rounds: Rounds | None = None
+        self._probes: Probes | None = None
+        baseline, resume = terms.baseline, options.settings().resume
+        if baseline.needs_training:
+            # Base.of refuses resume, since other commands cannot resume.
+            overrides = [word for word in options.overrides if not word.lstrip("+").startswith("resume=")]
+            anew = dataclasses.replace(options, overrides=[*overrides, "resume=false"]) if resume else options
+            request, runner, points = (
+                baseline_points(anew, baseline.points, remembered)
+                if baseline.points
+                else fleet_points(anew, remembered)
+            )
+            self._rounds = Rounds(request, runner, points, most=most, at_once=at_once, resume=resume)
+            self.kept = list(self._rounds.kept.values())
+        if baseline.bandwidths:
+            shared = self._rounds.runner if self._rounds else None
+            self._probes = Probes(baseline.bandwidths, options, remembered, shared)
+        self._parts = [part for part in (self._rounds, self._probes) if part]
+        self.runner = self._parts[0].runner
+        largest = [point for part in self._parts for point in part.request.points]
+        self.request = dataclasses.replace(self._parts[0].request, points=largest)
+
+    def rows(self) -> list[PlanRow]:
+        return [row for part in self._parts for row in part.rows()]
+
+    def duration(self) -> Duration:
+        parts = [part.duration() for part in self._parts]
+        return Duration(sum(part.seconds for part in parts), [note for part in parts for note in part.assumptions])
+
+    def run(self) -> None:
+        if self._rounds:
+            until_decided(self._rounds, self._terms)
+        if self._probes:
+            self._probes.run(self._terms.tolerance, self._most)
+
+
+def until_decided(rounds: Rounds, terms: Terms) -> list[Result]:
+    """After the minimum number of rounds, only inconclusive targets and their peers run again."""
+    results, todo = list[Result](), rounds.points
+    for number in range(rounds.most):
+        results += rounds.run(todo, number)
+        undecided = [each.comparison for each in outcomes(results, terms) if each.verdict == INCONCLUSIVE]
+        wanted = {run.point for each in undecided if each.reference for run in [*each.runs, *each.peers]}
+        broken = {run.point for run in results if not run.valid}
+        todo = [p for p in rounds.points if p.label not in broken and (number + 1 < rounds.least or p.label in wanted)]
+        if not todo:
+            break
+    return results
+
+
+def fleet_points(options: Options, remembered: Flat) -> tuple[Request, Runner, list[Planned]]:
+    overrides = with_defaults(options.overrides, {"gpus": "all"}, options.config_dir)
+    base = Base.of("check", overrides, options.config_dir, remembered, any_backend=True)
+    spec = base.point.spec
+    if spec.gpus < 2:
+        raise BadInput(
+            "One device has no fleet to compare with. Give --baseline a file of minimum figures, or a sweep."
+        )
+    # Each device keeps the loader workers that it has in the full run.
+    same = {} if spec.data.workers is None else {"data.workers": spec.data.workers}
+    nodes = [base.variant(f"{host} alone", same, host) for host in base.hosts if 1 < spec.per_node < spec.gpus]
+    alone = base.alone(same)
+    if alone[0].skip:
+        raise BadInput(f"`scalemark check` runs each device alone, which would be skipped: {alone[0].skip}")
+    return base.request, base.runner, [*alone, *nodes, base.variant("all together", same)]
+
+
+def baseline_points(
+    options: Options, baseline: list[BaselinePoint], remembered: Flat
+) -> tuple[Request, Runner, list[Planned]]:
+    """The baseline's points, with the command line's overrides applied."""
+    requests = [
+        compose(with_defaults(options.overrides, row.settings()), multirun=True, config_dir=options.config_dir)
+        for row in baseline
+    ]
+    wanted: dict[str, tuple[Point, list[BaselinePoint]]] = {}
+    for request, row in zip(requests, baseline, strict=True):
+        for composed in request.points:
+            wanted.setdefault(digest(composed.settings.flat()), (composed, []))[1].append(row)
+    if any(point.settings.batch == "max" or isinstance(point.settings.gpus, str) for point, _ in wanted.values()):
+        raise BadInput("With a baseline, batch and gpus must match its numbers. Leave them out.")
+    if any(point.settings.phase != "train" for point, _ in wanted.values()):
+        raise BadInput("`scalemark check` times training. Leave out phase.")
+    request = dataclasses.replace(
+        requests[0], overrides=options.overrides, points=[point for point, _ in wanted.values()]
+    )
+    runner, planned = new_runner(request, "check", remembered), plan(request)
+    summary.opening(planned)
+    # A file may list several cards: run only the rows for this machine's.
+    rows = [own for _, own in wanted.values()]
+    here = [p for p, own in zip(planned, rows, strict=True) if any(r.is_for(p.placement.device) for r in own)]
+    points = [
+        dataclasses.replace(point, label=f"{n}: {runner.blank(point).name}")
+        for n, point in enumerate(here or planned, 1)
+    ]
+    for point in points:
+        if not point.skip and (point.machine.models or not point.machine.assumed):  # tuning depends on the model
+            baselines.match(baseline, runner.blank(point, with_images=True))
+    return request, runner, points

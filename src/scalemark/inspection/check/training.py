@@ -1,0 +1,57 @@
+"""The training runs of one device, node or point, as a Comparison."""
+
+from collections.abc import Sequence
+
+from scalemark.analysis import grouping, labels, tables
+from scalemark.analysis.scaling import warning_codes
+from scalemark.analysis.targets import FLEET, Target
+from scalemark.inspection.check.baselines import BaselinePoint
+from scalemark.inspection.reference import Comparison
+from scalemark.protocol.findings import Code, wording
+from scalemark.protocol.result import Result
+from scalemark.terminal import some
+
+_FATAL = (Code.ECC_ERRORS, Code.GPU_LOST)  # fail at any speed
+
+
+def of_runs(runs: list[Result], reference: Sequence[float], against: str, *, exact: bool = False) -> Comparison:
+    """reference: values of total_ips."""
+    best_known = max(runs, key=lambda run: (bool(run.ranks), bool(run.system.get("nodes"))))
+    hosts, unit = grouping.hosts(best_known), best_known.unit
+    if (gpus := best_known.spec["gpus"]) == 1:
+        target = Target.of_run(best_known)
+        name = target.full_name
+    else:
+        target, name = Target.of_hosts(hosts), f"{labels.ranks(gpus, best_known.spec.get('gpu'))} on {some(hosts)}"
+    broken = [run for run in runs if not run.valid and run.status != "interrupted"]
+    faults = [f"A run gave no figure ({tables.problem(run).rstrip('.')})." for run in broken[:1]]
+    warnings = "; ".join(map(wording, sorted(warning_codes(runs))))
+    return Comparison(
+        "training",
+        target,
+        name,
+        unit.rate,
+        [run.speed for run in runs if run.valid],
+        list(map(unit.from_samples, reference)),
+        against,
+        exact,
+        runs=runs,
+        fault=next(iter([*faults, *_messages(runs, *_FATAL)]), None),
+        if_passing=f"With warnings: {warnings}." if warnings else "",
+        if_slow="".join(_messages(runs, Code.STRAGGLER)[-1:]),
+    )
+
+
+def of_unmeasured(point: BaselinePoint, reason: str) -> Comparison:
+    speeds, unit = [run.speed for run in point.runs], point.runs[0].unit
+    return Comparison("training", FLEET, point.name, unit.rate, [], speeds, point.noun, point.exact, no_figure=reason)
+
+
+def may_be_cut_short(run: Result) -> bool:
+    """A scheduler may kill the ranks just before the driver, which then records their run as failed."""
+    return run.status == "interrupted" or (run.status == "failed" and not _messages([run], *_FATAL))
+
+
+def _messages(runs: Sequence[Result], *codes: Code) -> list[str]:
+    wanted = {code.code for code in codes}
+    return [finding["message"] for run in runs for finding in run.findings if finding["code"] in wanted]

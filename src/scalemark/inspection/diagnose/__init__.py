@@ -1,0 +1,1 @@
+"""`scalemark diagnose`: finds the stage of training that is slow."""

@@ -1,0 +1,1 @@
+"""`scalemark fabric`: tests the network by pairs of nodes, or judges nccl-tests logs."""

@@ -1,0 +1,327 @@
+"""The verdict on a network, from our own rounds or from nccl-tests logs."""
+
+import itertools
+import math
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import PurePath
+
+from scalemark.analysis.targets import FLEET, Target
+from scalemark.inspection.fabric import capacity, pairing, shares
+from scalemark.inspection.fabric.blame import TEST, Blame, Hosts, connected, suspect
+from scalemark.inspection.fabric.capacity import Expectation, Links
+from scalemark.inspection.fabric.shares import Rated, place
+from scalemark.inspection.judgement import FAIL, PASS, Check, Judgement
+from scalemark.protocol.fabric import Measurement, NodeLinks, RdmaPort
+from scalemark.system.links import new_errors
+from scalemark.terminal import count, some
+
+# Shares of what the links should carry. Links at half their rate give about 0.53.
+_SOUND, _FAULTY = 0.8, 0.6
+_SECOND_SPEED = 0.7  # of the speed within a set of nodes: the least that passes between sets
+_TOGETHER = 1 / 3  # of a pair's all-reduce, which NVLink can lift to twice that of many nodes
+
+
+@dataclass
+class NetworkJudgement(Judgement):
+    hosts: list[str] = field(default_factory=list)
+    measurements: Sequence[Measurement] = ()
+    shares: dict[Hosts, float] = field(default_factory=dict)  # of the fleet's figure, for each node and pair compared
+
+    @property
+    def exclude(self) -> list[str]:
+        """The suspect nodes, and one end of each suspect link: both, if either could be the cause."""
+        nodes = {each.target.host for each in self.suspects if each.target.host}
+        links = [each for each in self.suspects if each.target.kind == "link"]
+        ends = [host for link in links for host in link.target.hosts]
+        for link in links:
+            if not link.located:
+                nodes.update(link.target.hosts)
+            elif nodes.isdisjoint(link.target.hosts):
+                nodes.add(max(reversed(link.target.hosts), key=ends.count))
+        return sorted(nodes)
+
+
+def judge(
+    measurements: Sequence[Measurement],
+    hosts: Sequence[str] = (),
+    every_pair: bool = False,
+    links: Links | None = None,
+    missing: Sequence[str] = (),
+) -> NetworkJudgement:
+    """hosts: those that should have been tested. links: as the user names them, in place of the inventory's.
+    missing: any reasons why these are not all the measurements."""
+    refused = pairing.refused(measurements)
+    left_out = set(map(id, refused))
+    rated = shares.rate([run for run in measurements if id(run) not in left_out])
+    blame = Blame(rated)
+    hosts = list(dict.fromkeys([*hosts, *sorted({host for run in measurements for host in place(run)})]))
+    judgement = NetworkJudgement(
+        [*sorted(blame.suspects, key=lambda each: each.target.hosts)],
+        scope=[f"Judged {count(len(measurements), 'run')}" + (f" on {count(len(hosts), 'node')}." if hosts else ".")],
+        against={"baseline": "its own fleet", "limit": shares.LIMIT, "links": links and asdict(links)},
+        hosts=hosts,
+        measurements=measurements,
+    )
+    for reason in missing:
+        judgement.add_missing(TEST, reason)
+    if refused:
+        reason = f"No launch started in round {refused[-1].round}, so the test was stopped. Check the launcher."
+        judgement.add_missing(TEST, f"{reason} {refused[-1].reason or ''}".rstrip())
+    if blame.no_pair_works:
+        judgement.add_fault(
+            TEST,
+            f"Every pair failed. For example, {blame.pairs[0].worst}. "
+            "Check what the nodes share: the switch, the firewall, launcher.interface and NCCL's variables.",
+        )
+    for group in blame.groups.values():
+        if len(group.hosts) <= 2 and (group.faults or any(run.share is not None for run in group.runs)):
+            judgement.shares[group.hosts] = group.share
+    nodes = inventory(measurements)
+    _ports(judgement, nodes)
+    _unexplained(judgement, blame, rated)
+    _larger_groups(judgement, blame, rated)
+    checked = _against_links(judgement, [run for run in rated if not _has_suspect(run, blame)], nodes, links)
+    live = any(run.stage != "log" for run in measurements)
+    _coverage(judgement, blame, rated, checked, live)
+    _unequal_nodes(judgement, measurements)
+    _untested_pairs(judgement, blame, live, every_pair and not refused)
+    judgement.checks = list({(each.target, each.message): each for each in judgement.checks}.values())
+    judgement.checks += _cleared(judgement)
+    return judgement
+
+
+def _cleared(judgement: NetworkJudgement) -> list[Check]:
+    """The nodes that nothing is held against. A fault or a doubt with no culprit clears none."""
+    if any(check.target == FLEET for check in judgement.checks):
+        return []
+    doubted = {
+        host for each in judgement.suspects if each.target.host or not each.located for host in each.target.hosts
+    }
+    doubted.update(host for each in judgement.missing for host in each.target.hosts)
+    targets = [Target("node", (host,)) for host in judgement.hosts if host not in doubted]
+    return [Check(TEST, each, PASS, "No fault was found.") for each in (targets if judgement.hosts else [FLEET])]
+
+
+def _has_suspect(run: Rated, blame: Blame) -> bool:
+    return not blame.blamed_nodes.isdisjoint(run.measurement.hosts)
+
+
+def inventory(measurements: Sequence[Measurement]) -> dict[str, NodeLinks]:
+    """Each host's latest links, with all the transports that it used and all the errors that it gained."""
+    nodes: dict[str, NodeLinks] = {}
+    first_ports: dict[str, list[RdmaPort]] = {}
+    for run in measurements:
+        for host, links in run.links.items():
+            known, ports = nodes.get(host, {}), links.get("ports", [])
+            # A launch that hangs records no rise, but the next one reads the counters again.
+            since_first = new_errors(first_ports.setdefault(host, ports), ports)
+            errors = {port: dict(counters) for port, counters in known.get("new_errors", {}).items()}
+            for port, counters in [*links.get("new_errors", {}).items(), *since_first.items()]:
+                for name, rise in counters.items():
+                    errors.setdefault(port, {})[name] = max(rise, errors.get(port, {}).get(name, 0))
+            # NCCL names a network even when one node has no use for it.
+            used = links.get("transports", []) if len(run.hosts) > 1 else []
+            transports = sorted({*known.get("transports", []), *used})
+            nodes[host] = {**known, **links, "new_errors": errors, "transports": transports}
+    return nodes
+
+
+def _ports(judgement: NetworkJudgement, nodes: dict[str, NodeLinks]) -> None:
+    faults = capacity.port_faults(nodes)
+    for index, check in enumerate(judgement.checks):
+        if check.target.host:
+            judgement.checks[index] = replace(
+                check, message=" ".join([check.message, *faults.pop(check.target.host, ())])
+            )
+    judgement.checks += [suspect((host,), each, 1, confirmed=False, fails=False) for host, each in faults.items()]
+    if sockets := capacity.on_sockets(nodes):
+        judgement.add_fault(
+            TEST,
+            f"NCCL used TCP sockets on {some(sockets)}, although RDMA ports are active. "
+            "Check NCCL_IB_DISABLE, NCCL_IB_HCA, and that the ranks can see /dev/infiniband.",
+        )
+
+
+def _unexplained(judgement: NetworkJudgement, blame: Blame, rated: Sequence[Rated]) -> None:
+    """Bad runs that are nobody's fault so far."""
+    for group in dict.fromkeys(blame.unsettled):
+        noise = ", which is within this fleet's noise" if group.worst.slow else ""
+        judgement.add_missing(TEST, f"In {group.worst.measurement.origin}, {group.worst}{noise}.", group.hosts)
+    recovered = {}
+    for run in rated:
+        hosts = place(run.measurement)
+        bad = hosts in blame.groups and blame.groups[hosts].faults
+        if not 0 < len(hosts) <= 2 or _has_suspect(run, blame) or bad:
+            continue
+        if run.slow and run.measurement.stage != "log":
+            recovered[hosts] = run
+        elif run.slow or run.measurement.outcome in ("hung", "failed"):
+            judgement.add_missing(TEST, f"In {run.measurement.origin}, {run}, but not in another run.", hosts)
+    cleared = {place(run.measurement) for run in rated if run.measurement.stage == "retest" and not run.slow}
+    if len(cleared) > 2 * sum(each.verdict == FAIL for each in judgement.suspects):
+        # Most retests cleared their nodes, so those that were never retested are likely sound too.
+        for each in judgement.suspects:
+            if each.verdict != FAIL and 0 < (each.share or 0) < shares.LIMIT:
+                judgement.checks.remove(each)
+                judgement.add_missing(
+                    TEST, "It was slow while others ran, and no retest settled it.", each.target.hosts
+                )
+    if recovered:
+        judgement.notes.append(
+            f"Slow at first but sound when retested, so not blamed: {some([' with '.join(h) for h in recovered])}. "
+            "Groups that run at the same time can slow each other, as through an oversubscribed switch."
+        )
+    if blame.between:
+        share = statistics.median(pair.share for pair in blame.between)
+        sentence = (
+            f"The nodes form {len(blame.islands)} sets, as under separate switches, with {share:.0%} of the speed "
+            f"between sets: {'; '.join(some(island) for island in blame.islands[:4])}."
+        )
+        if share >= _SECOND_SPEED:
+            judgement.notes.append(sentence)
+        else:
+            judgement.add_missing(TEST, f"{sentence} Unless that is by design, check the uplinks.")
+        lone = {host for pair in blame.between for host in pair.hosts} - blame.proven - blame.blamed_nodes
+        reason = "It has the lower speed with every partner: it is slow, or the only node under its switch."
+        for host in sorted(lone):
+            judgement.add_missing(TEST, reason, (host,))
+    # A run two noise margins above the reference suggests that the reference itself is slow.
+    fast = [r for r in rated if r.finished and r.reference and (r.share or 0) > 1 / r.reference.noise_limit**2]
+    if fast := [run for run in fast if run.measurement.stage != "retest" and len(run.measurement.hosts) > 1]:
+        reason = f"These nodes are much faster than the rest, which may all be slow: {fast[0]}."
+        judgement.add_missing(TEST, reason, place(fast[0].measurement))
+
+
+def _larger_groups(judgement: NetworkJudgement, blame: Blame, rated: Sequence[Rated]) -> None:
+    """Runs on more than two nodes, or on unnamed ones, can show a fault but not locate it."""
+    pairs = [run for run in rated if len(run.measurement.hosts) == 2 and run.measurement.collective == "all_reduce"]
+    usual = max((run.reference.gb_s for run in pairs if run.reference), default=0)
+    links = [set(each.target.hosts) for each in blame.suspects if each.target.kind == "link"]
+    broken = {run.measurement.round for run in rated if run.measurement.stage == "all" and not run.finished}
+    for run in rated:
+        each, hosts = run.measurement, place(run.measurement)
+        explained = _has_suspect(run, blame) or any(link <= set(hosts) for link in links)
+        if 0 < len(hosts) <= 2 or (explained and not run.wrong):
+            continue
+        where = f"On {count(len(hosts), 'node')} together" if each.stage == "all" else f"In {each.origin}"
+        sentence = f"{where}, {run}."
+        crashed = each.outcome in ("hung", "failed") and (each.stage == "log" or len(broken) > 1)
+        large = each.largest_bytes > each.gpus * 2**20
+        if run.wrong or crashed or (run.clearly_slow and each.stage == "log"):
+            judgement.add_fault(TEST, sentence)
+        elif run.slow or not run.finished:
+            judgement.add_missing(TEST, sentence, hosts)
+        elif each.stage == "all" and each.collective == "all_reduce" and large and (run.gb_s or 0) < _TOGETHER * usual:
+            reason = f"Together, all_reduce gave {run.gb_s:.3g} GB/s, against {usual:.3g} for a pair."
+            judgement.add_missing(TEST, f"{reason} Test every pair, and check the switches' uplinks.", hosts)
+
+
+def _against_links(
+    judgement: NetworkJudgement, rated: Sequence[Rated], nodes: dict[str, NodeLinks], named: Links | None
+) -> set[int]:
+    """Judges the best run of each kind, to find a fault that every node shares. Returns the ids of the runs covered."""
+    known = {host: capacity.of_node(node) for host, node in nodes.items()}
+    kinds: dict[object, list[tuple[Rated, float, Expectation]]] = defaultdict(list)
+    for run in rated:
+        each = run.measurement
+        ends = [named] if named else [known.get(host, Links()) for host in each.hosts]
+        of_ends = [capacity.expect(each, links) for links in set(ends)]
+        if run.finished and run.gb_s is not None and of_ends and all(of_ends):
+            least = min(filter(None, of_ends), key=lambda expectation: expectation.gb_s)
+            kinds[each.collective, len(each.hosts), each.gpus, each.device].append(
+                (run, shares.figure(each, each.largest_bytes), least)
+            )
+    checked: set[int] = set()
+    for runs in kinds.values():
+        best, gb_s, expected = max(runs, key=lambda entry: entry[1] / entry[2].gb_s)
+        each, share = best.measurement, gb_s / expected.gb_s
+        sentence = (
+            f"On {count(len(each.hosts), 'node')}, {each.collective} should reach about {expected.gb_s:.3g} GB/s over "
+            f"{expected.links}. {'The best run' if len(runs) > 1 else 'It'} gave {gb_s:.3g} GB/s."
+        )
+        # With trees or in-switch reduction, all-reduce sends each byte over a NIC once and counts it twice.
+        if named and share > (2.4 if each.collective == "all_reduce" else 1.5):
+            judgement.add_missing(TEST, f"{sentence} That is more than they carry: count every NIC, as in 8x400G.")
+        elif share >= (_SOUND if named else _FAULTY):
+            judgement.notes.append(sentence)
+            checked.update(id(run) for run, *_ in runs if run.reference or run.measurement.hosts == each.hosts)
+        elif not capacity.saturates(each, expected):
+            judgement.notes.append(f"{sentence} Its sizes are too small to fill the links: test up to 8 GB.")
+        elif share < _FAULTY and expected.certain:
+            common = shares.in_all([run.measurement for run, *_ in runs])
+            where = f", and each run includes {some(common)}" if common else " on every node"
+            judgement.add_fault(TEST, f"{sentence} That is too low{where if len(runs) > 1 else ''}.")
+        elif named or _used_nccl(each):
+            judgement.add_missing(TEST, f"{sentence} That is low, unless PCIe or TCP is the limit.")
+        else:
+            judgement.notes.append(f"{sentence} Without NCCL, the processor may be the limit.")
+    if not kinds:
+        judgement.notes.append(
+            "The links' rates are not known for these runs, so a fault that all share would not show."
+        )
+    return checked
+
+
+def _used_nccl(run: Measurement) -> bool:
+    """False if the transports were not recorded."""
+    transports = run.links.get(run.hosts[0], {}).get("transports")
+    return transports is not None and "gloo" not in transports
+
+
+def _coverage(judgement: NetworkJudgement, blame: Blame, rated: Sequence[Rated], checked: set[int], live: bool) -> None:
+    """A pass needs every host to have been compared with something, over the network if any run used it."""
+    networked = len(judgement.hosts) > 1 if live else any(len(run.measurement.hosts) > 1 for run in rated)
+    compared = [run for run in rated if run.share is not None or id(run) in checked]
+    covered = {
+        host
+        for run in compared
+        if len(run.measurement.hosts) > 1 or not networked
+        for host in run.measurement.hosts
+        if not _has_suspect(run, blame) or not run.slow
+        if id(run) in checked or (run.reference and host not in run.reference.in_all)
+    }
+    covered |= {host for check in judgement.checks for host in check.target.hosts}
+    advice = "Test three or more nodes." if live else "Add logs of the same test on other nodes, or give --links."
+    uncovered = tuple(host for host in judgement.hosts if host not in covered)
+    no_evidence = not compared and not judgement.suspects
+    if not judgement.faults and (uncovered or no_evidence):
+        judgement.add_missing(
+            TEST, f"No result could be compared with a sound peer or with its links. {advice}", uncovered
+        )
+    alone = [run.measurement for run in rated if run.gb_s and run.share is None and id(run) not in checked]
+    if compared and not live and alone:
+        origins = list(dict.fromkeys(PurePath(run.origin).name for run in alone))
+        judgement.notes.append(f"Not judged, since nothing like them ran on other nodes: runs in {some(origins)}.")
+    for run in rated:
+        if not live and run.finished and not run.measurement.sizes:
+            judgement.add_missing(TEST, f"No row of {run.measurement.origin} could be read.", place(run.measurement))
+    if unknown := [run.measurement.origin for run in rated if run.measurement.collective == "unknown" and run.gb_s]:
+        judgement.add_missing(TEST, f"The collective is not named in {some(unknown)}. Give --collective.")
+
+
+def _unequal_nodes(judgement: NetworkJudgement, measurements: Sequence[Measurement]) -> None:
+    if uneven := [run for run in measurements if run.hosts and run.gpus % len(run.hosts)]:
+        run = uneven[0]
+        reason = f"{run.origin} has {run.gpus} GPUs on {count(len(run.hosts), 'node')}. A node may have lost a GPU."
+        judgement.add_missing(TEST, reason, shares.in_all(uneven))
+
+
+def _untested_pairs(judgement: NetworkJudgement, blame: Blame, live: bool, every_pair: bool) -> None:
+    clusters = [tuple(judgement.hosts)] if live else connected(blame.pairs)
+    partners = Counter(host for pair in blame.pairs if blame.blamed_nodes.isdisjoint(pair.hosts) for host in pair.hosts)
+    for cluster in clusters:
+        hosts = sorted(set(cluster) - blame.blamed_nodes)
+        # Logs of most pairs were meant to cover them all.
+        pairs_tested = sum(partners[host] for host in hosts) // 2
+        if every_pair or (not live and pairs_tested > 2 * math.comb(len(hosts), 2) / 3):
+            for pair in itertools.filterfalse(blame.groups.__contains__, itertools.combinations(hosts, 2)):
+                judgement.add_missing(TEST, "This pair was not tested.", pair)
+    nodes = sum(host not in blame.blamed_nodes for cluster in clusters for host in cluster)
+    tested, possible = partners.total() // 2, nodes * (nodes - 1) // 2
+    if 0 < tested < possible:
+        judgement.notes.append(
+            f"{tested:,} of {possible:,} pairs were tested. That finds a bad node, but not a bad link in another pair."
+        )

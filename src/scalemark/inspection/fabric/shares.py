@@ -1,0 +1,150 @@
+"""Each timing of a collective as a share of the best consistent group of timings like it."""
+
+import itertools
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from scalemark.inspection.reference import best_group
+from scalemark.protocol.fabric import Measurement
+
+LIMIT = 0.85  # sound pairs in public logs fall to 89% of the best, by their path through the switches
+_LONE_LIMIT = 0.75  # against a single fast figure, which may be luck
+_LOWEST_LIMIT = 0.5
+_MIN_PARTIAL_BYTES = 2**26  # a log that stops below this size shows latency, not bandwidth
+_MIN_SHARED_BYTES = 2**20
+_QUARTILE_TO_SD = 2.22  # Rousseeuw and Croux's Qn
+
+
+@dataclass(frozen=True)
+class FleetRate:
+    gb_s: float
+    noise_limit: float  # a share below this is beyond the fleet's scatter
+    in_all: tuple[str, ...]  # hosts that are in all of its runs, and so are compared only with themselves
+
+
+@dataclass(frozen=True, eq=False)
+class Rated:
+    measurement: Measurement
+    gb_s: float | None  # at the largest sizes
+    reference: FleetRate | None  # None if nothing like it ran elsewhere
+
+    @property
+    def share(self) -> float | None:
+        return self.gb_s / self.reference.gb_s if self.gb_s is not None and self.reference else None
+
+    @property
+    def slow(self) -> bool:
+        return self.share is not None and self.share < LIMIT
+
+    @property
+    def clearly_slow(self) -> bool:
+        return self.share is not None and self.reference is not None and self.share < self.reference.noise_limit
+
+    @property
+    def wrong(self) -> bool:
+        return self.measurement.wrong > 0 or not all(size["correct"] for size in self.measurement.sizes)
+
+    @property
+    def finished(self) -> bool:
+        return self.measurement.outcome == "ok"
+
+    def __str__(self) -> str:
+        run = self.measurement
+        name = "the test" if run.collective == "unknown" else run.collective
+        if self.wrong:
+            return f"{name} delivered wrong values"
+        if self.share is not None and self.reference and (self.finished or self.slow):
+            return f"{name} gave {self.gb_s:.3g} GB/s, {self.share:.0%} of the fleet's {self.reference.gb_s:.3g}"
+        ending = {"ok": "finished", "incomplete": "stopped early"}.get(run.outcome, run.outcome)
+        return f"{name} {ending}" + (f" ({run.reason.rstrip('.')})" if run.reason else "")
+
+
+def place(run: Measurement) -> tuple[str, ...]:
+    """The hosts, sorted. Empty if they are not named: many machines call themselves localhost."""
+    return () if run.hosts == ("localhost",) else tuple(sorted(set(run.hosts)))
+
+
+def in_all(runs: Sequence[Measurement]) -> tuple[str, ...]:
+    return tuple(sorted(set(place(runs[0])).intersection(*map(place, runs))))
+
+
+def figure(run: Measurement, up_to: int) -> float:
+    """The best bus bandwidth from half that size up to it."""
+    return max(size["bus_gb_s"] for size in run.sizes if up_to / 2 <= size["bytes"] <= up_to)
+
+
+def rate(measurements: Sequence[Measurement]) -> list[Rated]:
+    """A run is compared with others of the same collective, shape and card, at the largest size that both timed."""
+    timed = [run for run in measurements if _has_figure(run)]
+    wanted = {(_kind(run), run.largest_bytes) for run in timed}
+    peers = defaultdict(list)
+    for run in timed:
+        # Retests have the network to themselves, so they would raise the bar for pairs that shared it.
+        if run.stage != "retest" and run.collective != "unknown":
+            for size in {size["bytes"] for size in run.sizes}:
+                if (_kind(run), size) in wanted:
+                    peers[_kind(run), size].append(run)
+    noise = _retest_scatter(timed)
+    references = {
+        key: _fleet_rate([figure(run, key[1]) for run in runs], noise.get(key, 0), in_all(runs))
+        for key, runs in peers.items()
+        if len({place(run) or run.origin for run in runs}) > 1
+    }
+
+    def rated(run: Measurement) -> Rated:
+        if not _has_figure(run):
+            return Rated(run, None, None)
+        kind, own = _kind(run), run.largest_bytes
+        sizes = [size["bytes"] for size in run.sizes if size["bytes"] >= min(own, _MIN_SHARED_BYTES)]
+        by_size = {size: reference for size in sizes if (reference := references.get((kind, size)))}
+        independent = [size for size, reference in by_size.items() if not reference.in_all]
+        shared = max(independent or by_size, default=own)
+        return Rated(run, figure(run, shared), by_size.get(shared))
+
+    return list(map(rated, measurements))
+
+
+def _kind(run: Measurement) -> tuple[object, ...]:
+    return run.collective, len(run.hosts), run.gpus, run.device
+
+
+def _has_figure(run: Measurement) -> bool:
+    return run.gpus != 1 and run.largest_bytes >= (1 if run.outcome == "ok" else _MIN_PARTIAL_BYTES)
+
+
+def _fleet_rate(figures: list[float], noise: float, hosts_in_all: tuple[str, ...]) -> FleetRate | None:
+    ranked = sorted((each for each in figures if each > 0), reverse=True)
+    if not ranked:
+        return None
+    limit = max(_LOWEST_LIMIT, min(LIMIT, math.exp(-3 * max(noise, _scatter(ranked)))))
+    group = best_group(ranked, within=1 - limit, lucky=len(ranked) // 20).members
+    typical = statistics.median(group)
+    # A figure just below sound ones is no clear fault, even if the limit falls between them.
+    lowest = min(each for each in ranked if each >= typical * LIMIT) / typical
+    noise_limit = min(limit, 0.95 * lowest)
+    return FleetRate(typical, noise_limit if len(group) > 1 else min(noise_limit, _LONE_LIMIT), hosts_in_all)
+
+
+def _retest_scatter(timed: Sequence[Measurement]) -> dict[object, float]:
+    """By kind and size, the relative standard deviation between retests of the same hosts."""
+    repeats = defaultdict(list)
+    for run in timed:
+        if run.stage == "retest" and (gb_s := figure(run, run.largest_bytes)) > 0:
+            repeats[(_kind(run), run.largest_bytes), place(run)].append(math.log(gb_s))
+    variances = defaultdict(list)
+    for (key, _), logs in repeats.items():
+        if len(logs) > 1:
+            variances[key].append(statistics.variance(logs))
+    return {key: math.sqrt(statistics.fmean(each)) for key, each in variances.items()}
+
+
+def _scatter(ranked: list[float]) -> float:
+    """Relative standard deviation. It goes by the closest figures, so a second, slower group hardly raises it."""
+    if len(ranked) < 5:
+        return 0
+    sample = ranked[:: 1 + len(ranked) // 64]
+    gaps = sorted(math.log(high / low) for high, low in itertools.combinations(sample, 2))
+    return _QUARTILE_TO_SD * gaps[len(gaps) // 4]

@@ -1,0 +1,66 @@
+"""What an inspection will launch. The same plan serves running, dry_run=true and `scalemark submit`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from scalemark import terminal
+from scalemark.config.compose import Request
+from scalemark.driver import summary
+from scalemark.driver.plan.duration import Duration
+from scalemark.driver.plan.points import Planned
+from scalemark.driver.runner import Runner
+from scalemark.protocol.result import Result
+
+
+@dataclass(frozen=True)
+class PlanRow:
+    stage: str
+    point: Planned  # one that shows its devices
+    work: str
+    launches: int  # one after another, if nothing needs a retest
+    at_once: int = 1
+
+    @classmethod
+    def of_training(cls, stage: str, point: Planned, launches: int, at_once: int = 1) -> Self:
+        spec = point.spec
+        generated = " (generated images)" if point.dataset and point.dataset["kind"] == "generated" else ""
+        batch = "max" if point.seeks_batch else spec.batch
+        work = f"{spec.model} {spec.precision} batch={batch} {spec.data.name}{generated}, {spec.steps} steps"
+        return cls(stage, point, work, launches, at_once)
+
+
+class Plan(ABC):
+    request: Request  # its points size a batch job
+    runner: Runner
+    kept: Sequence[Result] = ()  # from the stopped attempt that it resumes
+
+    @abstractmethod
+    def rows(self) -> list[PlanRow]: ...
+
+    @abstractmethod
+    def duration(self) -> Duration: ...
+
+    @abstractmethod
+    def run(self) -> None:
+        """Only writes records, and prints progress."""
+
+
+def preview(plan: Plan) -> dict[str, object]:
+    """Prints the plan, and returns it for --json."""
+    rows, duration = plan.rows(), plan.duration()
+    terminal.say(terminal.table(["stage", "device", "gpus", "work", "at once", "launches"], list(map(_cells, rows))))
+    summary.estimate(duration)
+    launches = sum(row.launches for row in rows if not row.point.skip)
+    terminal.say(f"Dry run: {launches:,} {'launch' if launches == 1 else 'launches'} in turn. Nothing was stored.")
+    return {"launches": launches, "seconds": duration.seconds}
+
+
+def _cells(row: PlanRow) -> list[str]:
+    point, spec = row.point, row.point.spec
+    device = point.placement.device or (f"{spec.gpu or 'GPU'} (assumed)" if point.machine.assumed else "-")
+    gpus = f"{spec.gpus} on {spec.nodes} nodes" if spec.nodes > 1 else str(spec.gpus)
+    if point.skip:
+        return [row.stage, device, gpus, f"skipped: {point.skip}", "-", "-"]
+    return [row.stage, device, gpus, row.work, f"{row.at_once:,}", f"{row.launches:,}"]

@@ -1,0 +1,1 @@
+"""`scalemark probe`: microbenchmarks of the hardware, with no model."""

@@ -1,0 +1,43 @@
+"""`scalemark probe`'s flags, and what it prints."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from scalemark.inspection.probe import tables
+from scalemark.inspection.probe.judge import ProbeJudgement, judge
+from scalemark.inspection.probe.plan import ProbePlan
+from scalemark.inspection.skeleton import Inspection
+from scalemark.inspection.stored import Stored
+from scalemark.protocol.result import Result
+
+if TYPE_CHECKING:
+    from scalemark.analysis.report.document import Section
+
+
+@dataclass(frozen=True)
+class ProbeCommand(Inspection[ProbeJudgement]):
+    command, title, noun = "probe", "Probes", "probe"
+    after_a_stop = "probe again"
+
+    names: tuple[str, ...] = ()  # as typed
+    max_bytes: int | None = None
+
+    def plan(self) -> ProbePlan:
+        return ProbePlan(self.options, self.names, self.max_bytes)
+
+    def can_judge(self, record: Result) -> bool:
+        return record.attempt is not None and record.attempt["command"] == self.command
+
+    def judge(self, stored: Stored) -> ProbeJudgement:
+        return judge(stored.records, stored.options)
+
+    def tables(self, judgement: ProbeJudgement) -> list[str]:
+        return [f"Probe {each['probe']}\n{tables.figures(each)}" for each in judgement.probes if each["ranks"]]
+
+    def json_keys(self, judgement: ProbeJudgement) -> dict[str, object]:
+        return {"probes": judgement.probes}
+
+    def sections(self, judgement: ProbeJudgement) -> list["Section"]:
+        from scalemark.analysis.report import probe_section
+
+        return [probe_section.probes(judgement.records)]

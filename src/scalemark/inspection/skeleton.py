@@ -1,0 +1,212 @@
+"""What every inspection does: preview or run its plan, judge the stored records, keep the verdict, and show it."""
+
+import contextlib
+import dataclasses
+import json
+import sys
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
+
+from scalemark import terminal
+from scalemark.config.compose import CONFIG_NAME, Request, partial_settings
+from scalemark.config.schema import Settings
+from scalemark.driver import interrupts
+from scalemark.driver.plan.duration import Duration
+from scalemark.driver.runner import publish_verdict
+from scalemark.errors import BadInput, ScalemarkError, one_line
+from scalemark.files import typed_path
+from scalemark.inspection import out_folder, output, plans
+from scalemark.inspection.judgement import FAIL, INCONCLUSIVE, PASS, Judgement
+from scalemark.inspection.stored import Stored, final_verdict, find
+from scalemark.protocol.result import Result, now
+from scalemark.protocol.verdicts import VerdictRecord, worst
+from scalemark.store import verdicts
+from scalemark.store.records import Store, new_id
+
+if TYPE_CHECKING:
+    from scalemark.analysis.report.document import Section
+
+J = TypeVar("J", bound=Judgement)
+
+_EXIT_STATUS = {PASS: 0, FAIL: 1, INCONCLUSIVE: 3}
+_READ_WHEN_JUDGING = ("store=", "tracking=", "dry_run=", "+experiment=", CONFIG_NAME)
+
+
+@dataclass(frozen=True)
+class Options:
+    """The flags that every inspection takes."""
+
+    overrides: list[str]
+    config_dir: Path | None = None
+    sweep: str | None = None
+    out: Path | None = None
+    as_json: bool = False
+
+    def settings(self) -> Settings:
+        return partial_settings(self.overrides, self.config_dir)
+
+
+@dataclass(frozen=True)
+class Inspection(ABC, Generic[J]):
+    """A subclass adds its own flags as fields."""
+
+    command: ClassVar[str]
+    title: ClassVar[str]  # of its page
+    noun: ClassVar[str]  # for what --sweep must name
+    after_a_stop: ClassVar[str] = "repeat the command"
+    judged_when_stopped: ClassVar[bool] = False
+    judging_keys: ClassVar[tuple[str, ...]] = ()  # the settings that it reads with --sweep
+
+    options: Options
+
+    @abstractmethod
+    def plan(self) -> plans.Plan:
+        """Refuses bad input, and launches nothing that it measures."""
+
+    @abstractmethod
+    def can_judge(self, record: Result) -> bool:
+        """Whether --sweep may name this record's sweep."""
+
+    @abstractmethod
+    def judge(self, stored: Stored) -> J: ...
+
+    @abstractmethod
+    def sections(self, judgement: J) -> list["Section"]:
+        """Import the page's module in here, since matplotlib is slow to import."""
+
+    def tables(self, judgement: J) -> list[str]:
+        """For the terminal."""
+        return []
+
+    def next_steps(self, judgement: J) -> list[str]:
+        return []
+
+    def json_keys(self, judgement: J) -> dict[str, object]:
+        """Those beside the common ones."""
+        return {}
+
+    def exit_status(self, judgement: J) -> int:
+        return _EXIT_STATUS[judgement.verdict]
+
+
+def inspect(inspection: Inspection[J]) -> int:
+    """Runs the command, and returns its exit status."""
+    options = inspection.options
+    settings = options.settings()
+    if settings.dry_run and not options.sweep:
+        out_folder.check_writable(options.out)
+        with _progress(options):
+            preview = plans.preview(inspection.plan())
+        if options.as_json:
+            terminal.say(json.dumps(preview))
+        return 0
+    out_folder.prepare(options.out)
+    return _judge_again(inspection, options.sweep, settings) if options.sweep else _run(inspection)
+
+
+def estimate(inspection: Inspection[J]) -> tuple[Request, Duration]:
+    """For `scalemark submit`. It refuses what the job would."""
+    if inspection.options.sweep:
+        raise BadInput(f"--sweep judges stored runs, which needs no job. Run `scalemark {inspection.command}` here.")
+    out_folder.check_writable(inspection.options.out)
+    plan = inspection.plan()
+    return plan.request, plan.duration()
+
+
+def show(inspection: Inspection[J], judgement: J, sweep: str | None) -> int:
+    """Prints the verdict, writes its page and XML, and returns the exit status."""
+    options, next_steps = inspection.options, inspection.next_steps(judgement)
+    with _progress(options):
+        terminal.say(output.as_text(judgement, inspection.tables(judgement), next_steps, options.out))
+    if options.as_json:
+        terminal.say(json.dumps(output.as_json(judgement, sweep) | inspection.json_keys(judgement)))
+    if options.out:
+        page = output.page(inspection.title, judgement, next_steps, lambda: inspection.sections(judgement))
+        out_folder.write(options.out, page, output.junit(inspection.command, judgement))
+    return inspection.exit_status(judgement)
+
+
+def _run(inspection: Inspection[J]) -> int:
+    stop = None
+    with _progress(inspection.options):
+        plan = inspection.plan()
+        runner, store = plan.runner, plan.runner.store
+        before = set(store.ids())
+        try:
+            with runner.running(inspection.after_a_stop):
+                plan.run()
+        except interrupts.Interrupted as signal:
+            stop = signal
+        ids = {*store.ids()} - before | {record.id for record in plan.kept}
+        attempt = runner.attempt
+        assert attempt is not None
+        records = [each for each in store.load(ids) if each.attempt and each.attempt["id"] == attempt["id"]]
+    if stop and not (records and inspection.judged_when_stopped):
+        raise stop
+    if not records:
+        raise ScalemarkError(f"No run could be read back from {store.path}. Check that folder, and run it again.")
+    try:
+        status = _conclude(inspection, Stored(store, records, attempt), interim=False)
+    finally:
+        with _progress(inspection.options), interrupts.deferred():
+            runner.publish()
+    return stop.status if stop else status
+
+
+def _judge_again(inspection: Inspection[J], sweep: str, settings: Settings) -> int:
+    allowed = (*_READ_WHEN_JUDGING, *(f"{key}=" for key in inspection.judging_keys))
+    if unused := [word for word in inspection.options.overrides if not word.startswith(allowed)]:
+        raise BadInput(f"--sweep judges stored runs, so {one_line(unused[-1], 80)} would do nothing. Leave one out.")
+    store = Store(typed_path(settings.store))
+    with _progress(inspection.options):
+        stored = find(store, sweep, inspection.command, inspection.noun, inspection.can_judge)
+    interim = stored.attempt is not None and not final_verdict(store, stored.records[0])
+    keep = store.exists and store.writable and not settings.dry_run
+    try:
+        return _conclude(inspection, stored, interim=interim, keep=keep)
+    finally:
+        if keep and settings.tracking == "online" and not stored.running:
+            with _progress(inspection.options):
+                publish_verdict(store, stored.records[0].experiment, stored.sweep)
+
+
+def _conclude(inspection: Inspection[J], stored: Stored, *, interim: bool, keep: bool = True) -> int:
+    """A live run and --sweep both end here."""
+    try:
+        with _progress(inspection.options):
+            judgement = inspection.judge(stored)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise BadInput(  # a record can have the right types and still make no sense
+            f"The records of the sweep {stored.sweep} cannot be judged ({type(error).__name__}: "
+            f"{one_line(error, 200)}). If nobody edited them, please report it."
+        ) from None
+    verdict = VerdictRecord(
+        id=new_id(),
+        sweep=stored.sweep,
+        command=inspection.command,
+        verdict=judgement.conclusion,
+        attempt=stored.attempt["id"] if stored.attempt else None,
+        interim=interim,
+        judged=now(),
+        against=judgement.against,
+        records=[record.id for record in stored.records],
+        checks=[check.to_json() for check in judgement.checks],
+        not_checked=judgement.not_checked,
+    )
+    standing = worst([verdict, *verdicts.of_sweep(stored.store, stored.sweep, stored.records)])
+    if standing and standing.verdict != verdict.verdict:
+        note = f"An earlier verdict on this sweep was {standing.verdict}, and `scalemark list` still shows that one."
+        judgement = dataclasses.replace(judgement, notes=[*judgement.notes, note])
+    try:
+        if keep:
+            verdicts.add(stored.store, verdict)
+    finally:
+        status = show(inspection, judgement, stored.sweep)
+    return status
+
+
+def _progress(options: Options) -> contextlib.AbstractContextManager[object]:
+    """Under --json, all but the object goes to standard error."""
+    return contextlib.redirect_stdout(sys.stderr if options.as_json else sys.stdout)

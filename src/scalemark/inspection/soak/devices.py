@@ -1,0 +1,39 @@
+"""The devices that a soak judges."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from scalemark.analysis.targets import Target
+from scalemark.inspection.judgement import FAIL, Suspect
+from scalemark.protocol.soak import Journal
+from scalemark.terminal import some
+
+Test = Literal["corruption", "errors", "slow"]  # the worst first
+
+
+@dataclass(frozen=True, eq=False)
+class Device:
+    target: Target
+    model: str | None  # the card's name. None for a CPU rank.
+    setup: str  # equal for matching devices: those with the same card, CPU, software and variables
+    journal: Journal
+
+    @property
+    def host(self) -> str:
+        return self.target.hosts[0]
+
+    def accused(self, test: Test, evidence: str, **details: Any) -> Suspect:
+        return Suspect(test, self.target, FAIL, evidence, seconds=self.journal.seconds, details=details)
+
+
+def matching_groups(devices: Iterable[Device]) -> list[list[Device]]:
+    groups = defaultdict(list)
+    for device in devices:
+        groups[device.setup].append(device)
+    return list(groups.values())
+
+
+def names(devices: Iterable[Device]) -> str:
+    return some([device.target.name for device in devices])

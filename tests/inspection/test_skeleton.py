@@ -1,0 +1,159 @@
+"""What every inspection does alike, on real CPU ranks and on stored sweeps."""
+
+import json
+import tarfile
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from scalemark.cli import main
+from scalemark.driver import interrupts
+from scalemark.errors import ScalemarkError
+from scalemark.inspection import skeleton
+from scalemark.inspection.judgement import Judgement
+from scalemark.protocol.verdicts import VerdictRecord, worst
+from scalemark.store import verdicts
+from scalemark.store.records import Store
+from support.cli import records, tiny
+from support.made import on_device, stored
+
+STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
+OWN_WORDS = {
+    "diagnose": ["--minutes=0", "--no-remedies", "gpus=1", "data=synthetic"],
+    "probe": ["rates", "allreduce", "copy", "--max-bytes=1M", "gpus=2"],
+    "check": ["--baseline=minimums.csv", "--max-repeats=2", "gpus=1"],
+    "fabric": ["--max-bytes=1M", "--links=nvlink4", "gpus=2"],
+    "soak": ["--minutes=0.01", "gpus=2"],
+}
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Returns the exit status, and the object that --json printed, or else the error."""
+    monkeypatch.setattr(interrupts, "install", lambda: None)
+    monkeypatch.chdir(tmp_path)
+
+    def command(*words):
+        capsys.readouterr()
+        status, printed = main(words), capsys.readouterr()
+        return status, json.loads(printed.out) if "--json" in words and printed.out else printed.err
+
+    return command
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("command", OWN_WORDS)
+def test_the_verdict_is_the_same_live_from_the_store_and_after_import(run, tmp_path, command):
+    Path("minimums.csv").write_text("gpus,images_per_second\n1,1e9\n")
+    words = [word for word in OWN_WORDS[command] if "=" in word and not word.startswith("--")]
+    settings = [word for word in tiny("unused", "threads=1", *words)[2:] if not word.startswith("store=")]
+    live = [command, *(word for word in OWN_WORDS[command] if word not in words), *settings, "--store=here", "--json"]
+
+    status, plan = run(*live, "dry_run=true", "--out=out")
+    assert status == 0 and plan["launches"] >= 1 and plan["seconds"] > 0
+    assert [path.name for path in tmp_path.iterdir()] == ["minimums.csv"]
+
+    status, answer = run(*live, "--out=out")
+    assert status == (0 if command == "diagnose" else STATUS[answer["verdict"]])
+    assert {record["sweep"] for record in records("here")} == {answer["sweep"]}
+    assert len(records("here")) == plan["launches"]
+    assert answer["checks"] and isinstance(answer["not_checked"], list)
+    assert all({"test", "verdict", "message", "host", "device", "uuid"} <= check.keys() for check in answer["checks"])
+    cases = list(ElementTree.parse("out/junit.xml").iter("testcase"))
+    assert len(cases) == len(answer["checks"]) and f": {answer['verdict']}</h1>" in Path("out/index.html").read_text()
+
+    assert run("import", "here", "--store=there")[0] == 0
+    (kept,) = verdicts.of_sweep(Store(tmp_path / "there"), answer["sweep"])
+    assert (kept.command, kept.verdict, kept.checks) == (command, answer["verdict"], answer["checks"]) and kept.against
+    (listed,) = run("list", "--store=there", "--json")[1]["sweeps"]
+    assert (listed["id"], listed["verdict"]) == (answer["sweep"], answer["verdict"])
+    for store, sweep in [("here", "latest"), ("there", answer["sweep"])]:
+        again = [command, f"--sweep={sweep}", f"--store={store}", f"--out={store}-out", "tracking=offline", "--json"]
+        assert run(*again) == (status, answer)
+        assert Path(f"{store}-out/junit.xml").read_bytes() == Path("out/junit.xml").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("command", "sweep", "words", "verdict"),
+    [
+        ("diagnose", "diagnosis", [], None),
+        ("probe", "probes", [], "pass"),
+        ("fabric", "fabric", [], None),
+        ("soak", "soak", [], None),
+        ("check", "accepted", ["--baseline=minimums.csv"], "pass"),
+        ("check", "rejected", ["--baseline=high.csv"], "fail"),
+    ],
+)
+def test_what_format_2_stored_is_judged_as_that_release_judged_it(run, command, sweep, words, verdict):
+    with tarfile.open(Path(__file__).parents[1] / "store/format-2.tar.xz") as archive:
+        archive.extractall(filter="data")
+    printed = json.loads(Path(f"{command}.json").read_bytes()) if command != "check" else {}
+    answer = run(command, f"--sweep={sweep}", *words, "tracking=offline", "--json")[1]
+    assert answer["verdict"] == (verdict or printed["verdict"]) and printed.keys() <= answer.keys()
+    for key in printed.keys() & {"steps", "devices", "suspects", "missing", "measurements", "runs", "seconds"}:
+        assert answer[key] == printed[key]
+
+
+@pytest.mark.parametrize("command", OWN_WORDS)
+@pytest.mark.parametrize("mistake", ["gpuz=8", "--no-such-flag", "-m", "--sweep=latest", "--sweep="])
+def test_a_refused_command_leaves_no_earlier_pass(run, tmp_path, command, mistake):
+    for name in ("junit.xml", "index.html"):
+        Path(name).write_text("pass")
+    assert run(command, mistake, "--out=.")[0] == 2 and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["diagnose --minutes=0", "diagnose --no-remedies", "probe rates", "check --at-once=2", "fabric --every-pair"],
+)
+def test_a_flag_that_would_be_ignored_is_refused(run, words):
+    status, error = run(*words.split(), "--sweep=latest")
+    assert status == 2 and "would do nothing" in error
+
+
+@pytest.fixture
+def fleet(tmp_path):
+    speeds = [1000, 1000, 700]
+    return stored(tmp_path / "mlruns", *(on_device(n, speed + x) for x in range(3) for n, speed in enumerate(speeds)))
+
+
+def test_a_page_that_cannot_be_written_is_no_fail_and_loses_no_verdict(run, fleet):
+    Path("check/index.html").mkdir(parents=True)
+    status, answer = run("check", "--sweep=latest", "tracking=offline", "--json")
+    assert (status, answer["verdict"]) == (2, "fail") and not Path("check/junit.xml").exists()
+    assert [each.verdict for each in verdicts.of_sweep(fleet, "sweep-1")] == ["fail"]
+
+
+def test_a_failure_has_its_text_in_the_xml(run, fleet):
+    assert run("check", "--sweep=latest", "tracking=offline")[0] == 1
+    (failure,) = ElementTree.parse("check/junit.xml").iter("failure")
+    assert "GPU 2 on a" in failure.text and failure.text == failure.get("message")
+
+
+@pytest.mark.parametrize("error", [ScalemarkError("No node answered."), OSError(28, "Full"), RuntimeError("a bug")])
+def test_trouble_of_our_own_never_looks_like_a_fail(run, monkeypatch, error):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr(skeleton, "find", fail)
+    assert run("check", "--sweep=latest")[0] == 2
+
+
+def test_nothing_passes_without_a_check():
+    assert Judgement().verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("given", "stands"),
+    [
+        ([("fail", False), ("pass", False)], "fail"),
+        ([("inconclusive", True)], "inconclusive"),
+        ([("inconclusive", True), ("pass", False)], "pass"),
+        ([("fail", True), ("pass", False)], "fail"),
+        ([("pass", False), ("inconclusive", False)], "inconclusive"),
+        ([("healthy", False), ("decode", False), ("inconclusive", False)], "decode"),
+    ],
+)
+def test_the_worst_verdict_stands_except_a_look_at_unfinished_work(given, stands):
+    assert worst(VerdictRecord("v", "s", "check", word, "a", interim) for word, interim in given).verdict == stands

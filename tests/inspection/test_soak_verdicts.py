@@ -1,0 +1,197 @@
+import json
+import random
+from xml.etree import ElementTree
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scalemark.inspection import skeleton
+from scalemark.inspection.soak.command import SoakCommand
+from scalemark.inspection.soak.judge import judge
+from scalemark.protocol.soak import MAX_PERIODS, Errors, Journal, Period
+from support.made_soak import errors, journal, soak, verdict
+
+SOUND = journal()
+ONCE = journal("a" * 40 + "b" + "a" * 59)
+ALWAYS = journal("c" * 100)
+NOBODY = ("inconclusive", [])
+
+
+def erratic(name):
+    return journal([f"{name}{n}" for n in range(100)])
+
+
+def evidence(*journals, **options):
+    return judge(soak(*journals, **options))
+
+
+@pytest.mark.parametrize("peers", [0, 1, 2, 30])
+def test_one_wrong_replay_names_its_device_time_step_tensor_and_retests(peers):
+    assert verdict(*[SOUND] * peers, ONCE) == ("fail", [("corruption", peers)])
+    (suspect,) = evidence(*[SOUND] * peers, ONCE).suspects
+    assert suspect.message.startswith("At 2027-01-15T08:00:40Z, its replay 41 differed from ")
+    assert "99 of its own replays, first at step 2 in the gradient of fc.weight." in suspect.message
+    assert suspect.message.endswith("It was wrong again in 0 of 59 retests.")
+
+
+def test_a_wrong_first_replay_is_named_only_if_a_peer_shows_that_it_is_not_the_models_set_up():
+    first = journal("b" + "a" * 99)
+    (suspect,) = evidence(first, SOUND).suspects
+    assert suspect.details["first_difference"]["replay"] == 1 and verdict(first) == verdict(first, first) == NOBODY
+
+
+def test_only_a_majority_can_name_a_device_that_is_always_wrong():
+    assert verdict(SOUND, ALWAYS, SOUND) == ("fail", [("corruption", 1)])
+    assert "wrong again in 99" in evidence(SOUND, ALWAYS, SOUND).suspects[0].message
+    assert verdict(SOUND, ALWAYS) == verdict(SOUND, ALWAYS, journal("d" * 9)) == NOBODY
+    assert verdict(ALWAYS) == ("pass", [])
+    assert "relies on each device's own replays" in evidence(SOUND, SOUND).notes[0]
+    assert not evidence(SOUND, SOUND, SOUND).notes
+
+
+@pytest.mark.parametrize("bad", [erratic("x"), journal("aaa" + "b" * 97)])
+def test_a_device_that_goes_bad_for_good_is_named_beside_one_steady_peer(bad):
+    assert verdict(SOUND, bad) == ("fail", [("corruption", 1)])
+    assert verdict(bad) == NOBODY
+
+
+def test_devices_vote_only_with_their_like():
+    assert verdict(SOUND, SOUND, SOUND, ALWAYS, setups="xxxy") == ("pass", [])
+
+
+def test_devices_that_are_wrong_in_the_same_way_are_not_accused():
+    assert verdict(*[SOUND] * 14, ALWAYS, ALWAYS) == verdict(*[SOUND] * 14, ONCE, ONCE) == NOBODY
+
+
+def test_where_kernels_may_differ_only_replays_count():
+    assert verdict(SOUND, SOUND, ALWAYS, across_devices=False) == ("pass", [])
+    assert verdict(SOUND, SOUND, ONCE, across_devices=False) == ("fail", [("corruption", 2)])
+    assert verdict(SOUND, SOUND, journal("aaa" + "b" * 97), across_devices=False) == NOBODY
+    assert verdict(SOUND, SOUND, journal("aaab", short_of_memory=True)) == NOBODY
+
+
+@pytest.mark.parametrize("devices", [1, 2, 3, 16])
+def test_a_workload_that_is_not_deterministic_accuses_nobody(devices):
+    journals = [erratic(f"{n}-") for n in range(devices)]
+    assert verdict(*journals) == NOBODY and "not deterministic" in evidence(*journals).missing[0].message
+
+
+def test_nor_does_one_that_differs_only_now_and_then_on_many_devices():
+    rare = [journal([*"a" * 50, f"odd{n}", *"a" * 50]) for n in range(12)]
+    assert verdict(*rare, *[SOUND] * 52) == NOBODY
+    assert verdict(ALWAYS, *rare, *[SOUND] * 52) == ("fail", [("corruption", 0)])
+    assert verdict(*rare[:2], *[SOUND] * 62) == ("fail", [("corruption", 0), ("corruption", 1)])
+
+
+def test_nor_one_with_a_kernel_that_torch_cannot_make_deterministic():
+    odd = journal("aaab" * 5, nondeterministic="put_ does not have a deterministic implementation")
+    assert verdict(*[SOUND] * 10, odd) == ("fail", [("corruption", 10)])  # its peers show that the kernel repeats
+    assert verdict(SOUND, SOUND, odd) == NOBODY and "put_" in evidence(SOUND, SOUND, odd).missing[0].message
+
+
+def test_a_loss_that_is_not_finite_is_a_cards_only_if_the_others_do_not_share_it():
+    assert verdict(*[journal(finite=False)] * 3) == NOBODY
+    assert verdict(SOUND, SOUND, journal("n" * 9, finite=False)) == ("fail", [("corruption", 2)])
+
+
+def test_a_soak_that_stopped_never_passes_but_can_fail():
+    stopped = journal(finished=False, seconds=600)
+    assert verdict(SOUND, stopped) == verdict(SOUND, silent=["rank 1 on n0"]) == verdict(silent=["rank 0"]) == NOBODY
+    assert verdict(stopped, ONCE) == ("fail", [("corruption", 1)])
+
+
+@pytest.mark.parametrize("peers", [1, 7])
+def test_a_device_that_fades_is_named_with_the_time(peers):
+    fading = journal(speeds=[1000] * 40 + [800] * 20)
+    assert verdict(fading, *[SOUND] * peers) == ("fail", [("slow", 0)])
+    text = evidence(fading, *[SOUND] * peers).suspects[0].message
+    assert text.startswith("From 20 min into the soak, it ran at 800.0 images/s: 80% of its cold 1,000")
+
+
+def test_other_kinds_of_slow():
+    recovers = journal(speeds=[1000] * 20 + [700] * 15 + [1000] * 25)
+    hot = journal(throttled={"hardware-thermal": 30})
+    capped = journal(throttled={"power-cap": 100})
+    on_and_off = journal(speeds=([1000] * 3 + [500] * 7) * 4 + [1000] * 20)
+    slow = [("slow", number) for number in range(4)]
+    assert verdict(recovers, on_and_off, journal(speeds=[700] * 60), hot, capped, SOUND) == ("fail", slow)
+
+
+def test_a_fade_that_all_share_accuses_nobody_and_a_brief_dip_or_warming_up_passes():
+    fading = journal(speeds=[1000] * 20 + [800] * 40)
+    assert verdict(fading) == verdict(*[fading] * 4) == NOBODY
+    dip, warm = journal(speeds=[1000] * 30 + [500] * 2 + [1000] * 28), journal(speeds=[1000] * 4 + [960] * 56)
+    assert verdict(dip, warm, SOUND) == ("pass", [])
+
+
+def test_sound_fleets_with_noise_pass():
+    rng = random.Random(0)
+    for _ in range(20):
+        cards = [rng.gauss(1000, 20) for _ in range(8)]
+        assert verdict(*(journal(speeds=[rng.gauss(card, 30) for _ in range(60)]) for card in cards)) == ("pass", [])
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"errors": errors(uncorrected_ecc=1)}, "fail"),
+        ({"errors": errors(remapped_rows=1)}, "fail"),
+        ({"errors": errors(nvlinks_down=1)}, "fail"),
+        ({"errors": errors(corrected_ecc=10), "seconds": 72 * 3600}, "fail"),
+        ({"errors": errors(hours=72, corrected_ecc=9)}, "pass"),
+        ({"errors": errors(pcie_replays=3)}, "pass"),
+        ({"errors": errors(pcie_replays=9000)}, "fail"),
+        ({"at_start": {"failed_remaps": 1}}, "fail"),
+        ({"at_start": {"uncorrected_ecc": 1}}, "pass"),
+        ({"counters_read": 600}, "inconclusive"),
+        ({"xids": {"79": 1}}, "fail"),
+        ({"xids": {"13": 1}}, "inconclusive"),
+        ({"fell_off_bus": True}, "fail"),
+        ({"port_errors": {"mlx5_0:1": errors(link_downed=1)}}, "fail"),
+        ({"port_errors": {"mlx5_0:1": errors(symbol_error=1, packet_seq_err=9000)}}, "pass"),
+    ],
+)
+def test_errors_fail_a_device_only_past_their_limits(fields, expected):
+    found = evidence(SOUND, journal(**fields), SOUND)
+    assert found.verdict == expected
+    assert [each.test for each in found.suspects] == (["errors"] if expected == "fail" else [])
+    assert len(found.suspects) + len(found.missing) + len(found.notes) == 1
+
+
+def test_a_lost_gpu_does_not_take_its_neighbours_with_it():
+    neighbour = journal(errors=errors(nvlinks_down=2), xids={"74": 1})
+    assert verdict(neighbour, journal(fell_off_bus=True)) == ("fail", [("errors", 1)])
+
+
+def test_wrong_sums_fail_the_soak_and_name_no_culprit():
+    assert verdict(SOUND, journal(wrong_sums=2)) == ("fail", [])
+
+
+def test_what_cannot_be_read_is_listed():
+    unchecked = evidence(SOUND, journal(errors=Errors({"pcie_replays": 0}), xids=None)).not_checked
+    assert "remapped rows" in unchecked[0] and unchecked[0].endswith(
+        "Xid events, which NVML does not give for GPU 1 on n0."
+    )
+    assert "PCIe" not in unchecked[0] and unchecked[1].startswith("RDMA errors")
+
+
+@given(st.integers(1, 2500))
+def test_a_journal_stays_small_and_loses_no_image_or_second(rounds):
+    kept = Journal()
+    for number in range(rounds):
+        kept.add_round(Period(number + 1, number, 1.0, temperature_c=90 if number == rounds // 3 else 50))
+        kept.add_replay(str(number), True, 0)
+    periods = kept.periods
+    assert min(rounds, MAX_PERIODS // 2) <= len(periods) <= MAX_PERIODS and len(json.dumps(kept.to_json())) < 60_000
+    assert (sum(p.work for p in periods), sum(p.seconds for p in periods)) == (rounds * (rounds - 1) // 2, rounds)
+    assert (periods[-1].end, max(p.temperature_c for p in periods), kept.replays) == (rounds, 90, rounds)
+
+
+def test_the_page_and_junit_of_a_fleet_keep_text_as_text(tmp_path):
+    fleet = soak(ONCE, *[SOUND] * 11)
+    assert skeleton.show(SoakCommand(skeleton.Options([], out=tmp_path)), judge(fleet), "s") == 1
+    page = (tmp_path / "index.html").read_text()
+    assert "Soak: fail" in page and "&lt;script&gt;" in page and "<script>" not in page
+    suite = ElementTree.parse(tmp_path / "junit.xml").getroot()
+    assert (suite.get("tests"), suite.get("failures")) == ("12", "1")
