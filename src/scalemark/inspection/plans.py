@@ -21,6 +21,7 @@ class PlanRow:
     work: str
     launches: int  # one after another, if nothing needs a retest
     at_once: int = 1
+    skip: str | None = None
 
     @classmethod
     def of_training(cls, stage: str, point: Planned, launches: int, at_once: int = 1) -> Self:
@@ -28,7 +29,7 @@ class PlanRow:
         generated = " (generated images)" if point.dataset and point.dataset["kind"] == "generated" else ""
         batch = "max" if point.seeks_batch else spec.batch
         work = f"{spec.model} {spec.precision} batch={batch} {spec.data.name}{generated}, {spec.steps} steps"
-        return cls(stage, point, work, launches, at_once)
+        return cls(stage, point, work, launches, at_once, point.skip)
 
 
 class Plan(ABC):
@@ -52,7 +53,7 @@ def preview(plan: Plan) -> dict[str, object]:
     rows, duration = plan.rows(), plan.duration()
     terminal.say(terminal.table(["stage", "device", "gpus", "work", "at once", "launches"], list(map(_cells, rows))))
     summary.estimate(duration)
-    launches = sum(row.launches for row in rows if not row.point.skip)
+    launches = sum(row.launches for row in rows if not row.skip)
     terminal.say(f"Dry run: {launches:,} {'launch' if launches == 1 else 'launches'} in turn. Nothing was stored.")
     return {"launches": launches, "seconds": duration.seconds}
 
@@ -61,6 +62,6 @@ def _cells(row: PlanRow) -> list[str]:
     point, spec = row.point, row.point.spec
     device = point.placement.device or (f"{spec.gpu or 'GPU'} (assumed)" if point.machine.assumed else "-")
     gpus = f"{spec.gpus} on {spec.nodes} nodes" if spec.nodes > 1 else str(spec.gpus)
-    if point.skip:
-        return [row.stage, device, gpus, f"skipped: {point.skip}", "-", "-"]
+    if row.skip:
+        return [row.stage, device, gpus, f"skipped: {row.skip}", "-", "-"]
     return [row.stage, device, gpus, row.work, f"{row.at_once:,}", f"{row.launches:,}"]

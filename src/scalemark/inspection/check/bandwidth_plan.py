@@ -49,7 +49,7 @@ class Probes:
 
     def rows(self) -> list[PlanRow]:
         return [
-            PlanRow(minimum.name, point, f"at least {small(minimum.busbw)} GB/s", _MIN_LAUNCHES)
+            PlanRow(minimum.name, point, f"at least {small(minimum.busbw)} GB/s", _MIN_LAUNCHES, skip=point.skip)
             for minimum, point in self._points.items()
         ]
 
