@@ -9,9 +9,9 @@ import time
 from pathlib import Path
 
 from scalemark.inspection import skeleton
-from scalemark.inspection.check.baselines import Baseline
 from scalemark.inspection.check.command import CheckCommand
-from scalemark.inspection.check.judge import Terms, judge
+from scalemark.inspection.check.judge import judge
+from scalemark.inspection.check.terms import Baseline, Terms
 from scalemark.protocol.result import Result
 
 

@@ -7,11 +7,12 @@ from support.cli import scalemark, tiny
 
 SIX = """
 import dataclasses, json, sys
-from scalemark.inspection import collectives
+from scalemark.inspection import collective_names, collectives
 from scalemark.inspection.points import Base
 base = Base.of("probe", sys.argv[1:], None)
 point = dataclasses.replace(base.variant("all", collectives.NO_MODEL), memory_limit=2 * 10**6)
-measured = collectives.measure(base, point, list(collectives.BY_PROBE.values()), 2**40, 3000, "node", largest_sizes=2)
+names = list(collective_names.BY_PROBE.values())
+measured = collectives.measure(base, point, names, 2**40, 3000, "node", largest_sizes=2)
 print(json.dumps(list(map(dataclasses.asdict, measured))))
 """
 

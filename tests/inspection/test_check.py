@@ -11,10 +11,10 @@ from scalemark.cli import main
 from scalemark.driver.plan import points as plan
 from scalemark.inspection import output
 from scalemark.inspection.check import baselines, fleet, training
-from scalemark.inspection.check.baselines import Baseline, BaselinePoint
 from scalemark.inspection.check.command import CheckCommand
-from scalemark.inspection.check.judge import Terms, judge
+from scalemark.inspection.check.judge import judge
 from scalemark.inspection.check.plan import baseline_points, until_decided
+from scalemark.inspection.check.terms import Baseline, BaselinePoint, Terms
 from scalemark.inspection.reference import decide
 from scalemark.inspection.skeleton import Options, show
 from scalemark.protocol.verdicts import VerdictRecord

@@ -4,6 +4,7 @@ import pytest
 
 from scalemark.cli import main
 from scalemark.inspection import collectives
+from scalemark.inspection.collective_names import folded, parse_bytes
 from scalemark.inspection.points import Base
 from scalemark.worker.loop import Progress
 from scalemark.worker.pytorch import collectives as timing
@@ -78,8 +79,8 @@ def test_one_rank_has_nothing_to_time(monkeypatch):
 
 def test_sizes_and_names_take_the_spellings_of_nccl_tests():
     typed = ["8G", "512mb", "1.5KiB", "4096", "0", "2T", "-1G", "8 Gb/s", ""]
-    assert list(map(collectives.parse_bytes, typed)) == [2**33, 2**29, 1536, 4096, *[None] * 5]
-    assert set(map(collectives.folded, ["allgather", "All-Gather", "all_gather_perf"])) == {"allgather"}
+    assert list(map(parse_bytes, typed)) == [2**33, 2**29, 1536, 4096, *[None] * 5]
+    assert set(map(folded, ["allgather", "All-Gather", "all_gather_perf"])) == {"allgather"}
 
 
 @pytest.mark.parametrize(

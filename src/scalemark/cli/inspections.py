@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, get_args
 from scalemark.cli.parsing import Parser, number, overrides_of, settings_parser
 from scalemark.errors import BadInput, one_line, suggest
 from scalemark.files import typed_path
+from scalemark.inspection.collective_names import folded, parse_bytes
 from scalemark.protocol.fabric import Collective
 
 if TYPE_CHECKING:
@@ -95,8 +96,6 @@ def _refuse(arguments: argparse.Namespace, why: str, flags: Sequence[str]) -> No
 
 def _size(least: str) -> Callable[[str], int]:
     def read(text: str) -> int:
-        from scalemark.inspection.collectives import parse_bytes
-
         if (size := parse_bytes(text) or 0) < (parse_bytes(least) or 0):
             advice = "Write it like 512M or 8G"
             raise argparse.ArgumentTypeError(f"{one_line(text, 40)} is not a size from {least} to 1024G. {advice}")
@@ -223,8 +222,6 @@ def _paths(arguments: argparse.Namespace) -> list[str]:
 
 
 def _collectives(typed: list[str] | None, known: list[Collective]) -> list[Collective]:
-    from scalemark.inspection.collectives import folded
-
     by_letters = {folded(name): [name] for name in known} | {"all": _TIMED}
     chosen: list[Collective] = []
     for word in (word for text in typed or [] for word in text.split(",")):

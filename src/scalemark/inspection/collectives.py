@@ -1,7 +1,6 @@
 """One launch that times collectives on some nodes, as Measurements. It prints nothing, and threads can share it."""
 
 import dataclasses
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -13,7 +12,7 @@ from scalemark.driver.plan.points import Planned
 from scalemark.files import read_json_or_none
 from scalemark.inspection.points import Base
 from scalemark.protocol.fabric import Collective, Measurement, NodeLinks, Outcome, Stage
-from scalemark.protocol.ranks import PARTIAL, STARTING, Microbenchmark, MicrobenchmarkOutput, MicrobenchmarkRequest
+from scalemark.protocol.ranks import PARTIAL, STARTING, MicrobenchmarkOutput, MicrobenchmarkRequest
 from scalemark.protocol.result import Result
 from scalemark.protocol.spec import Flat
 from scalemark.store import measurements
@@ -24,14 +23,6 @@ NO_MODEL: Flat = {
     "tuning.compile": "none",
     "parallel": "ddp",
 }  # for Base.variant
-BY_PROBE: dict[Microbenchmark, Collective] = {
-    "allreduce": "all_reduce",
-    "allgather": "all_gather",
-    "reducescatter": "reduce_scatter",
-    "alltoall": "alltoall",
-    "broadcast": "broadcast",
-    "sendrecv": "sendrecv",
-}
 _LIMITS = {
     "memory": "Larger sizes did not fit in memory.",
     "time": "Larger sizes would have taken too long at this speed.",
@@ -46,18 +37,6 @@ class Launched:
     hung: bool = False
     reason: str | None = None
     silent: tuple[str, ...] = ()
-
-
-def folded(name: str) -> str:
-    """A probe's name, from any spelling: all-gather, AllGather, or nccl-tests' all_gather_perf."""
-    return re.sub(r"[-_/ ]", "", name.lower()).removesuffix("perf").replace("receive", "recv")
-
-
-def parse_bytes(text: str) -> int | None:
-    """Such as 8G or 512MB, in powers of 1,024 as in nccl-tests. None unless it is from 4 bytes to 1,024G."""
-    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([kmg])i?)?b?", text.strip().lower())
-    size = int(float(match[1]) * 1024 ** " kmg".index(match[2] or " ")) if match else 0
-    return size if 4 <= size <= 2**40 else None
 
 
 def measure(

@@ -9,9 +9,9 @@ from scalemark.config.compose import chosen_keys
 from scalemark.driver.launch.together import MOST_AT_ONCE
 from scalemark.files import typed_path
 from scalemark.inspection.check import baselines, table
-from scalemark.inspection.check.baselines import Baseline
-from scalemark.inspection.check.judge import Acceptance, Terms, is_judged, judge
+from scalemark.inspection.check.judge import Acceptance, is_judged, judge
 from scalemark.inspection.check.plan import CheckPlan
+from scalemark.inspection.check.terms import Baseline, Terms
 from scalemark.inspection.skeleton import Inspection
 from scalemark.inspection.stored import Stored
 from scalemark.protocol.result import Result
@@ -39,6 +39,7 @@ class CheckCommand(Inspection[Acceptance]):
     def plan(self) -> CheckPlan:
         terms = self._terms({})
         remembered = {"baseline": terms.baseline.source, "tolerance": terms.tolerance, "efficiency": terms.efficiency}
+        remembered |= {"baseline_sweep": terms.baseline.sweep}
         return CheckPlan(self.options, terms, remembered, most=self.max_repeats, at_once=self.at_once)
 
     def can_judge(self, record: Result) -> bool:
@@ -65,14 +66,14 @@ class CheckCommand(Inspection[Acceptance]):
     def _typed_baseline(self) -> Baseline:
         return self._read(self.baseline or "fleet")
 
-    def _read(self, source: str) -> Baseline:
-        return baselines.read(source, Store(typed_path(self.options.settings().store)))
+    def _read(self, source: str, sweep: str | None = None) -> Baseline:
+        return baselines.read(source, Store(typed_path(self.options.settings().store)), sweep)
 
     def _terms(self, remembered: Flat) -> Terms:
         """With no --baseline, a stored check is judged as it was when it ran."""
         tolerance, efficiency = self.tolerance, self.options.settings().thresholds.efficiency
         if self.options.sweep and not self.baseline and remembered.get("baseline"):
-            baseline = self._read(remembered["baseline"])
+            baseline = self._read(remembered["baseline"], remembered.get("baseline_sweep"))
             tolerance = remembered["tolerance"] if tolerance is None else tolerance
             if _EFFICIENCY not in chosen_keys(self.options.overrides, self.options.config_dir):
                 efficiency = remembered["efficiency"]

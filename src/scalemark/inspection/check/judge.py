@@ -6,25 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from scalemark import names
-from scalemark.analysis import differences, grouping, labels
-from scalemark.config.schema import speed_settings
+from scalemark.analysis import differences, identity, labels
 from scalemark.errors import BadInput
-from scalemark.files import digest
-from scalemark.inspection.check import bandwidth, baselines, fleet, training
-from scalemark.inspection.check.baselines import Baseline, BaselinePoint
+from scalemark.inspection.check import bandwidth, fleet, training
+from scalemark.inspection.check.terms import BaselinePoint, Terms, match
 from scalemark.inspection.judgement import WORST_FIRST, Judgement
 from scalemark.inspection.reference import Comparison, Outcome, decide
 from scalemark.protocol.result import Result
 from scalemark.terminal import count
-
-
-@dataclass(frozen=True)
-class Terms:
-    """What a check is judged against."""
-
-    baseline: Baseline
-    tolerance: float  # percent
-    efficiency: float  # in a fleet, the percentage of linear scaling that a multi-GPU run must reach
 
 
 @dataclass
@@ -86,8 +75,7 @@ def _fleets(runs: Sequence[Result], efficiency: float, tolerance: float) -> list
     """Devices are peers only if they ran the same work. Their cards may differ: a wrong card fails."""
     families = defaultdict(list)
     for run in runs:
-        work = speed_settings(run.spec) | {"batch": run.spec.get("batch"), "data.workers": None}
-        families[digest(work)].append(run)
+        families[identity.peer_key(run)].append(run)
     compared = [fleet.comparisons(family, efficiency, tolerance) for family in families.values()]
     if not all(compared) and runs[0].kind != "check":
         raise BadInput(
@@ -100,11 +88,11 @@ def _fleets(runs: Sequence[Result], efficiency: float, tolerance: float) -> list
 def _against(points: list[BaselinePoint], runs: Sequence[Result]) -> list[Comparison]:
     by_point = defaultdict(list)
     for run in runs:
-        by_point[digest([{**run.spec, "seed": None}, grouping.hosts(run)])].append(run)
+        by_point[identity.launch_key(run)].append(run)
     comparisons = []
     for repeats in by_point.values():
         if valid := [run for run in repeats if run.valid]:
-            point = baselines.match(points, valid[0])
+            point = match(points, valid[0])
             comparison = training.of_runs(repeats, point.rates, point.noun, exact=point.exact)
         else:
             comparison = training.of_runs(repeats, [], "the baseline")
@@ -132,13 +120,13 @@ def _unmeasured(points: list[BaselinePoint], runs: Sequence[Result]) -> list[Com
 def _describe_runs(judgement: Acceptance, points: list[BaselinePoint]) -> None:
     runs = judgement.runs
     run = next((run for run in runs if run.valid), runs[0])
-    work = labels.summarise({**grouping.conditions(run), "batch": run.spec.get("batch")})
+    work = labels.summarise({**identity.conditions(run), "batch": run.spec.get("batch")})
     judgement.scope.append(f"The runs are the sweep {run.sweep}{'' if points else ': ' + work}.")
     if run.spec.get("gpu") == "cpu":
         judgement.scope.append("The ranks are CPU processes: this says nothing about any GPU.")
     judgement.not_checked += [f"{point.name}: no card here matches." for point in _for_other_cards(points, runs)]
     if points and run.valid:
-        theirs = baselines.match(points, run).runs[0]
+        theirs = match(points, run).runs[0]
         if unlike := differences.confounders(theirs, run, ["ranks", "device"]):
             listed = labels.and_list(list(map(str, unlike)))
             judgement.notes.append(f"The baseline and this machine also differ in {listed}.")

@@ -9,11 +9,10 @@ from scalemark.driver.plan.points import Planned, plan
 from scalemark.driver.runner import Runner
 from scalemark.errors import BadInput
 from scalemark.files import digest
-from scalemark.inspection.check import baselines
 from scalemark.inspection.check.bandwidth_plan import Probes
-from scalemark.inspection.check.baselines import BaselinePoint
-from scalemark.inspection.check.judge import Terms, outcomes
+from scalemark.inspection.check.judge import outcomes
 from scalemark.inspection.check.rounds import Rounds
+from scalemark.inspection.check.terms import BaselinePoint, Terms, match
 from scalemark.inspection.judgement import INCONCLUSIVE
 from scalemark.inspection.plans import Plan, PlanRow
 from scalemark.inspection.points import Base, new_runner, with_defaults
@@ -123,5 +122,5 @@ def baseline_points(
     ]
     for point in points:
         if not point.skip and (point.machine.models or not point.machine.assumed):  # tuning depends on the model
-            baselines.match(baseline, runner.blank(point, with_images=True))
+            match(baseline, runner.blank(point, with_images=True))
     return request, runner, points

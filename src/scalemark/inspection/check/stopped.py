@@ -4,8 +4,8 @@ import itertools
 
 from scalemark import terminal
 from scalemark.analysis import grouping
+from scalemark.analysis.identity import resume_key
 from scalemark.driver.plan.points import Planned
-from scalemark.driver.resume import identity
 from scalemark.driver.runner import Runner
 from scalemark.inspection.check.training import may_be_cut_short
 from scalemark.inspection.stored import final_verdict
@@ -18,9 +18,9 @@ def resume(runner: Runner, points: list[Planned], name: str | None) -> Kept:
     """Continues the named sweep's check, or else the newest check of these points, unless it ran to its end.
 
     Sets the runner's sweep and attempt. Failed runs are kept too, so that stopping a check cannot clear a failure."""
-    planned = {(point.label, identity(runner.blank(point))) for point in points}
+    planned = {(point.label, resume_key(runner.blank(point))) for point in points}
     checks = [run for run in runner.follower.kept_results() if run.kind == "check" and run.attempt]
-    ours = [run for run in checks if (run.point, identity(run)) in planned]
+    ours = [run for run in checks if (run.point, resume_key(run)) in planned]
     newest = {run.sweep: run for run in checks}
 
     def has_ended(sweep: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from scalemark.analysis import grouping, labels, tables
 from scalemark.analysis.scaling import warning_codes
 from scalemark.analysis.targets import FLEET, Target
-from scalemark.inspection.check.baselines import BaselinePoint
+from scalemark.inspection.check.terms import BaselinePoint
 from scalemark.inspection.reference import Comparison
 from scalemark.protocol.findings import Code, wording
 from scalemark.protocol.result import Result

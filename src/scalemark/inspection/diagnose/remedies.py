@@ -1,7 +1,6 @@
 """Settings that may recover the loss that a diagnosis found, each with a command that applies it."""
 
 import contextlib
-import re
 import shlex
 import tempfile
 from collections.abc import Callable, Iterator
@@ -10,7 +9,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from scalemark.analysis.labels import as_typed
+from scalemark.analysis.identity import describes_workload
+from scalemark.config.keys import as_typed
 from scalemark.datasets.tools import images
 from scalemark.datasets.tools.resize import shrunk
 from scalemark.driver.plan.points import Planned
@@ -23,18 +23,6 @@ from scalemark.protocol.spec import Flat
 
 _SAMPLE = 512  # images to resize
 _MAX_WORKERS = 64
-_WORKLOAD_GROUPS: tuple[str, ...] = (
-    "data",
-    "tuning",
-    "model",
-    "precision",
-    "batch",
-    "global_batch",
-    "steps",
-    "warmup",
-    "repeats",
-)
-_WORKLOAD_GROUPS += ("seq_len", "parallel", "activation_checkpointing")
 
 
 @dataclass(frozen=True)
@@ -59,7 +47,7 @@ class Command:
 
     def fabric(self) -> str:
         """Tests the network of the same nodes."""
-        kept = [word for word in self.overrides if re.split("[.=]", word.lstrip("+"))[0] not in _WORKLOAD_GROUPS]
+        kept = [word for word in self.overrides if not describes_workload(word)]
         return self._line("fabric", kept)
 
     def _line(self, name: str, overrides: list[str]) -> str:

@@ -6,7 +6,7 @@ from typing import cast
 
 from scalemark.analysis.targets import Target
 from scalemark.config.schema import Settings
-from scalemark.inspection import collectives
+from scalemark.inspection.collective_names import BY_PROBE, folded
 from scalemark.inspection.judgement import FAIL, INCONCLUSIVE, PASS, Check, Judgement
 from scalemark.inspection.reference import best_group
 from scalemark.protocol.diagnosis import Cause, ProbeRank, ProbeResult, Symptom, symptom_of
@@ -19,7 +19,7 @@ CAUSES: dict[Microbenchmark, Cause] = {
     "rates": "slow-device",
     "copy": "host-copy",
     "p2p": "interconnect",
-    **dict.fromkeys(collectives.BY_PROBE, "interconnect"),
+    **dict.fromkeys(BY_PROBE, "interconnect"),
 }
 _FAILURES = (Code.PROBE_FAILED.code, Code.CORRUPT_TRANSFER.code)  # any other finding is a suspicion
 
@@ -54,7 +54,7 @@ def judge(records: Sequence[Result], planned: Flat) -> ProbeJudgement:
 def _result(record: Result, planned: Flat) -> ProbeResult:
     probe: ProbeRecord = record.probe or {}
     result = ProbeResult(
-        probe=cast(Microbenchmark, collectives.folded(probe["name"])),
+        probe=cast(Microbenchmark, folded(probe["name"])),
         status="hung" if record.status == "timeout" else record.status,
         reason=record.reason,
         ranks=probe.get("ranks") or [],

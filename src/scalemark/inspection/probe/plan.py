@@ -10,6 +10,7 @@ from scalemark.driver.plan.duration import START_SECONDS, Duration
 from scalemark.driver.plan.points import Planned
 from scalemark.errors import BadInput, suggest
 from scalemark.inspection import collectives
+from scalemark.inspection.collective_names import BY_PROBE, folded
 from scalemark.inspection.plans import Plan, PlanRow
 from scalemark.inspection.points import Base, with_defaults
 from scalemark.inspection.probe.judge import CAUSES, symptoms
@@ -27,7 +28,7 @@ _DIAGNOSIS_BYTES = 2**28  # on GPUs. Training sends nothing larger.
 class ProbePlan(Plan):
     def __init__(self, options: Options, typed: Sequence[str], max_bytes: int | None) -> None:
         names = list(dict.fromkeys(list(map(_name, typed)) or DEFAULT_NAMES))
-        if max_bytes and collectives.BY_PROBE.keys().isdisjoint(names):
+        if max_bytes and BY_PROBE.keys().isdisjoint(names):
             raise BadInput("--max-bytes applies to collectives. Name one, such as allreduce, or leave it out.")
         overrides = with_defaults(options.overrides, {"gpus": "all"}, options.config_dir)
         base = Base.of("probe", overrides, options.config_dir)
@@ -50,7 +51,7 @@ class ProbePlan(Plan):
 
 
 def _name(word: str) -> Microbenchmark:
-    name = collectives.folded(word)
+    name = folded(word)
     if name not in CAUSES:
         raise BadInput(f"{word} is not a probe. {suggest(name, CAUSES, 'Use ' + ', '.join(CAUSES) + '.')}")
     return name
@@ -59,7 +60,7 @@ def _name(word: str) -> Microbenchmark:
 def skip_reason(name: Microbenchmark, spec: Spec) -> str | None:
     if spec.on_cpu and name in ("copy", "p2p"):
         return "it needs a GPU."
-    if name in collectives.BY_PROBE and spec.gpus < 2:
+    if name in BY_PROBE and spec.gpus < 2:
         return "it needs two ranks."
     if name == "p2p" and spec.per_node < 2:
         return "it needs two GPUs in a node."
@@ -76,7 +77,7 @@ def run(base: Base, name: Microbenchmark, max_bytes: int | None = None, *, keep:
     point = whole = base.variant(name, collectives.NO_MODEL)
     if name == "p2p":  # one process on each node, with all of its GPUs
         point = dataclasses.replace(point, spec=dataclasses.replace(point.spec, gpus=point.spec.nodes))
-    collective, gradients, started = collectives.BY_PROBE.get(name), _gradient_bytes(base), now()
+    collective, gradients, started = BY_PROBE.get(name), _gradient_bytes(base), now()
     request = MicrobenchmarkRequest(
         name="allreduce" if collective else name,
         gradient_bytes=0 if max_bytes and max_bytes < gradients else gradients,
@@ -109,7 +110,7 @@ def run(base: Base, name: Microbenchmark, max_bytes: int | None = None, *, keep:
 
 def _record(record: Result, result: ProbeResult) -> Result:
     name, status = result["probe"], result["status"]
-    figures: ProbeRecord = record.probe if record.probe and name in collectives.BY_PROBE else {"name": name}
+    figures: ProbeRecord = record.probe if record.probe and name in BY_PROBE else {"name": name}
     return dataclasses.replace(
         record,
         status="timeout" if status == "hung" else status,

@@ -1,0 +1,91 @@
+"""What a check is judged against: a baseline, and the limits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from scalemark import names
+from scalemark.analysis import differences, identity, labels
+from scalemark.errors import BadInput
+from scalemark.inspection.check.bandwidth import Minimum
+from scalemark.protocol.result import Result
+from scalemark.protocol.spec import Flat
+
+
+@dataclass(frozen=True)
+class BaselinePoint:
+    """The baseline's runs of one point."""
+
+    runs: list[Result]
+    exact: bool  # a stated minimum
+
+    @property
+    def name(self) -> str:
+        known = labels.settings(self.runs[0])
+        return labels.summarise({**known, "device": known.get("device") or "any card", "source": "measured"})
+
+    @property
+    def noun(self) -> str:
+        return "the minimum" if self.exact else "the baseline"
+
+    @property
+    def rates(self) -> list[float]:
+        return [run.ips for run in self.runs]
+
+    @property
+    def card(self) -> str | None:
+        return self.runs[0].system.get("device")
+
+    def is_for(self, device: str | None) -> bool:
+        return not self.card or not device or names.names_card(self.card, device)
+
+    def settings(self) -> dict[str, str]:
+        """The overrides that run the same workload."""
+        return identity.overrides(self.runs[0])
+
+    def mismatches(self, run: Result) -> list[str]:
+        """Why the run is not comparable with this point. A setting that a table omits matches any value."""
+        return list(map(str, differences.from_baseline(self.runs[0], run)))
+
+
+@dataclass(frozen=True)
+class Baseline:
+    name: str
+    source: str  # as --baseline would give the same one again
+    points: list[BaselinePoint]  # none for a fleet, or for a file that requires only bandwidths
+    bandwidths: list[Minimum]
+    sweep: str | None = None  # the one that was taken, if the source is a store
+
+    @property
+    def exact(self) -> bool:
+        return bool(self.bandwidths) or any(point.exact for point in self.points[:1])
+
+    @property
+    def needs_training(self) -> bool:
+        return bool(self.points) or not self.bandwidths
+
+    def described(self) -> Flat:
+        """With its figures, since the file or sweep may not last as long as the verdict."""
+        figures = [
+            {"point": point.name, "unit": point.runs[0].unit.rate, "values": [run.speed for run in point.runs]}
+            for point in self.points
+        ]
+        figures += [{"point": row.name, "unit": "GB/s", "values": [row.busbw]} for row in self.bandwidths]
+        return {"baseline": self.name, "figures": figures}
+
+
+@dataclass(frozen=True)
+class Terms:
+    baseline: Baseline
+    tolerance: float  # percent
+    efficiency: float  # in a fleet, the percentage of linear scaling that a multi-GPU run must reach
+
+
+def match(points: Sequence[BaselinePoint], run: Result) -> BaselinePoint:
+    mismatches = [point.mismatches(run) for point in points]
+    if all(mismatches):
+        raise BadInput(
+            f"The baseline is not comparable with {run.name}: its closest point differs in "
+            f"{labels.and_list(min(mismatches, key=len))}. Give the same settings, or another baseline."
+        )
+    comparable = [point for point, reasons in zip(points, mismatches, strict=True) if not reasons]
+    return max(comparable, key=lambda point: point.runs[0].ips)  # the strictest
