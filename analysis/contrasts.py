@@ -9,19 +9,12 @@ from scalemark import names
 from scalemark.analysis import grouping, identity
 from scalemark.analysis.scaling import Point, rates
 from scalemark.analysis.statistics import Estimate, ratio
+from scalemark.protocol import hooks
 from scalemark.protocol.result import Result
 from scalemark.protocol.spec import FOR_DDP, FOR_TENSOR_CORES, Flat
 
-DATA_KEYS: tuple[str, ...] = (
-    "data",
-    "data.",
-    "dataset",
-    "dataset.",
-    "software.dali",
-    "software.pillow",
-    "software.decoder",
-)
-DATA_KEYS += ("software.timed_code",)  # a release may change the loaders alone
+_LOADER_SOFTWARE = ("software.dali", "software.pillow", "software.decoder", "software.timed_code")
+DATA_KEYS = ("data", "data.", "dataset", "dataset.", *_LOADER_SOFTWARE)
 SOFTWARE_KEYS = ("runtime", "runtime.", "software.", "env.", "tuning.fused_optimizer")  # the last needs a recent torch
 FRAMEWORK_KEYS = [*SOFTWARE_KEYS, "backend", "preset", "preset.", "tool", "method", "launcher"]
 FRAMEWORK_KEYS += ["tuning.", "precision.", "data.prefetch"]
@@ -66,9 +59,11 @@ def by_card(points: Sequence[Point]) -> list[list[Point]]:
 
 
 def workload(point: Point) -> Flat:
-    """The conditions that describe the work and not the machine, apart from the batch."""
+    """The conditions that describe the work and not the machine, apart from the batch.
+
+    A hook counts too, since it may leave one card with a cold cache and another with a warm one."""
     conditions = _without(_as_requested(point), ("batch",))
-    return {key: value for key, value in conditions.items() if identity.is_work(key)}
+    return {key: value for key, value in conditions.items() if identity.is_work(key) or key == hooks.KEY}
 
 
 def workloads(points: Sequence[Point], *, any_batch: bool = False) -> list[list[Point]]:

@@ -11,7 +11,7 @@ def per_million(total_ips: float, gpus: int, hourly: float) -> float:
 
 
 def hourly_price(point: Point, prices: Prices | None) -> float | None:
-    """Of one of the point's GPUs, at the power that it drew."""
+    """The hourly price of one of the point's GPUs, with electricity at the power that it drew."""
     efficiency = point.metric("images_per_joule")
     watts = point.total_ips.value / efficiency.value / point.gpus if efficiency and efficiency.value else None
     device = point.conditions.get("device")

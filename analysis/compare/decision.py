@@ -53,7 +53,7 @@ class Card:
 
     @property
     def speed(self) -> float:
-        """total_ips in its unit. So are `speeds` of the rates."""
+        """total_ips in the display unit: images/s or tokens/s."""
         return self.unit.from_samples(self.total_ips)
 
     @property
@@ -62,12 +62,12 @@ class Card:
 
     @property
     def cost_per_million(self) -> float | None:
-        """Of images or sequences."""
+        """The cost of a million images or sequences."""
         return self.hourly and costs.per_million(self.total_ips, self.points[0].gpus, self.hourly)
 
     @property
     def cost(self) -> float | None:
-        """Of a million images, or a billion tokens."""
+        """The cost of a million images, or of a billion tokens."""
         return self.cost_per_million and self.unit.per_cost_basis(self.cost_per_million)
 
     @property

@@ -1,4 +1,4 @@
-"""For each recipe, the published figures that are nearest to a machine, and the rates that they make normal."""
+"""For each recipe, finds the closest published figures to a workload, and derives the normal range of rates."""
 
 import functools
 import math
@@ -17,9 +17,9 @@ from scalemark.terminal import count, rate
 Verdict = Literal["low", "normal", "high", "unknown"]
 
 _SOUND_SHARE = 0.75  # of the best rate per GPU. Software versions explain up to 20%.
-_MARGIN = 0.10  # around the sound figures, and as much again for a card with another memory size
+_MARGIN = 0.10  # around the healthy figures; doubled if the card's memory size differs
 _LOSS_PER_DOUBLING = 0.03  # allowed for figures from under half as many GPUs
-_NODE = 8  # GPUs. Beyond it the network counts, so figures are scaled by at most 2.
+_NODE = 8  # GPUs per node. Above this the network matters, so figures are extrapolated by 2x at most.
 _ENOUGH_SOURCES = 3
 
 
@@ -108,7 +108,7 @@ def span(rates: Sequence[float]) -> str:
 
 
 def is_published(run: Result) -> bool:
-    """Whether an imported run is one of the published figures, which cannot vouch for itself."""
+    """Whether an imported run is itself a published figure, and so must not be judged against them."""
     return run.source == "imported" and any(
         _gpus(each) == run.spec.get("gpus")
         and math.isclose(each.figure.ips, run.ips, rel_tol=_rounding(each))
@@ -209,7 +209,7 @@ def _too_far(a: int, b: int) -> bool:
 
 
 def _precision_distance(ours: str, theirs: str | None) -> int:
-    """0 is the same, 1 has the same tensor-core rate, and more rules out a verdict."""
+    """0 for the same precision, 1 for fp16 against bf16, and 2 or more if they are too different for a verdict."""
     half = ("fp16", "bf16")
     if ours == theirs:
         return 0

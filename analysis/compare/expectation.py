@@ -112,7 +112,7 @@ def _of_point(point: Point) -> Answer:
 
 
 def of_points(points: Sequence[Point]) -> list[tuple[Point, Answer]]:
-    """The user's points that published figures can speak to: measured before imported, low first, then largest."""
+    """The user's points that have published figures. Measured ones come first, then low verdicts, then most GPUs."""
     known = [point for point in points if all(point.first.spec.get(key) for key in ("model", "precision"))]
     own = [point for point in known if point.first.source != "published" and not all(map(is_published, point.runs))]
     answers = [(point, _of_point(point)) for point in own if not point.on_cpu]

@@ -1,4 +1,4 @@
-"""The ways in which others trained, which of them a run resembles, and the settings that lead to a faster one."""
+"""The recipes behind published figures: which one a run resembles, and which settings approach a faster one."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -61,7 +61,7 @@ def resembled(spec: Flat) -> list[Recipe]:
 
 
 def settings_to_try(spec: Flat, target: Recipe) -> list[str]:
-    """The overrides that the run lacks, towards the target."""
+    """The overrides that would bring the run closer to the target recipe."""
     overrides = []
     if not _is_compiled(spec):
         eager_will_do = target.effort < Effort.BY_HAND and effort_of(spec) != Effort.TUNED

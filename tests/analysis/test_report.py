@@ -7,8 +7,9 @@ from scalemark.analysis import scaling
 from scalemark.analysis.report import html, remarks
 from scalemark.analysis.report.command import report
 from scalemark.analysis.report.document import Chart, Document, Section, Table
-from scalemark.analysis.verdicts import acceptance
 from scalemark.errors import BadInput
+from scalemark.inspection.check import training
+from scalemark.inspection.reference import decide
 from scalemark.protocol.findings import Code
 from scalemark.store.records import Store
 from support import fleet
@@ -129,7 +130,7 @@ def test_every_text_on_a_page_is_escaped():
 
 def test_sentences_give_a_warning_in_words_and_not_as_its_code():
     runs = [result(ips=ips, findings=[Code.CORES_LOST.finding()]) for ips in (100, 101)]
-    (outcome,) = acceptance.decide([acceptance.Subject("it", runs, [1.0], "the minimum", exact=True)], 5)
+    (outcome,) = decide([training.of_runs(runs, [1.0], "the minimum", exact=True)], 5)
     for sentence in (remarks.caveat(scaling.measurements(scaling.curves(runs))), outcome.sentence()):
         assert Code.CORES_LOST.wording in sentence and "cores-lost" not in sentence
 

@@ -7,10 +7,10 @@ from scalemark.analysis.compare import command as compare
 from scalemark.analysis.compare.prices import read_prices
 from scalemark.analysis.history import text as history_text
 from scalemark.analysis.report import command as report
-from scalemark.analysis.verdicts import acceptance
 from scalemark.driver.results.metrics import in_tokens
 from scalemark.errors import BadInput
-from scalemark.inspection import baselines
+from scalemark.inspection.check import baselines, table, training
+from scalemark.inspection.reference import decide
 from scalemark.store.records import Store
 from support.made import result
 
@@ -73,14 +73,14 @@ def test_history_gives_each_series_its_own_unit():
 def test_a_minimum_may_be_in_tokens(tmp_path):
     file = tmp_path / "minimums.csv"
     file.write_text("model,gpus,seq_len,images_per_second,tokens/s\nresnet50,1,,2500,\nLlama-1B,1,2000,,45000\n")
-    _, reference = baselines.read(str(file), Store(tmp_path)).references
+    _, reference = baselines.read(str(file), Store(tmp_path)).points
     assert reference.settings() == {"model": "llama_1b", "gpus": "1", "seq_len": "2000"}
     runs = [llama(1, 25), llama(1, 25.01)]
     assert not reference.mismatches(runs[0]) and reference.mismatches(llama(1, 25, {"seq_len": 512}))
-    (outcome,) = acceptance.decide([acceptance.Subject("a", runs, scaling.rates(reference.runs), "it", True)], 0)
-    assert (outcome.verdict, outcome.unit, outcome.row()[2], outcome.row()[4]) == (
+    (outcome,) = decide([training.of_runs(runs, reference.rates, "it", exact=True)], 0)
+    assert (outcome.verdict, outcome.comparison.unit, table.row(outcome)[2], table.row(outcome)[4]) == (
         "pass",
-        "Tokens/s",
+        "tokens/s",
         "50,010",
         "45,000",
     )

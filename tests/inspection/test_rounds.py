@@ -122,7 +122,7 @@ def test_separate_machines_run_at_once_and_a_stopped_check_does_only_the_rest(tm
     command = ["check", *words, "--max-repeats=2", f"--out={tmp_path}/out"]
     assert cli.main([*command, "dry_run=true"]) == 0
     text = capsys.readouterr().out
-    assert "share a machine" in text and "at once" not in text
+    assert "share a machine" in text and "nodes at once" not in text
 
     monkeypatch.setattr(stages, "_BOOT_ID", Path("/proc/sys/kernel/random/uuid"))  # a new one for each reader
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

@@ -14,7 +14,6 @@ from scalemark.config import labels
 from scalemark.config.keys import (
     REQUIRED,
     Group,
-    KeyRole,
     hardware,
     keys_of,
     launch,
@@ -388,12 +387,6 @@ def nested(flat: Flat) -> dict[str, Any]:
 
 def defaults() -> Flat:
     return {name: key.default for name, key in KEYS.items() if not key.required}
-
-
-def speed_settings(flat: Flat) -> Flat:
-    """Those that must agree for runs to lie on one scaling curve. A key from a later release counts too."""
-    unshared = [n for n, key in KEYS.items() if key.scales or key.role in (KeyRole.WINDOW, KeyRole.NONE)]
-    return {name: value for name, value in flat.items() if name not in unshared}
 
 
 def unknown_key(name: str) -> BadInput:

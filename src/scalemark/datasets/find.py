@@ -35,7 +35,7 @@ class Tree:
 
 
 def locate(root: Path, split: str, *, key: str = "data.root=") -> Location:
-    """Fast: it lists a few folders and reads no file. In an error's advice, key is printed before the path."""
+    """Finds the split without reading any file. `key` prefixes the path that an error message suggests."""
     try:
         if not root.is_dir():
             raise BadInput(

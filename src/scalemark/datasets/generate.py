@@ -19,7 +19,7 @@ from scalemark.protocol.result import DatasetInfo
 from scalemark.system.host import usable_cores
 
 RECIPE = 1  # increment it when the images change: it is part of the dataset's identity
-MEAN_BYTES = 110_000  # of a file, here and in ImageNet
+MEAN_BYTES = 110_000  # the mean file size, of generated images and of ImageNet's
 _CLASSES = 100
 _SHAPES = {  # (width, height): share of the images
     (500, 375): 0.38,

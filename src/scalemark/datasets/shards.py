@@ -16,7 +16,7 @@ Records = list[tuple[int, int]]  # each record's offset and size, header and foo
 GZIP_MAGIC = b"\x1f\x8b"
 _INDEX_FOLDERS = ("index", ".", "idx", "idx_files", "../idx_files", "../index")
 _INDEX_LINE = re.compile(rb"^(\d{1,18})[ \t]+(\d{1,18})\s*?$", re.MULTILINE)
-_LABELS_TO_READ = 20_000  # with 1,000 shuffled classes, the chance of missing a given one is then e^-20
+_LABELS_TO_READ = 20_000  # the chance that this many shuffled records miss label 0 of 1,000 is e^-20
 
 
 def index_text(records: Records) -> bytes:

@@ -43,7 +43,7 @@ class _CannotRun(Exception):
 
 
 def translate(experiments: list[Experiment], overrides: dict[str, str]) -> list[Mapped]:
-    """A parameter that one of the user's overrides replaces is never evaluated."""
+    """Maps each experiment to our settings. Parameters that the user overrides are never evaluated."""
     caffe_experiments = [each for each in experiments if each.text("exp.framework").endswith("_caffe")]
     varied = [key for key in _FIXED_BY_PROTOTXT if len({each.text(key) for each in caffe_experiments}) > 1]
     return [_Mapper(experiment, overrides, varied).mapped() for experiment in experiments]

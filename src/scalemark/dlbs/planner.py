@@ -56,7 +56,7 @@ class Planner:
         return Experiment(ChainMap(parameters, self._shared), self._types, self.used_keys)
 
     def _extended(self, parameters: Foreign, extension: Extension) -> list[Foreign]:
-        """What the extension makes of one experiment: one for each case, or the same one if the condition fails."""
+        """Applies the extension: returns one experiment per case, or the original if the condition does not match."""
         captures: Foreign = {}  # KEY_0 is the key's value, and KEY_1 onwards are the pattern's groups
         for key, expected in extension.condition.items():
             if key in parameters or key in self._shared:  # a missing key matches

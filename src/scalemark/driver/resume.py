@@ -37,6 +37,3 @@ class EarlierRuns:
 
     def _identity(self, result: Result, *, any_batch: bool = False) -> str:
         return resume_key(result, anywhere=self._anywhere, any_batch=any_batch)
-
-
-identity = resume_key

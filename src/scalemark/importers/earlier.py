@@ -1,4 +1,4 @@
-"""Finds the earlier import that a file continues: it has grown since, or that import was killed."""
+"""Finds the earlier import of a file that has since grown, or whose import was interrupted."""
 
 from collections import Counter
 from collections.abc import Sequence

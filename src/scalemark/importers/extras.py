@@ -139,6 +139,6 @@ def _column(name: str, runs: list[RowRun]) -> roles.Column:
 
 
 def _number(cell: str) -> float | None:
-    """It only helps to tell a column's role, so a unit is dropped and an ambiguous number is not refused."""
+    """Parses leniently, dropping units and accepting ambiguous numbers: the value only decides a column's role."""
     bare = re.sub(r"(?<=\d) ?(%|x|m?s|sec|min|W|[KMG]i?B)$", "", numerals.without_spread(cell))
     return next(iter(numerals.readings(bare).values()), None)

@@ -40,7 +40,7 @@ class Section:
     rates: list[float] = field(default_factory=list)  # of single steps
     cards: set[tuple[int | None, str, str | None]] = field(default_factory=set)  # index, name and PCI bus id
     error: str | None = None
-    unread: str | None = None  # what shows that the run has a result, in a form that the reader does not know
+    unread: str | None = None  # set if the run printed a result in an unknown format; says what was seen
     diverged: bool = False  # a loss was NaN or infinite
     lines_digest: str = ""  # becomes the run's id
 
@@ -125,7 +125,7 @@ class LogReader:
         return self.sections[-1]
 
     def claim(self) -> Section:
-        """Adds the lines read so far to the current run. Only these make up its id, which later text cannot change."""
+        """Assigns the lines read so far to the current run. Only these are hashed into its id, so the id is stable."""
         section = self.current
         section.lines_digest = digest([section.lines_digest, self._hash.hexdigest()])
         section.cards |= self._unclaimed.cards
@@ -134,7 +134,7 @@ class LogReader:
         return section
 
     def _note_signs(self, line: str) -> None:
-        """Notes a NaN loss, and a rate that the reader passed over. Lines after a run's result are not that run's."""
+        """Flags a NaN loss, or a rate that the reader did not parse. Ignores lines after the run's result."""
         has_ended = not self.sections or self.current.results or self.has_new_command
         if has_ended and not self._line_is_claimed:
             return

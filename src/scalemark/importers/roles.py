@@ -135,7 +135,7 @@ def _separates(column: Column, role: Role, figures: Sequence[Figure], setups: Se
     mixed = [rows for rows in setups if len({column.cells[row] for row in rows}) > 1]
     if not mixed or column.is_dates:
         return False
-    # The same values in each setup, with a steady effect on the rate, were chosen, whatever the heading says.
+    # A column is a setting, whatever its heading, if its values recur in every setup and consistently change the rate.
     recurs = len(mixed) > 1 and len({frozenset(column.cells[row] for row in rows) for rows in mixed}) == 1
     effect = _spread(_mean_relative_rates(column.cells, figures, mixed).values()) if recurs else 1
     if effect > (_NOT_NOISE if role is Role.INDEX else _UNLIKE):
@@ -148,7 +148,7 @@ def _separates(column: Column, role: Role, figures: Sequence[Figure], setups: Se
     spreads = [_spread(figures[row].rate for row in rows) for rows in mixed]
     unlike = max(spreads) > _UNLIKE
     if 2 * sum(len(rows) for rows, spread in zip(mixed, spreads, strict=True) if spread > _NOT_NOISE) > len(figures):
-        return True  # whatever it holds, most of the table would be averaged into figures that no row gave
+        return True  # without this column, most rows would be pooled with rates over 30% apart
     if column.numeric_values and _OUTCOME_HEADING.search(column.name):
         # A power of 200, 250 and 300 was set, not measured.
         return len(column.numeric_values) > 1 and all(number % 25 == 0 for number in column.numeric_values)
@@ -157,7 +157,7 @@ def _separates(column: Column, role: Role, figures: Sequence[Figure], setups: Se
         return max(steps) > _FAR_APART or (unlike and all(number % 5 == 0 for number in column.numeric_values))
     if role is Role.FOLLOWS_RATE:
         return False
-    # Values that were chosen come up again in each setup. Remarks and measurements do not.
+    # A setting's values recur in every setup. Remarks and measurements do not.
     levels = {frozenset(column.cells[row] for row in rows) for rows in setups}
     is_switch = len(set(column.cells)) == 2 and all(value.isalpha() for value in column.values)  # "XLA" or nothing
     return (len(levels) == 1 and (len(setups) > 1 or is_switch)) or (unlike and column.has_few_values)

@@ -35,7 +35,7 @@ _FIGURES = {
         for rank in (95, 99)
     },
 }
-# The totals of version 8 and later. They are not claimed, since claims make up a run's id.
+# The totals of version 8 and later. They are left out of the run's id, so that ids stay stable.
 _TOTALS = {
     "wall_s": re.compile(rf"Total Host Walltime: ({FLOAT}) s"),
     "compute_s": re.compile(rf"Total GPU Compute Time: ({FLOAT}) s"),

@@ -7,14 +7,14 @@ from typing import Any
 from scalemark.system import nvml
 
 _CORRECTED, _UNCORRECTED, _SINCE_DRIVER_LOADED = 0, 1, 0
-# Each has its nvmlNvLinkErrorCounter_t, and the ids of the fields that newer cards have in its place.
+# For each counter: its nvmlNvLinkErrorCounter_t value, and the field ids that replace it on newer cards.
 _NVLINK = {
     "nvlink_replays": (0, [161]),  # NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY
     "nvlink_recoveries": (1, [162, 215]),  # _ERROR_DL_RECOVERY, _COUNT_LINK_RECOVERY_EVENTS
     "nvlink_crc_errors": (2, [163, 208]),  # _ERROR_DL_CRC, _COUNT_RCV_ERRORS
 }
 _XID_EVENTS = 0x8
-_MAX_XIDS = 1000  # for one read, since a failing card can raise them without end
+_MAX_XIDS = 1000  # per read, since a failing card can raise Xids endlessly
 
 
 def read(gpu: Any) -> dict[str, int]:
@@ -38,7 +38,7 @@ def read(gpu: Any) -> dict[str, int]:
 
 
 def rises(before: dict[str, int], after: dict[str, int]) -> dict[str, int]:
-    """Summed over the NVLinks. A counter that fell was reset, which is no error."""
+    """Each counter's increase, summed over NVLinks. A decrease means that it was reset, and counts as 0."""
     totals: dict[str, int] = {}
     for key, count in after.items():
         if key in before:
@@ -48,7 +48,7 @@ def rises(before: dict[str, int], after: dict[str, int]) -> dict[str, int]:
 
 
 class Xids:
-    """NVML queues a card's Xid events from the moment that this is made."""
+    """Collects a card's Xid events, starting when this object is created."""
 
     def __init__(self, gpu: Any) -> None:
         self._events = None if gpu is None else nvml.query("EventSetCreate")
@@ -57,7 +57,7 @@ class Xids:
         )
 
     def take(self) -> list[int]:
-        """Those since the last call."""
+        """The Xid numbers raised since the last call."""
         numbers: list[int] = []
         while self.readable and len(numbers) < _MAX_XIDS and (event := nvml.query("EventSetWait", self._events, 0)):
             numbers.append(event.eventData)

@@ -93,8 +93,8 @@ def total_memory() -> int | None:
 
 
 def cpu_ticks(root: Path = ROOT) -> tuple[int, int]:
-    """The clock ticks that all of the machine's CPUs have been busy since boot, and all their ticks. 0 if unknown."""
-    ticks = [int(word) for word in (field(root / "proc/stat", "cpu") or "").split()[:8]]  # the rest count twice
+    """Busy and total clock ticks since boot, summed over all CPUs. Both are 0 if unknown."""
+    ticks = [int(word) for word in (field(root / "proc/stat", "cpu") or "").split()[:8]]  # guest time is in user time
     return sum(ticks) - sum(ticks[3:5]), sum(ticks)  # less idle and iowait
 
 

@@ -53,7 +53,7 @@ def new_errors(before: list[RdmaPort], after: list[RdmaPort]) -> dict[str, dict[
 
 
 def ethernet_gbit(interfaces: Iterable[str], root: Path = ROOT) -> float | None:
-    """Their total speed. None if any is virtual: a veth or a bridge claims 10 Gb/s, whatever carries its traffic."""
+    """The interfaces' total Gb/s. None if any is virtual, since a veth or bridge always reports 10 Gb/s."""
     speeds = []
     for name in interfaces:
         folder = root / "sys/class/net" / name

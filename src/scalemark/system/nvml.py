@@ -12,7 +12,7 @@ _PCIE_PATHS = {0: "PIX", 10: "PIX", 20: "PXB", 30: "PHB", 40: "NODE", 50: "SYS"}
 _MAX_NVLINKS = 36
 _NVSWITCH = 2
 _UNSIGNED_INT = 1  # a field's type
-_LINK_SPEED, _COMMON_LINK_SPEED = 164, 90  # field ids, in MB/s: for one link on newer drivers, and for all
+_LINK_SPEED, _COMMON_LINK_SPEED = 164, 90  # field ids for MB/s: per link (newer drivers), and common to all links
 SM_CLOCK, MEMORY_CLOCK = 1, 2
 
 
@@ -42,7 +42,7 @@ def query(function: str, *arguments: Any) -> Any:
 
 
 def succeeds(function: str, *arguments: Any) -> bool:
-    """For a function that returns nothing."""
+    """Calls an NVML function that has no return value, and returns whether it succeeded."""
     library = _library()
     try:
         getattr(library, "nvml" + function)(*arguments)

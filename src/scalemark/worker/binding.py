@@ -28,7 +28,7 @@ class RankCpus:
 
 
 def bind(pci: str | None, cpus_needed: int, gather: Callable[[Any], list[Any]], rank: int) -> int | None:
-    """Returns the NUMA node that memory now prefers, if any. cpus_needed counts logical CPUs."""
+    """Pins this rank. Returns the NUMA node set as preferred for memory, or None. cpus_needed is in logical CPUs."""
     own, node = discover(pci)
     gathered = gather([own.host, own.granted, sorted(own.near)])  # as lists, for JSON
     ranks = [RankCpus(name, tuple(map(tuple, cores)), frozenset(near)) for name, cores, near in gathered]

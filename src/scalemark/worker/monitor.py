@@ -19,7 +19,7 @@ from scalemark.system import counters, links, nvml
 from scalemark.worker import telemetry
 
 _COUNTER_SECONDS = 10
-_MAX_SAMPLES = 10_000  # of one round, which a hang would make endless
+_MAX_SAMPLES = 10_000  # per round; caps memory use if the round hangs
 
 
 class Monitor:
@@ -62,7 +62,7 @@ class Monitor:
             yield self.journal
 
     def add_round(self, period: Period) -> None:
-        """With the sensors' readings since the previous round."""
+        """Adds the round to the journal, with the sensor readings taken since the previous round."""
         samples = [self._samples.popleft() for _ in range(len(self._samples))]
         period = dataclasses.replace(
             period,

@@ -1,4 +1,4 @@
-"""A rank's part in a soak. In each round it replays at its own pace, then with the others under all-reduce."""
+"""One rank's soak loop. Each round replays the training steps alone, then with an all-reduce across ranks."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Replay(NamedTuple):
     trace: Trace
     losses_finite: bool
     wrong_sums: int
-    short_of_memory: bool  # this and the next are as in Journal
+    short_of_memory: bool  # see Journal for this field and peak_memory
     peak_memory: int | None
 
 
@@ -31,7 +31,7 @@ class Replaying(Workload, Protocol):
     nondeterministic: str | None
 
     def replay(self, with_allreduce: bool) -> Replay:
-        """Trains the same stretch from the same state, and waits for it. An all-reduce may run beside each step."""
+        """Reruns the same steps from the initial state and waits for them, optionally with an all-reduce per step."""
 
 
 def run(request: SoakRequest, job: Job, workload: Replaying, progress: Progress, folder: Path) -> None:
@@ -45,10 +45,10 @@ class _Soak:
         self._workload, self._progress, self._monitor, self._folder = workload, progress, monitor, folder
         self._work = job.spec.steps * job.spec.step_images * job.spec.unit.per_sample  # of one replay
         self._runs_allreduce = job.spec.gpus > 1 and job.spec.exchange
-        self._needs_retest = False  # the latest replay was the first to differ
+        self._needs_retest = False  # set after the first mismatch, so that at least one more replay follows
 
     def run(self, seconds: float) -> None:
-        self._replay(with_allreduce=False)  # it is voted on, but not timed: it has the framework's set-up
+        self._replay(with_allreduce=False)  # untimed, as it includes framework set-up; its checksums still count
         self._barrier()
         journal = self._monitor.journal
         self._monitor.start_clock()
@@ -73,7 +73,7 @@ class _Soak:
         return Period(self._monitor.elapsed(), work * len(alone), sum(alone), work * len(together), sum(together))
 
     def _replay(self, *, with_allreduce: bool) -> float:
-        """Returns its seconds, which include the vote's cost."""
+        """Runs one replay and records it. Returns its duration in seconds, checksums included."""
         self._progress.stage = soak.ALLREDUCE if with_allreduce else soak.REPLAYING
         began = time.perf_counter()
         replay = self._workload.replay(with_allreduce)

@@ -96,7 +96,7 @@ class Meter:
 
 
 def _in_threads(function: Callable[[int], None], items: Sequence[int]) -> None:
-    """A slice for each thread, since a future for each of a million files would be slow."""
+    """Gives each thread one slice of the items: a million futures, one per file, would be slow."""
     with ThreadPoolExecutor(_THREADS) as pool:
         list(pool.map(lambda start: list(map(function, items[start::_THREADS])), range(_THREADS)))
 

@@ -115,7 +115,7 @@ def sample(gpu: Any, seconds: float) -> ranks.Sample:
 
 
 def throttle_shares(samples: Sequence[ranks.Sample], *, least: int) -> dict[str, float]:
-    """Percent of the samples, for each reason that is in at least this many."""
+    """The percentage of samples with each throttle reason. Omits reasons seen in fewer than `least` samples."""
     masks = [each["throttle"] for each in samples if each["throttle"] is not None]
     hits = {name: sum(bool(mask & bit) for mask in masks) for bit, name in _THROTTLE_REASONS.items()}
     return {name: 100 * count / len(masks) for name, count in hits.items() if count >= least}

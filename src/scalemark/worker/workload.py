@@ -109,7 +109,7 @@ class Workload(Protocol):
 
 class Profiled(Workload, Protocol):
     def profile(self, step: Callable[[], None], steps: int, folder: Path) -> None:
-        """Call step steps + 1 times, and write trace.json.gz and kernels.csv to the folder."""
+        """Calls step() once to warm up and then `steps` times. Writes trace.json.gz and kernels.csv to the folder."""
 
 
 def finite_or_none(losses: Iterable[float]) -> list[float | None]:
@@ -118,10 +118,10 @@ def finite_or_none(losses: Iterable[float]) -> list[float | None]:
 
 
 def backend_module(backend: str, name: str) -> Any:
-    """Imports with garbage collection off: it takes a sixth of a framework's import time, and frees almost nothing."""
+    """Imports with the GC off. Collection takes a sixth of a framework's import time, and frees almost nothing."""
     gc.disable()
     try:
         return importlib.import_module(f"scalemark.worker.{backend}.{name}")
     finally:
-        gc.freeze()  # or the collection would only be postponed, perhaps into the timed window
+        gc.freeze()  # otherwise the skipped collection could run later, in the timed window
         gc.enable()

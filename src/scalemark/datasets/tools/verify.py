@@ -87,7 +87,7 @@ def _tally(location: Location, workers: int | None) -> Tally:
 
 
 def _list_despite_errors(location: Location, problems: list[str]) -> Folders:
-    """folders() stops at the first broken link or unreadable folder, and verify must report them all."""
+    """Used in place of folders(), which stops at the first broken link or unreadable folder. This reports them all."""
     try:
         return folders(location)
     except BadInput:

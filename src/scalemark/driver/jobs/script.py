@@ -35,8 +35,8 @@ class Job:
     variables: dict[str, str]
     named_variables: list[str]  # passed to PBS by name only, since their values may be secrets
     command: list[str]
-    resumes: bool  # started again, the command does only the rest
-    tests_nodes: bool = False  # a node that dies is a result, so the job must go on
+    resumes: bool  # the command skips finished runs when the job restarts
+    tests_nodes: bool = False  # the job must survive a dead node, in order to report it
 
 
 def text(job: Job) -> str:

@@ -133,7 +133,7 @@ def _without(words: list[str], key: str) -> list[str]:
 
 
 def _job(request: Request, scheduler: str, work: Duration, time: str | None, *, resumes: bool) -> script.Job:
-    """Its command still lacks scalemark's arguments."""
+    """Sizes the job. The caller appends scalemark's arguments to its command."""
     site = request.first.site
     shapes, misfits = _fitting_shapes(request)
     nodes = max(n for _, _, n in shapes)

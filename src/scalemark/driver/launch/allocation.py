@@ -23,7 +23,7 @@ class Allocation:
     kind: Literal["local", "slurm", "pbs", "hosts"]
     hosts: tuple[str, ...]
     slots: int | None = None  # ranks per node, if the user gave it
-    tasks: int | None = None  # the scheduler's tasks per node. Only for CPU ranks: a job often has one for 8 GPUs.
+    tasks: int | None = None  # tasks per node, used only for CPU ranks: a GPU job often has 1 task for 8 GPUs
     gres: str | None = None  # what srun must ask for to get all of a node's granted GPUs
 
     @property

@@ -23,9 +23,9 @@ Variables = dict[str, str | None]
 NOT_SHARED = "scalemark: the job folder is not on"
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 _RANK_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
-# With any of these, OpenMP pins whatever process loads it, and so torchrun and every rank, to the same first core.
+# If any of these is set, OpenMP pins torchrun to the first core, and every rank inherits that one core.
 THREAD_BINDING = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY", "KMP_HW_SUBSET")
-_PATHS = ("PATH", "LD_LIBRARY_PATH", "CC", "CXX", "CUDA_HOME")  # a login over ssh has loaded no module
+_PATHS = ("PATH", "LD_LIBRARY_PATH", "CC", "CXX", "CUDA_HOME")  # forwarded, as ssh logins load no modules
 # $0 is the zipapp. A network file system can take a moment to show it.
 _WAIT_FOR_FOLDER = (
     'for try in 1 2 3 4 5; do [ -e "$0" ] && exec "$@"; ls "${0%/*/*/*}" >/dev/null 2>&1; sleep 1; done; '

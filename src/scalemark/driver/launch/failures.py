@@ -53,7 +53,7 @@ def explain(watch: Watch, out_of_memory: Failure = OUT_OF_MEMORY) -> Failure:
 
 
 def may_be_memory(failure: Failure) -> bool:
-    """For a batch=max trial, where a failed allocation may also end a rank through a native library's abort."""
+    """Whether a batch=max trial may have run out of memory. A native library may abort instead of raising OOM."""
     output = failure.output or ""
     return failure.status == "oom" or bool(NO_MEMORY.search(output) or _PERHAPS_MEMORY.search(output))
 

@@ -40,7 +40,7 @@ def run(text: str, dataset: Path, folder: Path, timeout: float) -> str | None:
 
 
 def _without_arguments(line: str, text: str) -> str:
-    """A program often repeats an argument that it rejects. Words too short to be a token are kept."""
+    """Masks the hook's arguments in a line of its output, since they may be secrets. Words under 6 characters stay."""
     for word in sorted(re.findall(r"""[^\s=:@&'"]{6,}""", " ".join(arguments(text)[1:])), key=len, reverse=True):
         line = line.replace(word, "***")
     return line

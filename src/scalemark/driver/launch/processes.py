@@ -1,4 +1,4 @@
-"""Runs a command so that nothing it starts on this machine outlives it, or us."""
+"""Runs a command, and kills the local processes that it started when it ends or the driver does."""
 
 import contextlib
 import math
@@ -92,7 +92,7 @@ def _wait(done: Callable[[], bool], seconds: float) -> None:
 
 
 def _marked(mark: str) -> list[psutil.Process]:
-    """The processes whose environment has this mark. It finds orphans too, and ranks, which have their own sessions."""
+    """The processes with this mark in their environment. Unlike a process group, it covers ranks and orphans."""
     marked = []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, OSError):

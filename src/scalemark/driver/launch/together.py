@@ -12,7 +12,7 @@ from scalemark.driver import interrupts
 T = TypeVar("T")
 
 MOST_AT_ONCE = 256  # each holds a launcher's processes and a few open files, and the usual limit is 1,024 files
-_STAGGER_SECONDS = 0.02  # between starts, for the scheduler's and sshd's sake
+_STAGGER_SECONDS = 0.02  # between starts, to avoid flooding the scheduler or sshd
 
 _running: set[int] = set()  # the threads that are in a job
 
@@ -37,7 +37,7 @@ def at_once(jobs: Sequence[Callable[[], T]]) -> list[T]:
         finally:
             _running.discard(threading.get_ident())
 
-    # A launcher gets SIGTERM when the thread that started it ends, so that thread must outlive it. A pool's do.
+    # A launcher gets SIGTERM if the thread that started it exits. Pool threads stay alive until shutdown.
     with interrupts.deferred(), ThreadPoolExecutor(MOST_AT_ONCE) as pool:
         futures: list[Future[list[T]]] = []
         for job in jobs:
@@ -51,7 +51,7 @@ def at_once(jobs: Sequence[Callable[[], T]]) -> list[T]:
 
 
 def waves(launches: int) -> int:
-    """How many launches' time this many take."""
+    """How many consecutive batches these launches need, at MOST_AT_ONCE per batch."""
     return math.ceil(launches / MOST_AT_ONCE)
 
 

@@ -22,7 +22,7 @@ _for_job = contextvars.ContextVar("for_job", default=False)
 
 @contextlib.contextmanager
 def for_job() -> Iterator[None]:
-    """Plans are for a job's nodes, even if this command runs in another job or with launcher=local."""
+    """Inside this block, plan for the job to be submitted, and ignore this machine and any current allocation."""
     token = _for_job.set(True)
     try:
         yield
@@ -60,7 +60,7 @@ def machine(points: list[Settings], default_nodes: int) -> Machine:
             notes.append(f"the job has {count(nodes, 'node')}; nodes=N changes that")
     if any(point.gpu.name != "cpu" for point in points):
         card = "tensor cores and " if first.gpu.name == "auto" else ""
-        notes.append(f"the GPUs have {card}memory for the batch shown; the job fits what is auto to its cards")
+        notes.append(f"the GPUs have {card}memory for the batch shown; the job resolves auto settings on its own cards")
     threads = max(point.threads if isinstance(point.threads, int) else 1 for point in points)
     cores = per_node * max(threads, first.site.cpus_per_gpu or _CORES_PER_GPU)
     if not first.site.cpus_per_gpu and any(point.data.name != "synthetic" for point in points):

@@ -1,4 +1,4 @@
-"""Where phase=checkpoint writes: a new folder of its own in checkpoint.dir, which must have room."""
+"""Checks the free space for phase=checkpoint, and makes its temporary folder in checkpoint.dir."""
 
 import contextlib
 import os
@@ -37,7 +37,7 @@ def obstacle(spec: Spec, cost: ModelCost, host_memory: int | None = None) -> str
 
 @contextlib.contextmanager
 def temporary_folder(spec: Spec, cost: ModelCost) -> Iterator[Path | None]:
-    """None for any other phase. If the driver is killed, the ranks' agents remove the folder."""
+    """Yields a folder for phase=checkpoint, and otherwise None. If the driver is killed, the agents remove it."""
     if spec.checkpoint_dir is None:
         yield None
         return

@@ -16,7 +16,7 @@ from scalemark.terminal import count
 START_SECONDS, BATCH_TRIALS = 60, 5
 _COMPILE_SECONDS = 300
 _GPU_IPS, _CPU_IPS = 200, 2  # images/s per rank: ResNet-50 on a P100, and on one core
-_GPU_FLOPS, _CPU_FLOPS = 50e12, 30e9  # a second, for a language model: on a V100, and on one core
+_GPU_FLOPS, _CPU_FLOPS = 50e12, 30e9  # FLOP/s of a language model: on a V100, and on one core
 # A run's rate per rank stands for a point's if these agree. The two that are left out change it little.
 _SAME_WORK = [key for key in (*identity.MAIN_KEYS, "gpu") if key not in ("accumulate", "exchange")]
 
@@ -25,13 +25,13 @@ _SAME_WORK = [key for key in (*identity.MAIN_KEYS, "gpu") if key not in ("accumu
 class Duration:
     seconds: float
     assumptions: list[str]
-    exact: float = 0  # the part of seconds that is no estimate, and needs little margin
+    exact: float = 0  # the part of `seconds` that is known exactly, such as a soak's length
 
     def plus(self, seconds: float, assumption: str) -> "Duration":
         return Duration(self.seconds + seconds, [*self.assumptions, assumption], self.exact)
 
     def with_trials(self, points: Sequence[Planned]) -> "Duration":
-        """Adds the searches for batch=max, whose trials are little more than a start."""
+        """Adds the time of the batch=max trials. Each costs about one start-up."""
         if trials := BATCH_TRIALS * sum(point.seeks_batch for point in points):
             return self.plus(trials * START_SECONDS, f"{trials} trials of {START_SECONDS} s for batch=max")
         return self
@@ -83,7 +83,7 @@ def clock(seconds: float) -> str:
 
 
 def _nearest(point: Launches, earlier: list[Result]) -> Result | None:
-    """Of the runs of the same work, the nearest in ranks, and of those the latest."""
+    """The earlier run of the same workload with the closest rank count. Ties go to the latest."""
     requested, spec = point.settings.flat(), point.spec
     if spec:  # check and diagnose record the precision that auto became
         earlier = [run for run in earlier if run.spec.get("precision") == spec.precision]

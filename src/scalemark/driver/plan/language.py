@@ -21,7 +21,7 @@ def cost(name: str, seq_len: int) -> ModelCost:
 
 
 def memory(spec: Spec) -> tuple[float, float]:
-    """An estimate of a rank's bytes: fixed, and for each sequence of the batch."""
+    """Estimates a rank's memory in bytes, as (fixed, per sequence)."""
     assert spec.seq_len
     value_bytes = 2 if spec.precision in ("fp16", "bf16") else 4
     state, activations = _state_bytes(spec, value_bytes), spec.seq_len * _bytes_per_token(spec, value_bytes)
@@ -50,7 +50,7 @@ def _bytes_per_token(spec: Spec, value_bytes: int) -> float:
     all_layers = shape.layers * one_layer
     if spec.activation_checkpointing:  # each layer's input, and the one that is being recomputed
         all_layers = shape.layers * value_bytes * shape.width + one_layer
-    # Uncompiled, the loss has three fp32 copies of the logits. Compiled, only they and their gradient exist.
+    # The eager loss holds three fp32 copies of the logits. The compiled one holds only the logits and their gradient.
     per_logit = 12 if spec.tuning.compile == "none" else 2 * value_bytes
     return all_layers + per_logit * shape.vocabulary
 
@@ -71,7 +71,7 @@ def default_batch(spec: Spec, capacity: float | None) -> int:
 
 
 def _reference_setup(spec: Spec) -> Spec:
-    """It keeps the default batch equal across gpus, parallel and tuning, so that their runs can be compared."""
+    """A fixed setup for sizing the default batch, so that gpus, parallel and tuning do not change that batch."""
     gpus = SHAPES[spec.model].reference_gpus
     tuning = dataclasses.replace(spec.tuning, compile="none", fused_optimizer=True, bucket_views=True)
     spec = dataclasses.replace(spec, tuning=tuning, activation_checkpointing=False)
@@ -79,7 +79,7 @@ def _reference_setup(spec: Spec) -> Spec:
 
 
 def too_large(spec: Spec, capacity: float) -> str | None:
-    """Why the point cannot fit in this many bytes a rank, and what would."""
+    """If a rank needs more than `capacity` bytes, says so and suggests settings that fit. Otherwise None."""
     if (need := _need(spec)) <= capacity:
         return None
     mildest: dict[tuple[str, ...], Flat] = {}  # by the keys that it changes

@@ -60,7 +60,7 @@ def first(
 
 
 def capacity(spec: Spec, placement: Placement, machine: Machine) -> float | None:
-    """A rank's bytes. None for a machine that was not probed."""
+    """The memory available to one rank, in bytes. None if the machine was not probed."""
     if spec.on_cpu:
         return machine.memory and machine.memory / spec.per_node
     return min((card["memory"] for card in placement.cards), default=None)

@@ -55,7 +55,7 @@ class Planned:
 
     @property
     def ignored(self) -> tuple[str, ...]:
-        """The keys, or their beginnings, that this kind of model does not read."""
+        """The prefixes of the keys that this kind of model ignores."""
         return tuple(name for name, key in KEYS.items() if key.only_for not in (None, self.spec.unit.noun))
 
     @property
@@ -156,7 +156,7 @@ def _skip_duplicates(points: list[Planned], is_case: list[bool]) -> list[Planned
 
 
 def _skip_ignored_differences(points: list[Planned]) -> list[Planned]:
-    """In a mixed sweep, a model runs once and not for each value of a setting that only the other kind reads."""
+    """Skips points that differ only in a setting that their model ignores, such as `data` for a language model."""
     if not any(point.spec.is_language_model for point in points):
         return points
     seen: dict[tuple[Spec, str], Planned] = {}
@@ -238,7 +238,7 @@ def resolve(
 
 
 def _fields_from(group: Group, target: type) -> dict[str, Any]:
-    """Each field of the target that has a key of the same name, so that a new key needs no code here."""
+    """The group's values for the target dataclass's fields, matched by name, so that a new key needs no code here."""
     values = {name: v["name"] if isinstance(v, dict) and "name" in v else v for name, v in group.dump().items()}
     return {field.name: values[field.name] for field in dataclasses.fields(target) if field.name in values}
 

@@ -140,7 +140,7 @@ def _explain(launch: Launch, failure: watch.Failure) -> str:
 
 
 def _folder(launch: Launch) -> contextlib.AbstractContextManager[Path | str]:
-    """A temporary folder. For a remote probe it is in the store, which is all that another node can see."""
+    """A temporary folder. A remote probe's is in the store, since other nodes cannot see this machine's /tmp."""
     if launch.allocation.local:
         return tempfile.TemporaryDirectory(prefix="scalemark-")
     return Store(typed_path(launch.settings.store)).workspace()

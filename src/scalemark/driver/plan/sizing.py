@@ -1,4 +1,4 @@
-"""How large a batch should fit, and how long a window must be. Estimates, from the probe's cost of the model."""
+"""Estimates the batch that fits in memory, and chooses the default warm-up and number of steps."""
 
 from scalemark.driver.plan import language
 from scalemark.protocol.machine import ModelCost
@@ -52,7 +52,7 @@ def fitting_batch(spec: Spec, cost: ModelCost, memory: float) -> float:
 
 
 def cpu_memory(spec: Spec, cost: ModelCost) -> tuple[float, float]:
-    """A CPU rank's bytes: fixed, and for each image of the batch.
+    """Estimates a CPU rank's memory in bytes, as (fixed, per image).
 
     About 0.7 GB is the framework, and a heap that is never trimmed grows past the live tensors."""
     share = {"train": 1, "checkpoint": 1, "infer": 0.2, "eval": 0.2, "input": 0}[spec.phase]

@@ -29,7 +29,7 @@ class Minimum:
         return f"{self.collective}{size} over {self.gpus} ranks" + (f" of {self.card}" if self.card else "")
 
     def is_for(self, device: str | None) -> bool:
-        return not self.card or not device or names.names_card(self.card, device)
+        return names.is_for(self.card, device)
 
     @property
     def on_cpu(self) -> bool:

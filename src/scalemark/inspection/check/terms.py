@@ -36,7 +36,7 @@ class BaselinePoint:
         return self.runs[0].system.get("device")
 
     def is_for(self, device: str | None) -> bool:
-        return not self.card or not device or names.names_card(self.card, device)
+        return names.is_for(self.card, device)
 
     def settings(self) -> dict[str, str]:
         """The overrides that run the same workload."""

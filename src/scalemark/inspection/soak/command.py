@@ -43,7 +43,7 @@ class SoakCommand(Inspection[SoakJudgement]):
             "missing": [each.message for each in judgement.missing],
             "seconds": soak.elapsed,
             "finished": soak.finished,
-            "devices": [_device(device, files.speed_name(soak)) for device in soak.devices],
+            "devices": [_device(device, soak.record.unit.short_name) for device in soak.devices],
         }
 
     def sections(self, judgement: SoakJudgement) -> list["Section"]:

@@ -18,7 +18,6 @@ from scalemark.protocol.findings import Code
 from scalemark.protocol.ranks import RankInfo
 from scalemark.protocol.result import Result
 from scalemark.protocol.soak import JOURNAL, TRACE, Journal, Trace
-from scalemark.protocol.units import IMAGES
 
 Model = TypeVar("Model")
 
@@ -81,8 +80,8 @@ def summarised(judgement: SoakJudgement) -> Result:
         "soak_seconds": soak.elapsed,
         "soak_replays": sum(device.journal.replays for device in soak.devices),
         "soak_suspects": len(suspects),
-        f"soak_cold_{speed_name(soak)}": cold,
-        f"soak_settled_{speed_name(soak)}": settled,
+        f"soak_cold_{soak.record.unit.short_name}": cold,
+        f"soak_settled_{soak.record.unit.short_name}": settled,
     }
     findings = [_CODES[suspect.test].finding(suspect.sentence()) for suspect in suspects[:_MAX_FINDINGS]]
     findings += [Code.CORRUPT_TRANSFER.finding(fault.message) for fault in judgement.faults]
@@ -92,17 +91,13 @@ def summarised(judgement: SoakJudgement) -> Result:
     return dataclasses.replace(record, probe=probe, findings=[*findings, *record.findings])
 
 
-def speed_name(soak: Soak) -> str:
-    return "ips" if soak.record.unit == IMAGES else "tokens_per_s"
-
-
 def series(soak: Soak) -> Series:
     """For MLflow: the first devices' lines, against milliseconds into the soak."""
     lines: Series = {}
     for number, device in enumerate(soak.devices[:CHARTED_RANKS]):
         for period in device.journal.periods:
             sensors = {key: getattr(period, key) for key in ("temperature_c", "power_w", "sm_clock_mhz")}
-            for name, value in {f"soak_{speed_name(soak)}": speed.speed(period), **sensors}.items():
+            for name, value in {f"soak_{soak.record.unit.short_name}": speed.speed(period), **sensors}.items():
                 if value is not None:
                     lines.setdefault(f"gpu{number}/{name}", []).append((round(1000 * period.end), value))
     return lines

@@ -71,7 +71,7 @@ class Agent:
         except OSError as error:
             if self._exit["status"] is None:
                 self._exit["problem"] = f"Cannot start or open {error.filename}: {error.strerror}"
-        if self._inputs.checkpoints:  # the driver does so too, unless it was killed
+        if self._inputs.checkpoints:  # in case the driver was killed before it could remove the folder
             shutil.rmtree(self._inputs.checkpoints, ignore_errors=True)
         self._exit["stopped"], self._exit["time"] = self._stop.is_set(), time.time()
         write_json(self._folder / f"rank-{self._rank}.exit.json", self._exit, durable=False)

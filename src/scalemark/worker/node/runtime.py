@@ -22,7 +22,7 @@ from scalemark.system import host, nvml
 from scalemark.system.variables import is_for_ranks
 from scalemark.templates import fill
 
-# Excludes those that point at the host's MPI installation.
+# MPI variables to pass into a container, except paths to the host's MPI installation.
 _MPI_VARIABLES = re.compile(r"(?!\w*_(PREFIX|HOME|ROOT|(LIB|DATA)?DIR)$)(OMPI|OPAL|PMIX?|HYDRA|MPI)_\w*")
 # Shell that runs a tool, and kills its process group when stdin closes, which happens when the agent dies.
 _EXEC_TOOL = '{ (read -r _ <&9; kill -KILL 0) >/dev/null 2>&1 & } 9<&0\nexec "$@" </dev/null\n'
@@ -99,7 +99,7 @@ class Runtime:
         return done.stdout.strip().removeprefix("sha256:")[:16]
 
     def remove_container(self) -> None:
-        """A container would otherwise outlive the client that started it."""
+        """Removes the container, which can keep running after its engine's client process dies."""
         if self._settings["remove"]:
             with contextlib.suppress(OSError, subprocess.TimeoutExpired):
                 line = fill(self._settings["remove"], **self._values)
@@ -108,7 +108,7 @@ class Runtime:
     def _container_variables(self, variables: Mapping[str, str], temporary: Path) -> dict[str, str]:
         inner = {name: value for name, value in variables.items() if is_for_ranks(name)}
         if self._inputs.mpi:
-            inner["PMIX_MCA_gds"] = "hash"  # its other stores are files in mpirun's folder, which is not mounted
+            inner["PMIX_MCA_gds"] = "hash"  # PMIx's other data stores need mpirun's folder, which is not mounted
             inner |= {name: value for name, value in variables.items() if _MPI_VARIABLES.fullmatch(name)}
         inner |= {name: variables[name] for name in self._settings["variables"] if name in variables}
         inner |= {"HOME": str(temporary), "TMPDIR": str(temporary), "PYTHONNOUSERSITE": "1", "SCALEMARK_LIFELINE": "1"}

@@ -1,4 +1,4 @@
-"""For backend=external: the agent picks GPUs, binds cores and reports on the tool's behalf, as a worker would."""
+"""backend=external has no worker, so the agent picks the tool's GPUs, binds its cores and writes its rank files."""
 
 from __future__ import annotations
 

@@ -60,7 +60,7 @@ class Engine:
         try:
             self._session = onnxruntime.InferenceSession(file, settings, [(provider, options)], enable_fallback=False)
         except Exception as error:  # its errors share no base class
-            if NO_MEMORY.search(str(error)):  # unchanged, so that the driver recognises it
+            if NO_MEMORY.search(str(error)):  # re-raise as is, so that the driver sees an OOM
                 raise
             raise _provider_error(provider, _cause(str(error))) from error
         if self._session.get_providers()[0] != provider:

@@ -16,7 +16,7 @@ from scalemark.worker.pytorch import models
 from scalemark.worker.pytorch.phases import Inference
 
 _CHECKED_IMAGES = 4
-# Relative to the distance between two images' logits. A wrong engine gives about 1; Inception-v3 in fp16, 0.09.
+# Allowed error, relative to the gap between two images' logits. A wrong engine scores about 1; fp16 Inception-v3, 0.09.
 _TOLERANCE = {"fp32": 0.01, "tf32": 0.3, "fp16": 0.3}
 
 
@@ -67,7 +67,7 @@ class EngineInference(Inference):
 
 
 def disagreement(actual: torch.Tensor, expected: torch.Tensor, sample_indices: torch.Tensor) -> float:
-    """The worst image's error. Random weights give every image similar logits, so their norm is a poor scale."""
+    """The worst image's error over the mean gap between images' logits, which random weights make very similar."""
     distance = (expected - expected.roll(1, 0)).norm(dim=1).mean()
     scale = torch.maximum(distance, 0.02 * expected.norm(dim=1).mean())  # a model may barely depend on its input
     return float((actual - expected[sample_indices]).norm(dim=1).max() / scale)

@@ -38,9 +38,9 @@ class AsyncTimes(NamedTuple):
 
 def measure(training: Training, folder: Path, progress: Progress) -> CheckpointTimings:
     """Call after training, so that the optimizer has its state. Only one checkpoint is on disk at a time."""
-    # Its own group, since an asynchronous save's collectives come from another thread.
+    # Use a separate process group, since async_save runs its collectives from another thread.
     group: Any = dist.new_group(backend="gloo", timeout=datetime.timedelta(seconds=training.job.timeout + 60))
-    for buffer in training.model.buffers():  # each rank has its own batch-norm statistics, and only one's are saved
+    for buffer in training.model.buffers():  # batch-norm statistics differ by rank, and only one copy is saved
         dist.broadcast(buffer, 0)
     state, saved = _state(training), folder / "saved"
     tensors = [own_part(leaf) for leaf in tree_leaves(state) if isinstance(leaf, torch.Tensor)]
@@ -83,13 +83,13 @@ def measure(training: Training, folder: Path, progress: Progress) -> CheckpointT
 
 
 def _state(training: Training) -> dict[str, Any]:
-    """Its tensors are the live ones, so loading into them restores the training."""
+    """The model and optimizer state. The tensors are not copies, so loading into them restores in place."""
     weights, optimizer = get_state_dict(training.model, training.optimizer)
     return {"model": weights, "optimizer": optimizer}
 
 
 def _writer(folder: Path) -> Any:
-    """Copying ahead would pin a new host buffer for every tensor, and time that and not the storage."""
+    """Turns copy-ahead off: it pins a new host buffer for every tensor, which would be timed as storage."""
     return FileSystemWriter(folder, sync_files=True, per_thread_copy_ahead=0)
 
 
@@ -123,7 +123,7 @@ def _save_while_training(training: Training, folder: Path, group: Any) -> AsyncT
     finished_at: list[float] = []  # one item, once this rank's save has ended
 
     def train_step() -> tuple[float, bool]:
-        """Its seconds, and whether all ranks' saves have ended. All must agree, to run the same number of steps."""
+        """Returns the step's seconds, and whether every rank has saved, so that all ranks stop at the same step."""
         began = time.perf_counter()
         for _ in range(training.job.spec.accumulate):
             training.step(training.next_batch())

@@ -24,7 +24,7 @@ _BLOCK = 2**24  # values filled or checked at a time, to bound temporary memory
 def sweep(
     rank: TorchWorkload, name: Collective, request: MicrobenchmarkRequest, progress: Progress
 ) -> CollectiveOutput:
-    """Every choice here rests on gathered values, so that all ranks make the same calls."""
+    """Times one collective at each size. It branches only on gathered values, so all ranks make the same calls."""
     spec, few = rank.job.spec, request["largest_sizes"]
     output = CollectiveOutput(sizes=[], wrong=0, limited_by=None)
     if spec.gpus == 1:
@@ -45,7 +45,7 @@ def sweep(
         call, wrong = buffers.checked_call(count)
         reported = few is None or index >= len(counts) - few
         seconds = _timed(rank, call, min(_SECONDS, budget / 10) if reported else 0)
-        # A size takes two calls if they are long, and we allow for three. Latency sets the time of the smallest.
+        # Stop if three calls at the next size would exceed the budget. Sizes under 64 KiB only measure latency.
         too_slow = count < counts[-1] and 3 * seconds * min(16, counts[index + 1] / count) > budget and size >= 2**16
         if reported or too_slow or any(rank.gather(wrong)):
             bus = size / seconds * bus_factor(name, spec.gpus) / 1e9
@@ -58,7 +58,7 @@ def sweep(
 
 
 def sizes(top: int, extra: int, few: int | None) -> set[int]:
-    """With `few`, that many halvings of top. The sizes below those only show whether the link is fast enough."""
+    """The sizes to run, in bytes. With `few`, it is top, top/2 and so on, after smaller sizes that spot a slow link."""
     wanted = {max(4, top >> halvings) for halvings in range(few or 1)}
     below = {size for size in _SIZES if (2**16 if few else 0) <= size < min(wanted)}
     return (wanted | below | {extra}) - {0}

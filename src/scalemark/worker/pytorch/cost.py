@@ -60,7 +60,7 @@ def _count(name: str, model: torch.nn.Module, image_size: int, device: str) -> M
         "activations": sum(tensor.numel() * tensor.element_size() for tensor in saved.values()) // _BATCH,
         "unused": any(parameter.requires_grad and parameter.grad is None for parameter in model.parameters()),
         "plain_stem": models.plain_stem(model) is not None and not zoo.is_custom(name),
-        "id": digest([shapes, forward, layers]) if zoo.is_custom(name) else None,  # it can be edited and keep its name
+        "id": digest([shapes, forward, layers]) if zoo.is_custom(name) else None,  # changes if the user edits the model
     }
 
 

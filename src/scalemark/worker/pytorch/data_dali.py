@@ -61,7 +61,7 @@ def _pipeline(job: Job, shard: Shard, gpu: int | None) -> Any:
         seed=spec.seed + job.rank,
         prefetch_queue_depth=spec.data.prefetch,
     )
-    # No memory padding: it is allocated for each thread, and NVIDIA's usual 211 MB would fill a 16 GB card.
+    # Leave the decoder's memory padding off: NVIDIA's usual 211 MB is per thread, and would fill a 16 GB card.
     decoder = {"device": "mixed" if spec.data.decode == "gpu" else "cpu", "output_type": types.RGB}
     # EXIF orientation is ignored, as by torchvision. DALI 2.0's decoder always ignores it, and has no such argument.
     if "adjust_orientation" in cast(Any, backend).GetSchema("decoders__Image").GetArgumentNames():

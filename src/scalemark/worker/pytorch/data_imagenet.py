@@ -46,7 +46,7 @@ class Batches(Dataset[Any]):
             except decode.UNREADABLE as error:
                 raise decode.unreadable(self._shard, index, error) from None
             labels.append(label)
-        if spec.data.decode == "gpu":  # one tensor, since each needs its own shared-memory file
+        if spec.data.decode == "gpu":  # concatenate: every tensor sent costs a shared-memory file
             return torch.cat(items), torch.tensor(list(map(len, items))), torch.tensor(labels)
         return torch.utils.data.default_collate(items), torch.tensor(labels)  # stacks straight into shared memory
 

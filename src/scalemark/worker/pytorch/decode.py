@@ -82,7 +82,7 @@ def _with_simplejpeg(encoded: bytes, box: Box | None, *, crop: bool) -> torch.Te
 
 def _with_pillow(encoded: bytes, box: Box | None, *, crop: bool) -> torch.Tensor:
     file = Image.open(io.BytesIO(encoded))
-    file.decodermaxblock = len(encoded)  # in one piece: libjpeg-turbo is slower near the end of each
+    file.decodermaxblock = len(encoded)  # decode in one block: libjpeg-turbo slows near a block's end
     image: Image.Image = eight_bit(file)
     image = image.crop(box or random_box(*file.size)) if crop else image
     image = image if image.mode == "RGB" else image.convert("RGB")
@@ -147,7 +147,7 @@ def _frame(jpeg: bytes | memoryview) -> int | None:
 
 
 def _segments(jpeg: bytes | memoryview) -> Iterator[int]:
-    """Where each segment before the pixels starts. Following their lengths skips any thumbnail's markers."""
+    """The offset of each header segment. Stepping by segment length skips the markers inside a thumbnail."""
     position = 2 if jpeg[:2] == b"\xff\xd8" else len(jpeg)
     while position + 10 <= len(jpeg) and jpeg[position] == 0xFF and jpeg[position + 1] not in (_SCAN, 0xFF):
         yield position

@@ -107,7 +107,7 @@ class Cpu:
         return False
 
     def reset_peak_memory(self) -> None:
-        """Peak RSS covers the whole life of the process."""
+        """Does nothing: on CPU, the peak is the process's peak RSS since it started."""
 
     def peak_memory(self) -> tuple[int | None, int | None]:
         return host.peak_rss(), None

@@ -36,7 +36,7 @@ class Language:
         return {}
 
     def with_loss(self) -> nn.Module:
-        """On the meta device, until materialise()."""
+        """Builds the model and its loss on the meta device. materialise() allocates the weights."""
         spec, gpu = self.job.spec, self.device.gpu()
         dtype = dtype_of(spec)
         # Only flash attention (sm_80, 16 bits) has grouped queries. Elsewhere torch would take its slow math kernel.
@@ -88,7 +88,7 @@ class WithLoss(nn.Module):
 
 
 class NextTokenLoss(nn.Module):
-    """A module, so that it can be compiled: fused, it never stores the logits in fp32."""
+    """The loss as a module, so that it can be compiled. The fused kernel never stores the logits in fp32."""
 
     def __init__(self, accumulate: int) -> None:
         super().__init__()

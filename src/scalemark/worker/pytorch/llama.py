@@ -16,7 +16,7 @@ ROPE_BASE, NORM_EPSILON = 500_000.0, 1e-5
 
 class Llama(nn.Module):
     def __init__(self, shape: Shape, dtype: torch.dtype, *, recompute: bool = False, repeat_kv: bool = False) -> None:
-        """dtype is the activations'. repeat_kv is for attention kernels that lack grouped queries."""
+        """dtype is the type of the activations. repeat_kv is for attention kernels without grouped-query support."""
         super().__init__()
         self.head_width, self.dtype = shape.head_width, dtype
         self.embedding = nn.Embedding(shape.vocabulary, shape.width)

@@ -69,7 +69,7 @@ def allreduce(rank: TorchWorkload, request: MicrobenchmarkRequest, progress: Pro
         if job.scratch:
             write_json(job.scratch / PARTIAL.format(job.rank), output, durable=False)
 
-    save()  # before the first message, which a dead link would hang
+    save()  # save the port states now, since the first collective hangs on a dead link
     gpus = rank.gather((socket.gethostname(), gpu["uuid"] if gpu else None))
     if "links" in output:
         output["links"]["nvlink_gb_s"] = nvml.nvlink_gb_s([uuid for node, uuid in gpus if node == socket.gethostname()])

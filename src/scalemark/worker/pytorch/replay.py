@@ -1,4 +1,4 @@
-"""A soak's load: ordinary training, made to give the same bits on every device and at every replay."""
+"""The soak's workload: deterministic training, bit-identical across devices and across replays."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def checksum(tensor: torch.Tensor, out: torch.Tensor) -> None:
 
 
 class Replayed(Training):
-    """Each rank trains by itself. With DDP, one rank's wrong gradient would reach them all, and none could be named."""
+    """Each rank trains alone. DDP would spread one rank's wrong gradient to all, and hide which GPU is faulty."""
 
     def __init__(self, job: Job) -> None:
         os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"  # read when cuBLAS starts
@@ -44,7 +44,7 @@ class Replayed(Training):
         super().__init__(job)
         self.nondeterministic: str | None = None
         self._stretch = [batch for batch, _ in zip(self.task.batches(), range(job.spec.steps * job.spec.accumulate))]
-        to_keep = {} if job.spec.is_language_model else self._state()  # a copy of its weights might not fit
+        to_keep = {} if job.spec.is_language_model else self._state()  # an LLM's weights are redrawn, to save memory
         self._initial = {name: tensor.detach().clone() for name, tensor in to_keep.items()}
         self._weights = dict(self.model.network.named_parameters())
         self._output = torch.zeros((), device=self.device.torch)
@@ -53,12 +53,12 @@ class Replayed(Training):
         self._names = ["output", "loss", *(f"gradient of {name}" for name in backward)]
         self._names += [f"weight {name}" for name in self._weights]
         self._checksums = torch.zeros(job.spec.steps, len(self._names), dtype=torch.int32, device=self.device.torch)
-        # Made now, so that the first replay has no more free memory than the later ones.
+        # Allocate the all-reduce buffers now, so that every replay sees the same free memory.
         size = min(_MAX_LINK_VALUES, sum(weight.numel() for weight in self._weights.values()))
         self._link_load = _LinkLoad(size, job, self.device.torch) if job.spec.gpus > 1 and job.spec.exchange else None
 
     def seed(self) -> None:
-        """The same on every rank. A custom model may use any of these generators."""
+        """Gives every rank the same seed, in every generator that a custom model may use."""
         torch.manual_seed(self.job.spec.seed)
         random.seed(self.job.spec.seed)
         if numpy := sys.modules.get("numpy"):

@@ -23,7 +23,7 @@ class Sharded(Training):
         if spec.shards == spec.gpus or not spec.exchange:  # without the replicas, HSDP has no all-reduce
             mesh = mesh["shards"]
         for tensor in module.state_dict().values():
-            if not tensor.is_meta:  # as DDP does, and fully_shard does not
+            if not tensor.is_meta:  # start from rank 0's weights; unlike DDP, fully_shard does not broadcast
                 dist.broadcast(tensor, 0)
         # Gather a language model's weights in fp16 or bf16. Image models stay in fp32, for batch norm.
         policy = MixedPrecisionPolicy()
@@ -31,7 +31,7 @@ class Sharded(Training):
             policy = MixedPrecisionPolicy(param_dtype=dtype_of(spec), reduce_dtype=torch.float32)
         parts = [*self.task.parts_to_shard(module), module]
         for part in parts:
-            reshard = part not in parts[-2:]  # the backward pass needs the last part, and the root, at once
+            reshard = part not in parts[-2:]  # the last part and the root stay gathered: backward needs them first
             sharded: Any = fully_shard(part, mesh=mesh, mp_policy=policy, reshard_after_forward=reshard)
             if not spec.exchange:
                 sharded.set_custom_all_gather(_LocalGather())

@@ -23,7 +23,7 @@ class Task(Protocol):
     def parts_to_compile(self, module: nn.Module) -> list[nn.Module]: ...
 
     def parts_to_shard(self, module: nn.Module) -> list[nn.Module]:
-        """FSDP gathers the weights of one part at a time, and those outside any part for the whole step."""
+        """The units that FSDP gathers one at a time. Weights outside them stay gathered for the whole step."""
 
     def materialise(self, module: nn.Module) -> None:
         """Gives the module its weights on the device, if it has none yet. Called after any sharding."""

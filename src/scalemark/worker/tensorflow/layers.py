@@ -1,4 +1,4 @@
-"""The networks' operations in TensorFlow: channels last, with fp32 variables and arithmetic in the images' type."""
+"""The networks' operations in TensorFlow. Tensors are channels-last; variables are fp32, cast to the input dtype."""
 
 from __future__ import annotations
 
@@ -104,7 +104,7 @@ def _padding(x: Any, kernel: tuple[int, int], stride: int, pad: tuple[int, int],
 
 
 def _bins(size: int, count: int) -> Any:
-    """Each position's share in each average, as torch's adaptive pooling divides them."""
+    """A (count, size) matrix of weights that reproduces torch's adaptive average pooling along one axis."""
     shares = numpy.zeros((count, size))
     for index in range(count):
         start, end = index * size // count, -(-(index + 1) * size // count)

@@ -1,1 +1,0 @@
-"""The verdicts of diagnose and check, as pure functions."""
