@@ -63,7 +63,7 @@ def test_the_sound_nodes_may_be_a_minority(size, slow):
 
 def test_pairs_that_only_slow_each_other_are_not_blamed():
     judgement = Network(6, crowded=["n1", "n2"]).test()
-    assert judgement.verdict == "pass" and "sound when retested" in judgement.notes[0]
+    assert judgement.verdict == "pass" and "healthy when retested" in judgement.notes[0]
     assert confirmed(Network(6, {"n0": 0.5}, crowded=["n1", "n2"]).test()) == {("node", "n0")}
     assert Network(32, crowded=[f"n{index}" for index in range(16)]).test().suspects == []
 

@@ -9,6 +9,7 @@ from scalemark.protocol.verdicts import CheckJson, Verdict
 PASS: Final = "pass"
 FAIL: Final = "fail"
 INCONCLUSIVE: Final = "inconclusive"
+CPU_RANKS = "The ranks are CPU processes, so this says nothing about any GPU."
 WORST_FIRST: list[Verdict] = [FAIL, INCONCLUSIVE, PASS]
 
 

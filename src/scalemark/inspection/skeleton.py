@@ -197,7 +197,7 @@ def _conclude(inspection: Inspection[J], stored: Stored, *, interim: bool, keep:
     )
     standing = worst([verdict, *verdicts.of_sweep(stored.store, stored.sweep, stored.records)])
     if standing and standing.verdict != verdict.verdict:
-        note = f"An earlier verdict on this sweep was {standing.verdict}, and `scalemark list` still shows that one."
+        note = f"An earlier verdict on this sweep was {standing.verdict}, and the worst one stands."
         judgement = dataclasses.replace(judgement, notes=[*judgement.notes, note])
     try:
         if keep:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from scalemark import names
 from scalemark.analysis.targets import Target
-from scalemark.inspection.judgement import Judgement
+from scalemark.inspection.judgement import CPU_RANKS, Judgement
 from scalemark.inspection.reference import Comparison, Outcome, decide
 from scalemark.protocol.fabric import Collective, Measurement
 from scalemark.protocol.result import Result
@@ -59,8 +59,8 @@ def judge(minimums: Sequence[Minimum], records: Sequence[Result], tolerance: flo
             reason = f"{other.card} is not this machine's card. Correct or delete the row."
             judgement.checks += decide([replace(_comparison(other, (), []), no_figure=reason)], tolerance)
     judgement.scope.append(f"Bus bandwidth is as nccl-tests defines it, from the probes of {records[0].sweep}.")
-    if any((device or "").startswith("CPU") for device in devices):
-        judgement.scope.append("The probes' ranks are CPU processes over gloo: this says nothing about any GPU.")
+    if CPU_RANKS not in judgement.scope and any((device or "").startswith("CPU") for device in devices):
+        judgement.scope.append(CPU_RANKS)
 
 
 def outcomes(minimums: Sequence[Minimum], records: Sequence[Result], tolerance: float) -> list[Outcome]:

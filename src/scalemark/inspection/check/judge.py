@@ -10,7 +10,7 @@ from scalemark.analysis import differences, identity, labels
 from scalemark.errors import BadInput
 from scalemark.inspection.check import bandwidth, fleet, training
 from scalemark.inspection.check.terms import BaselinePoint, Terms, match
-from scalemark.inspection.judgement import WORST_FIRST, Judgement
+from scalemark.inspection.judgement import CPU_RANKS, WORST_FIRST, Judgement
 from scalemark.inspection.reference import Comparison, Outcome, decide
 from scalemark.protocol.result import Result
 from scalemark.terminal import count
@@ -123,7 +123,7 @@ def _describe_runs(judgement: Acceptance, points: list[BaselinePoint]) -> None:
     work = labels.summarise({**identity.conditions(run), "batch": run.spec.get("batch")})
     judgement.scope.append(f"The runs are the sweep {run.sweep}{'' if points else ': ' + work}.")
     if run.spec.get("gpu") == "cpu":
-        judgement.scope.append("The ranks are CPU processes: this says nothing about any GPU.")
+        judgement.scope.append(CPU_RANKS)
     judgement.not_checked += [f"{point.name}: no card here matches." for point in _for_other_cards(points, runs)]
     if points and run.valid:
         theirs = match(points, run).runs[0]

@@ -31,10 +31,17 @@ def _chart(outcomes: list[Outcome]) -> list[Chart]:
     if not rated:
         return []
     bars = [
-        charts.Bar(o.name, ratio.map(lambda x: 100 * x), f"{100 * ratio.value:.1f}%  {o.verdict}") for o, ratio in rated
+        charts.Bar(_label(o), ratio.map(lambda x: 100 * x), f"{100 * ratio.value:.1f}%  {o.verdict}")
+        for o, ratio in rated
     ]
     figure = charts.bars("percent of its reference", [("The worst first. The orange mark is the limit.", bars)])
     axes, limits = figure.axes[0], [100 * outcome.limit for outcome, _ in rated[: charts.MAX_BARS]]
     axes.plot(limits, range(len(limits)), "|", color="#d55e00", markersize=16, markeredgewidth=2, scaley=False)
-    axes.set_xlim(0, max(axes.get_xlim()[1], 1.05 * max(limits)))
+    for text, limit in zip(axes.texts, limits, strict=True):  # each bar's figure must clear its mark
+        text.set_x(max(text.get_position()[0], limit + 1.5))
+    axes.set_xlim(0, max(axes.get_xlim()[1], 1.25 * max(limits)))
     return [Chart("check", "Each target against its reference", figure)]
+
+
+def _label(outcome: Outcome) -> str:
+    return outcome.name if outcome.test == "scaling" else outcome.comparison.name

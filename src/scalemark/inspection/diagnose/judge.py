@@ -14,7 +14,7 @@ from scalemark.analysis.scaling import rates
 from scalemark.analysis.statistics import Estimate, Noise
 from scalemark.analysis.targets import FLEET, Target
 from scalemark.inspection.diagnose import direct
-from scalemark.inspection.judgement import FAIL, INCONCLUSIVE, PASS, Check, Judgement
+from scalemark.inspection.judgement import CPU_RANKS, FAIL, INCONCLUSIVE, PASS, Check, Judgement
 from scalemark.inspection.reference import best_group
 from scalemark.protocol.diagnosis import Cause, ProbeResult, Role, Rung, Symptom, symptom_of
 from scalemark.protocol.findings import Code
@@ -151,6 +151,10 @@ def judge(results: Sequence[Result]) -> Diagnosis:
     communication = next((step.loss for step in steps if step.rung == "exchange"), None)
     diagnosis = Diagnosis(
         not_checked=untested,
+        scope=[
+            f"The runs are the sweep {results[0].sweep}.",
+            *([CPU_RANKS] if results[0].spec["gpu"] == "cpu" else []),
+        ],
         against={"baseline": "the rung before", "loss": role["threshold"]},
         found=verdict,
         runs=list(results),

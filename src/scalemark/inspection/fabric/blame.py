@@ -96,7 +96,7 @@ class Blame:
 
     def __init__(self, rated: Sequence[Rated]) -> None:
         self.suspects: list[Suspect] = []
-        self.need_partner: list[str] = []  # to retest with a sound node
+        self.need_partner: list[str] = []  # to retest with a healthy node
         self.need_repeat: list[Hosts] = []  # to retest as they are
         self.unsettled: list[Group] = []  # bad, but within the noise, or with a log that stops early
         self.silent = _silent(rated)
@@ -118,7 +118,7 @@ class Blame:
             if pair not in self.between:
                 for host in pair.hosts:
                     (self._bad if pair.faults else self._good)[host].append(pair)
-        self.proven = set(self._good)  # sound with at least one partner
+        self.proven = set(self._good)  # healthy with at least one partner
         self.blamed_nodes: set[str] = set()
         self.no_pair_works = len(self.pairs) > 2 and not self.proven and all(p.clearly_bad for p in self.pairs)
         self._blame_silent()
@@ -187,7 +187,7 @@ class Blame:
         if not retested or typical is not retested[0]:
             evidence.append(f"With {typical.other(host)}, {typical.worst}.")
         if retested:
-            evidence.append(f"Retested with {retested[0].other(host)}, which is sound, {retested[0].worst}.")
+            evidence.append(f"Retested with {retested[0].other(host)}, which is healthy, {retested[0].worst}.")
         fails = confirmed or (clear and typical.from_logs) or any(pair.wrong for pair in bad)
         if clear or not any(run.slow for pair in bad for run in pair.faults):
             self.suspects.append(suspect((host,), evidence, typical.share, confirmed=confirmed, fails=fails))
@@ -206,7 +206,7 @@ class Blame:
             unproven = [host for host in pair.hosts if not self._sound_since(host, [pair])]
             if unproven and self.proven:
                 self.need_partner += unproven
-            ends = "Either node could be the cause." if unproven else "Both nodes are sound with other partners."
+            ends = "Either node could be the cause." if unproven else "Both nodes are healthy with other partners."
             self._blame_group(pair, f"Between them, {pair.worst}. {ends}", located=not unproven)
 
     def _blame_group(self, group: Group, evidence: str, located: bool) -> None:

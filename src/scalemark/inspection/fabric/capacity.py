@@ -10,7 +10,7 @@ from scalemark.errors import BadInput
 from scalemark.protocol.fabric import Measurement, NodeLinks
 from scalemark.terminal import count, some
 
-# In public logs, sound NICs deliver 80% to 98% of their rate, and NVLinks 75% to 82%.
+# In public logs, healthy NICs deliver 80% to 98% of their rate, and NVLinks 75% to 82%.
 _NIC_YIELD, _NVLINK_YIELD = 0.9, 0.78
 _PCIE_GB_S = 10  # the least that a ring through PCIe should carry
 _GPUS_PER_NODE = 8  # a node with 16 or 32 NICs has several for each GPU
@@ -18,7 +18,7 @@ _TCP_GBIT = 25  # sockets seldom fill a faster link
 _INFINIBAND_GBIT = {"qdr": 32, "fdr": 56, "edr": 100, "hdr100": 100, "hdr": 200, "ndr200": 200, "ndr": 400, "xdr": 800}
 _NVLINK_GB_S = {"nvlink1": 80, "nvlink2": 150, "nvlink3": 300, "nvlink4": 450, "nvlink5": 900}  # a GPU, one way
 _NICS = re.compile(r"(?:([1-9]\d{0,2})[x\u00d7*])?(?:(\d{1,4}(?:\.\d+)?)(?:[Gg](?:b(?:it|ps|e)?|bE|BE)?)(?:/s)?|(\w+))")
-_CONGESTION = re.compile("discard|packet_seq|ack_timeout")  # counters that also rise on a sound, busy port
+_CONGESTION = re.compile("discard|packet_seq|ack_timeout")  # counters that also rise on a healthy, busy port
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from scalemark.inspection.fabric import logs, pairing
 from scalemark.inspection.fabric.capacity import Links
 from scalemark.inspection.fabric.judge import NetworkJudgement, judge
 from scalemark.inspection.fabric.plan import FabricPlan, Schedule, in_order
+from scalemark.inspection.judgement import CPU_RANKS
 from scalemark.inspection.stored import Stored
 from scalemark.protocol.fabric import Collective, Measurement
 from scalemark.protocol.result import Result
@@ -47,6 +48,8 @@ class FabricCommand(skeleton.Inspection[NetworkJudgement]):
         unfinished = f"The test of {count(nodes, 'node')} was not finished. Run it again."
         missing = [] if _is_finished(records, runs, hosts) else [unfinished]
         judgement = judge(runs, hosts, planned["fabric.every_pair"], links, missing)
+        if records[0].spec.get("gpu") == "cpu":
+            judgement.scope.append(CPU_RANKS)
         if nodes == 1:
             judgement.not_checked.append("the network, since only one node was tested.")
         return judgement

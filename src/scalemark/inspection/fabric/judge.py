@@ -19,7 +19,7 @@ from scalemark.system.links import new_errors
 from scalemark.terminal import count, some
 
 # Shares of what the links should carry. Links at half their rate give about 0.53.
-_SOUND, _FAULTY = 0.8, 0.6
+_HEALTHY, _FAULTY = 0.8, 0.6
 _SECOND_SPEED = 0.7  # of the speed within a set of nodes: the least that passes between sets
 _TOGETHER = 1 / 3  # of a pair's all-reduce, which NVLink can lift to twice that of many nodes
 
@@ -162,7 +162,7 @@ def _unexplained(judgement: NetworkJudgement, blame: Blame, rated: Sequence[Rate
             judgement.add_missing(TEST, f"In {run.measurement.origin}, {run}, but not in another run.", hosts)
     cleared = {place(run.measurement) for run in rated if run.measurement.stage == "retest" and not run.slow}
     if len(cleared) > 2 * sum(each.verdict == FAIL for each in judgement.suspects):
-        # Most retests cleared their nodes, so those that were never retested are likely sound too.
+        # Most retests cleared their nodes, so those that were never retested are likely healthy too.
         for each in judgement.suspects:
             if each.verdict != FAIL and 0 < (each.share or 0) < shares.LIMIT:
                 judgement.checks.remove(each)
@@ -171,7 +171,7 @@ def _unexplained(judgement: NetworkJudgement, blame: Blame, rated: Sequence[Rate
                 )
     if recovered:
         judgement.notes.append(
-            f"Slow at first but sound when retested, so not blamed: {some([' with '.join(h) for h in recovered])}. "
+            f"Slow at first but healthy when retested, so not blamed: {some([' with '.join(h) for h in recovered])}. "
             "Groups that run at the same time can slow each other, as through an oversubscribed switch."
         )
     if blame.between:
@@ -245,7 +245,7 @@ def _against_links(
         # With trees or in-switch reduction, all-reduce sends each byte over a NIC once and counts it twice.
         if named and share > (2.4 if each.collective == "all_reduce" else 1.5):
             judgement.add_missing(TEST, f"{sentence} That is more than they carry: count every NIC, as in 8x400G.")
-        elif share >= (_SOUND if named else _FAULTY):
+        elif share >= (_HEALTHY if named else _FAULTY):
             judgement.notes.append(sentence)
             checked.update(id(run) for run, *_ in runs if run.reference or run.measurement.hosts == each.hosts)
         elif not capacity.saturates(each, expected):
@@ -289,7 +289,7 @@ def _coverage(judgement: NetworkJudgement, blame: Blame, rated: Sequence[Rated],
     no_evidence = not compared and not judgement.suspects
     if not judgement.faults and (uncovered or no_evidence):
         judgement.add_missing(
-            TEST, f"No result could be compared with a sound peer or with its links. {advice}", uncovered
+            TEST, f"No result could be compared with a healthy peer or with its links. {advice}", uncovered
         )
     alone = [run.measurement for run in rated if run.gb_s and run.share is None and id(run) not in checked]
     if compared and not live and alone:

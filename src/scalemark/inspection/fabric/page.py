@@ -22,8 +22,8 @@ _METHOD = (
     "A run's figure is its bus bandwidth at the largest sizes, as nccl-tests defines it. Faults only ever slow a link, "
     "so the reference is the median of the fastest group of similar results, among runs with the same collective, "
     f"size, card, and node and GPU counts. Below {shares.LIMIT:.0%} of that is slow. A node is suspected when it is "
-    "slow with most of its partners, and a link when its nodes are sound with others. A node is confirmed by retesting "
-    "it with a sound partner, and a link by two retests. Until then, each is a suspicion."
+    "slow with most of its partners, and a link when its nodes are healthy with others. A node is confirmed by a "
+    "retest with a healthy partner, and a link by two retests. Until then, each is a suspicion."
 )
 
 
@@ -34,7 +34,7 @@ def sections(judgement: NetworkJudgement) -> list[Section]:
         figure = _heat_map(judgement, shown)
         text = (
             "Each cell is a pair's share of the fleet's bandwidth: the median of its bad runs, or else its slowest "
-            "sound run. The diagonal is each node alone."
+            "healthy run. The diagonal is each node alone."
         )
         if len(shown) < len(judgement.hosts):
             text += f" Of {len(judgement.hosts):,} nodes, these are the suspects and their partners, or the slowest."

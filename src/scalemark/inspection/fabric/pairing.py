@@ -44,7 +44,7 @@ def pairs(hosts: Sequence[str], index: int) -> list[Hosts]:
 def next_round(
     hosts: Sequence[str], measurements: Sequence[Measurement], every_pair: bool = False, rounds: int | None = None
 ) -> Round | None:
-    """Each node alone, then pairs, then retests, then all sound nodes. None when the test is over.
+    """Each node alone, then pairs, then retests, then all healthy nodes. None when the test is over.
 
     Every group of every earlier round must have a Measurement, even if it hung or never started."""
     number = 1 + max((run.round for run in measurements), default=0)
@@ -82,10 +82,10 @@ def next_round(
         return Round("retest", groups, number)
 
     avoided = blame.blamed_nodes | {suspect.target.hosts[-1] for suspect in blame.suspects}
-    sound = tuple(host for host in present if host not in avoided)
+    healthy = tuple(host for host in present if host not in avoided)
     broke = any(run.outcome != "ok" for run in measurements if run.stage == "all")
-    if len(sound) > 2 and not blame.no_pair_works and done["all"] < (2 if broke else 1):
-        return Round("all", [sound], number)
+    if len(healthy) > 2 and not blame.no_pair_works and done["all"] < (2 if broke else 1):
+        return Round("all", [healthy], number)
     return None
 
 
@@ -113,7 +113,7 @@ def _room(hosts: Sequence[str], blame: Blame, rated: Sequence[shares.Rated]) -> 
 def _retests(hosts: Sequence[str], blame: Blame, room: int) -> list[Hosts]:
     if blame.need_alone:
         return [blame.need_alone]
-    sound = [host for host in hosts if host in blame.proven and host not in blame.blamed_nodes]
+    healthy = [host for host in hosts if host in blame.proven and host not in blame.blamed_nodes]
     # A node whose partners were all bad has shown nothing yet.
     untried = [host for host in hosts if host not in blame.proven and host not in blame.blamed_nodes]
     groups: list[Hosts] = []
@@ -134,7 +134,7 @@ def _retests(hosts: Sequence[str], blame: Blame, room: int) -> list[Hosts]:
     for host in dict.fromkeys([*blame.need_partner, *untried]):
         if host in busy or len(groups) == room:
             continue
-        if free := [partner for partner in sound if partner != host and partner not in busy]:
+        if free := [partner for partner in healthy if partner != host and partner not in busy]:
             groups.append((host, min(free, key=lambda partner: cost(host, partner))))
             busy.update(groups[-1])
     for group in blame.need_repeat:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from scalemark.inspection.reference import best_group
 from scalemark.protocol.fabric import Measurement
 
-LIMIT = 0.85  # sound pairs in public logs fall to 89% of the best, by their path through the switches
+LIMIT = 0.85  # healthy pairs in public logs fall to 89% of the best, by their path through the switches
 _LONE_LIMIT = 0.75  # against a single fast figure, which may be luck
 _LOWEST_LIMIT = 0.5
 _MIN_PARTIAL_BYTES = 2**26  # a log that stops below this size shows latency, not bandwidth
@@ -122,7 +122,7 @@ def _fleet_rate(figures: list[float], noise: float, hosts_in_all: tuple[str, ...
     limit = max(_LOWEST_LIMIT, min(LIMIT, math.exp(-3 * max(noise, _scatter(ranked)))))
     group = best_group(ranked, within=1 - limit, lucky=len(ranked) // 20).members
     typical = statistics.median(group)
-    # A figure just below sound ones is no clear fault, even if the limit falls between them.
+    # A figure just below healthy ones is no clear fault, even if the limit falls between them.
     lowest = min(each for each in ranked if each >= typical * LIMIT) / typical
     noise_limit = min(limit, 0.95 * lowest)
     return FleetRate(typical, noise_limit if len(group) > 1 else min(noise_limit, _LONE_LIMIT), hosts_in_all)

@@ -7,7 +7,7 @@ from typing import cast
 from scalemark.analysis.targets import Target
 from scalemark.config.schema import Settings
 from scalemark.inspection.collective_names import BY_PROBE, folded
-from scalemark.inspection.judgement import FAIL, INCONCLUSIVE, PASS, Check, Judgement
+from scalemark.inspection.judgement import CPU_RANKS, FAIL, INCONCLUSIVE, PASS, Check, Judgement
 from scalemark.inspection.reference import best_group
 from scalemark.protocol.diagnosis import Cause, ProbeRank, ProbeResult, Symptom, symptom_of
 from scalemark.protocol.findings import Code, Finding
@@ -45,9 +45,9 @@ def judge(records: Sequence[Result], planned: Flat) -> ProbeJudgement:
             judgement.add_missing(name, f"The {name} probe did not run. Probe again.")
     if unrated := [name for name, (_, result) in ran.items() if result["ranks"] and not _is_rated(result)]:
         judgement.not_checked.append(f"the speed of {', '.join(unrated)}, since there is no figure to compare it with.")
-    judgement.scope.append(f"The probes are the sweep {records[0].sweep}, which `scalemark report` includes.")
+    judgement.scope.append(f"The probes are stored as the sweep {records[0].sweep}.")
     if records[0].spec.get("gpu") == "cpu":
-        judgement.scope.append("The ranks are CPU processes: this says nothing about any GPU.")
+        judgement.scope.append(CPU_RANKS)
     return judgement
 
 
@@ -60,6 +60,9 @@ def _result(record: Result, planned: Flat) -> ProbeResult:
         ranks=probe.get("ranks") or [],
         findings=cast(list[Symptom], record.findings),
     )
+    if probe.get("sizes") and not result["ranks"]:  # a collective's ranks may be left out, since all have its times
+        used = {name for links in (probe.get("links") or {}).values() for name in links.get("transports", [])}
+        result["ranks"] = [ProbeRank(sizes=probe["sizes"], transports=sorted(used))]
     if result["probe"] == "allreduce" and "gradient_bytes" in planned:
         result["gradient_bytes"] = planned["gradient_bytes"]
     if "links" in probe:

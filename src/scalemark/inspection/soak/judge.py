@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from scalemark.analysis.formats import duration
-from scalemark.inspection.judgement import PASS, Check, Judgement
+from scalemark.inspection.judgement import CPU_RANKS, PASS, Check, Judgement
 from scalemark.inspection.soak import errors, speed, vote
 from scalemark.inspection.soak.devices import Device
 from scalemark.protocol.result import Result
@@ -84,7 +84,7 @@ def _scope(soak: Soak) -> list[str]:
             "A soak uses deterministic kernels and times each device by itself, so this is not the benchmark's figure."
         )
     if not devices[0].model:
-        sentences.append("The ranks were CPU processes, so this says nothing about any GPU.")
+        sentences.append(CPU_RANKS)
     return sentences
 
 
