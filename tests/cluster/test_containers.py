@@ -8,6 +8,8 @@ import pytest
 from support.cli import records, rows, scalemark, started, tiny, wait_for
 from support.made import pictures
 
+HAS_SCALEMARK = ["python3", "-c", "import importlib.util as u; print(bool(u.find_spec('scalemark')))"]
+
 
 def in_container(engine, *images):
     names = ",".join(image.name for image in images)
@@ -94,3 +96,16 @@ def test_someone_elses_tool_runs_in_an_image_too_old_for_ours(cluster, request, 
     (run,) = records(tmp_path / "s")
     assert (run["metrics"].get("total_ips"), bool(run["system"]["software"]["image"])) == (77, True), done.text
     assert "True 1 None" in (tmp_path / "s/records" / run["id"] / "rank-1.log").read_text()
+
+
+@pytest.mark.parametrize(
+    ("fixture", "client"),
+    [
+        ("apptainer_image", ["apptainer", "exec", "--cleanenv"]),
+        ("podman_image", ["podman", "run", "--rm", "--network=host"]),
+    ],
+)
+def test_an_image_has_no_scalemark(cluster, request, fixture, client):
+    image = request.getfixturevalue(fixture)
+    mounts = [f"{'--bind' if 'apptainer' in client else '--volume'}={path}:{path}:ro" for path in image.mounts]
+    assert cluster.run(*client, *mounts, image.name, *HAS_SCALEMARK, on="n1").stdout == "False\n"

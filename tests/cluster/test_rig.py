@@ -2,11 +2,8 @@
 
 import sys
 
-import pytest
-
 # Nothing listens, so a refusal shows that packets went both ways.
 KNOCK = [sys.executable, "-IS", "-c", "import socket; socket.create_connection(('n2', 22), 0.5)"]
-HAS_SCALEMARK = ["python3", "-c", "import importlib.util as u; print(bool(u.find_spec('scalemark')))"]
 
 
 def test_a_cut_link_is_silent_until_it_is_restored(cluster):
@@ -32,16 +29,3 @@ def test_a_reset_leaves_no_job_behind(cluster, slurm):
     slurm.reset()
     done = cluster.run("srun", "--nodes=2", "--gres=gpu:2", "printenv", "CUDA_VISIBLE_DEVICES")
     assert done.stdout.split() == ["0,1", "0,1"]
-
-
-@pytest.mark.parametrize(
-    ("fixture", "client"),
-    [
-        ("apptainer_image", ["apptainer", "exec", "--cleanenv"]),
-        ("podman_image", ["podman", "run", "--rm", "--network=host"]),
-    ],
-)
-def test_an_image_has_no_scalemark(cluster, request, fixture, client):
-    image = request.getfixturevalue(fixture)
-    mounts = [f"{'--bind' if 'apptainer' in client else '--volume'}={path}:{path}:ro" for path in image.mounts]
-    assert cluster.run(*client, *mounts, image.name, *HAS_SCALEMARK, on="n1").stdout == "False\n"

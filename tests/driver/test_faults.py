@@ -90,7 +90,8 @@ def test_after_kill_9_the_ranks_end_and_resume_does_only_the_rest(tmp_path):
     assert "2 runs to launch" in scalemark(*arguments, "resume=true", "batch=2", "dry_run=true").stdout
 
 
-def test_two_sweeps_share_a_store_from_its_first_use(tmp_path, cold):
+def test_two_sweeps_share_a_store_from_its_first_use(tmp_path, monkeypatch):
+    monkeypatch.setenv("COLD_DATABASE", "yes")  # so that one arrives while the other is making the tables
     arguments = tiny(tmp_path / "new", "tracking=online", "precision=tf32,fp32")
     with started(*arguments) as one, started(*arguments) as two:
         outputs = [driver.communicate(timeout=300)[0] for driver in (one, two)]

@@ -1,6 +1,7 @@
 """MLflow's migrations take seconds, so they run for the first new SQLite database, and later ones start as its copy.
 
-The copy holds only the empty tables: MLflow does the rest. Under the `cold` fixture, every database is migrated.
+The copy holds only the empty tables: MLflow does the rest. With COLD_DATABASE set, or under the `cold` fixture, every
+database is migrated.
 """
 
 import contextlib
@@ -15,7 +16,8 @@ def _copy_new_tables(utils):
     initialize = utils._initialize_tables
 
     def initialize_or_copy(engine):
-        if not (os.environ.get("WARM_PYTHON_FOR") and engine.name == "sqlite" and utils._is_empty_database(engine)):
+        warm = os.environ.get("WARM_PYTHON_FOR") and "COLD_DATABASE" not in os.environ
+        if not (warm and engine.name == "sqlite" and utils._is_empty_database(engine)):
             return initialize(engine)
         template = Path(os.environ["WARM_PYTHON"], "empty.db")
         with (

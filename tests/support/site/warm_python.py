@@ -2,8 +2,8 @@
 
 A new driver, rank or torchrun hands its command line, variables, limits and standard streams to a server, which runs
 the same code in a fork. The process that was started passes on signals, and ends as the fork does. It runs the code
-itself if it differs from the server in a way that could matter to the imports. scalemark's own modules are always
-imported anew. Tests of which processes exist use the `cold` fixture.
+itself if it differs from the server in a way that could matter to the imports. Forks share a hash seed.
+Tests of which processes exist use the `cold` fixture.
 
 | Variable        | Holds                                                            |
 |-----------------|------------------------------------------------------------------|
@@ -13,6 +13,7 @@ imported anew. Tests of which processes exist use the `cold` fixture.
 """
 
 import contextlib
+import importlib.util
 import json
 import os
 import re
@@ -42,7 +43,9 @@ def import_context(kind):
     folders = variables.pop("LD_LIBRARY_PATH", "").split(":")
     libraries = [folder for folder in folders if folder and not folder.startswith("/usr/lib")]  # mpirun adds those
     rights = re.findall(r"^(?:Uid|Gid|CapEff):.*", Path("/proc/self/status").read_text(), re.MULTILINE)
-    return [variables, libraries, rights, Path("/proc/self/ns/user").stat().st_ino, sys.getfilesystemencoding()]
+    users = Path("/proc/self/ns/user").stat().st_ino
+    source = importlib.util.find_spec("scalemark") if kind == "driver" else None
+    return [variables, libraries, rights, users, source and source.origin, sys.getfilesystemencoding()]
 
 
 def hand_over():

@@ -28,6 +28,7 @@ _IMPORTS = {
         hydra jinja2 pandas psutil pydantic.main scipy.special seaborn
         matplotlib.backends.backend_agg matplotlib.backends.backend_svg
         mlflow mlflow.store.tracking.sqlalchemy_workspace_store alembic.config alembic.script sqlalchemy.dialects.sqlite
+        scalemark.config.compose scalemark.driver.sweep
     """,
 }
 _QUIET_MLFLOW = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_DISABLE_AGENT_HINT": "true"}
