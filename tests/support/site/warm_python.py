@@ -24,7 +24,7 @@ import sys
 from pathlib import Path
 
 _PROGRAMS = {
-    "torch": r"-m (scalemark\.worker|torch\.distributed\.run|support\.\w+) |\S*/sabotage\.py ",
+    "torch": r"-m (scalemark\.worker|torch\.distributed\.run|support\.\w+) |\S*/(sabotage|misrouting)\.py ",
     "driver": r"-m scalemark ",
 }
 _READ_BY_PYTHON = r"LD_\w+|PYTHON(?!PATH|UNBUFFERED|IOENCODING)\w+"
@@ -50,8 +50,7 @@ def import_context(kind):
 
 def hand_over():
     """Returns if this process must run its own code."""
-    line = " ".join(sys.orig_argv[1:])
-    kind = next((kind for kind, pattern in _PROGRAMS.items() if re.match(pattern, line)), None)
+    kind = next((kind for kind, pattern in _PROGRAMS.items() if re.match(pattern, " ".join(_line()))), None)
     if not kind or (kind == "driver" and not os.environ.get("WARM_DRIVER")):
         return
     if not (sys.stdin and sys.stdout and sys.stderr):
@@ -72,13 +71,18 @@ def hand_over():
     os._exit(status)
 
 
+def _line():
+    """Python's arguments, without the -u that torchrun adds: the streams' options say the same."""
+    return sys.orig_argv[2:] if sys.orig_argv[1:2] == ["-u"] else sys.orig_argv[1:]
+
+
 def _this_process():
     os.umask(umask := os.umask(0))
     options = ("encoding", "errors", "line_buffering", "write_through")
     return {
         "pid": os.getpid(),
         "parent": os.getppid(),
-        "line": sys.orig_argv[1:],
+        "line": _line(),
         "variables": dict(os.environ),
         "path": sys.path,
         "folder": str(Path.cwd()),
