@@ -2,6 +2,8 @@
 FIND_PYTHON := sh scripts/python.sh
 BIN := .venv/bin
 READY := .venv/.ready
+# Each worker takes a run of neighbouring tests, which share fixtures. One that is done takes over from another.
+PYTEST := $(BIN)/pytest --dist worksteal
 APART := $(addprefix --ignore=tests/,cuda_sim backends cluster legacy)
 
 .PHONY: bench test test-integration test-cuda-sim test-backends test-cluster test-legacy setup lint analysis ui gpu-check package-check constraints docs
@@ -12,25 +14,26 @@ bench: $(READY)
 		set -x; $(BIN)/scalemark report "$$@"
 
 test: $(READY)
-	$(BIN)/pytest -n 2 --dist loadfile $(APART) -m "not integration" $(ARGS)
+	$(PYTEST) -n 2 $(APART) -m "not integration" $(ARGS)
 
+# Three workers for two cores, here and on the cluster: many of these tests wait for a stall or a timeout.
 test-integration: $(READY)
-	$(BIN)/pytest -n 2 --dist loadfile $(APART) -m integration $(ARGS)
+	$(PYTEST) -n 3 $(APART) -m integration $(ARGS)
 
 # The CUDA code on a simulated node. Without ARGS, it also checks which statements were executed.
 test-cuda-sim: $(READY)
 	rm -rf .venv/cuda-sim && mkdir .venv/cuda-sim
-	CUDA_SIM_COVERAGE=$$PWD/.venv/cuda-sim $(BIN)/pytest -n 2 --dist loadfile tests/cuda_sim $(ARGS)
+	CUDA_SIM_COVERAGE=$$PWD/.venv/cuda-sim $(PYTEST) -n 2 tests/cuda_sim $(ARGS)
 	$(if $(ARGS),,PYTHONPATH=tests $(BIN)/python -m support.cuda_sim.executed .venv/cuda-sim)
 
 # Installs the extras that it tests, where they are missing.
 test-backends: $(READY)
 	$(BIN)/python scripts/setup_venv.py --add timm onnx tensorflow reference
-	SCALEMARK_BACKENDS=required $(BIN)/pytest -n 2 --dist loadfile tests/backends $(ARGS)
+	SCALEMARK_BACKENDS=required $(PYTEST) -n 2 tests/backends $(ARGS)
 
 # As root, after scripts/cluster_tools.sh.
 test-cluster: $(READY)
-	SCALEMARK_CLUSTER=required $(BIN)/pytest -n 2 --dist loadfile tests/cluster $(ARGS)
+	SCALEMARK_CLUSTER=required $(PYTEST) -n 3 tests/cluster $(ARGS)
 
 # Builds some 5 GB of retired frameworks with micromamba, in .venv/legacy or SCALEMARK_LEGACY.
 test-legacy: $(READY)
