@@ -116,8 +116,9 @@ def confounders(a: Result, b: Result, varied: Iterable[str]) -> list[Difference]
 def from_baseline(baseline: Result, run: Result) -> list[Difference]:
     """Why the run is not comparable with the baseline. Software, hosts and the launch may differ.
 
-    A setting that an imported baseline omits matches any value."""
-    assumed = set() if baseline.source == "measured" else {"ranks", *DEFAULTS.keys() - baseline.spec.keys()}
+    A setting that an imported baseline omits matches any value, except exchange=false, which is not training."""
+    omitted = DEFAULTS.keys() - baseline.spec.keys() - {"exchange"}
+    assumed = set() if baseline.source == "measured" else {"ranks", *omitted}
 
     def matters(item: Difference) -> bool:
         if item.key in assumed:

@@ -1,5 +1,6 @@
 """What a check or a warning is about. Every command names a device in the same way."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -24,11 +25,12 @@ class Target:
         return cls("node" if len(hosts) == 1 else "fleet", hosts)
 
     @classmethod
-    def of_rank(cls, info: RankInfo, node: NodeInventory | None, visible_index: int) -> Self:
-        """From a rank's own report. Only local rank 0 describes its node."""
-        if gpu := info["gpu"]:
-            return cls("gpu", (info["host"],), _smi_index(gpu["uuid"], node, visible_index), gpu["uuid"])
-        return cls("cpu", (info["host"],), visible_index, cores=info.get("cpus"))
+    def of_rank(cls, info: RankInfo, leader: RankInfo, visible_index: int) -> Self:
+        """From a rank's own report. leader is its local rank 0, which describes the node."""
+        if not (gpu := info["gpu"]):
+            return cls("cpu", (info["host"],), visible_index, cores=info.get("cpus"))
+        index = smi_index(gpu["uuid"], card_indices(leader.get("node")), visible_index, leader.get("environment"))
+        return cls("gpu", (info["host"],), index, gpu["uuid"])
 
     @classmethod
     def of_run(cls, run: Result, rank: int = 0) -> Self:
@@ -39,12 +41,10 @@ class Target:
         index = devices[rank % len(devices)]
         if run.spec.get("gpu") == "cpu":
             return cls("cpu", (host,), index, cores=metrics.get("cpus"))
-        visible = ((system.get("environment") or {}).get("CUDA_VISIBLE_DEVICES") or "").split(",")
-        if visible[index:] and visible[index].strip().isdecimal():
-            index = int(visible[index])
         uuid = metrics.get("uuid") or next(iter((system.get("uuids") or [])[rank:]), None)
         node = next((node for node in system.get("nodes") or [] if node.get("host") == host), None)
-        return cls("gpu", (host,), _smi_index(uuid, node, index), uuid)
+        known = {**(system.get("indices") or {}), **card_indices(node)}
+        return cls("gpu", (host,), smi_index(uuid, known, index, system.get("environment")), uuid)
 
     @property
     def host(self) -> str | None:
@@ -67,7 +67,17 @@ class Target:
 FLEET = Target("fleet")
 
 
-def _smi_index(uuid: str | None, node: NodeInventory | None, otherwise: int) -> int:
-    """The inventory lists the cards in nvidia-smi's order, whatever CUDA_VISIBLE_DEVICES says. It has no MIG slices."""
-    uuids = [card.get("uuid") for card in (node.get("gpus") if node else None) or []]
-    return uuids.index(uuid) if uuid and uuid in uuids else otherwise
+def card_indices(node: NodeInventory | None) -> dict[str, int]:
+    """By UUID. The inventory is in nvidia-smi's order, but leaves out a card that has fallen off the bus."""
+    cards = enumerate((node.get("gpus") if node else None) or [])
+    return {uuid: card.get("index", position) for position, card in cards if (uuid := card.get("uuid"))}
+
+
+def smi_index(
+    uuid: str | None, known: Mapping[str, int], visible_index: int, variables: Mapping[str, str] | None
+) -> int:
+    """If NVML does not know the card, as with a MIG slice, CUDA_VISIBLE_DEVICES is the best guide."""
+    if uuid and uuid in known:
+        return known[uuid]
+    listed = ((variables or {}).get("CUDA_VISIBLE_DEVICES") or "").split(",")[visible_index:]
+    return int(listed[0]) if listed and listed[0].strip().isdecimal() else visible_index

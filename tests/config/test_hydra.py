@@ -103,6 +103,8 @@ def test_check_and_diagnose_take_their_settings_from_the_users_config(run, folde
     [
         ("defaults: [config, _self_]\ngpus: 1", "gpus"),
         ("defaults: [included, _self_]", "gpus"),
+        ("defaults: [included.yaml, _self_]", "gpus"),
+        ("defaults: [config, {machine: big}, _self_]", "gpus"),
         ("defaults: [config, _self_]\nhydra: {sweeper: {params: {gpus: 1}}}", "gpus"),
         ("defaults: [config, _self_]\nlauncher: {join_timeout: 300}", "launcher.join_timeout"),
         ("defaults: [config, _self_, override /data: synthetic]", "data"),
@@ -111,6 +113,8 @@ def test_check_and_diagnose_take_their_settings_from_the_users_config(run, folde
 def test_a_users_file_beats_an_inspections_default_even_with_the_built_in_value(tmp_path, text, key):
     (tmp_path / "included.yaml").write_text("defaults: [config, _self_]\ngpus: 1")
     (tmp_path / "mine.yaml").write_text(text)
+    (tmp_path / "machine").mkdir()
+    (tmp_path / "machine/big.yaml").write_text("# @package _global_\ngpus: 2")
     defaults = {"gpus": "all", "data": "imagenet", "launcher.join_timeout": 120}
     *added, _ = with_defaults([f"{CONFIG_NAME}mine"], defaults, tmp_path)
     assert {word.partition("=")[0] for word in added} == defaults.keys() - {key}

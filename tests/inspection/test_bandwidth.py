@@ -73,6 +73,15 @@ def test_a_pass_needs_repeated_sound_probes_of_that_row(probes, size, verdicts):
     assert [each.verdict for each in outcomes([Minimum("all_reduce", 8, 460, size=size)], probes, 0)] == verdicts
 
 
+def test_a_probe_that_ran_for_one_row_does_not_count_against_another():
+    rows = [Minimum("all_reduce", 8, 400), Minimum("all_reduce", 8, 90, nodes=2)]
+    made = [(rows[0], probe(450 + n)) for n in range(3)] + [
+        (rows[1], probe(100 + n, hosts=("a", "b"))) for n in range(3)
+    ]
+    probes = [dataclasses.replace(record, point=row.label) for row, record in made]
+    assert [each.verdict for each in outcomes(rows, probes, 0)] == ["pass", "pass"]
+
+
 @pytest.mark.integration
 def test_check_runs_the_probe_and_judges_it_again_from_the_store(tmp_path):
     def check(busbw, *words):

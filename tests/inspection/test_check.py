@@ -1,6 +1,7 @@
 import dataclasses
 import random
 import re
+import shutil
 from collections import Counter
 from types import SimpleNamespace
 from xml.etree import ElementTree
@@ -169,6 +170,29 @@ def test_a_stored_check_keeps_its_baseline_and_limits_unless_others_are_given(tm
     assert (check("a", "--tolerance=5"), check("a", "--baseline=good"), check("b", "--baseline=fleet")) == (1, 1, 0)
 
 
+def test_a_stored_check_is_not_judged_against_a_baseline_that_has_changed(tmp_path, check, capsys):
+    store = stored(tmp_path / "s", *sweep("rack1", 1000, 1000), *sweep("rack10", 700, 700))
+    terms = {"baseline": "rack1", "tolerance": 5, "efficiency": 80}
+    stored(tmp_path / "s", *of_a_check("a", 700, 700, **terms, baseline_figures=baselines.read("rack1", store).digest))
+    assert check("a") == 1
+    for run in store.load():
+        if run.sweep == "rack1":
+            shutil.rmtree(store.folder(run.id))
+    assert check("a") == 2 and "gone or has changed" in capsys.readouterr().err
+
+
+def test_runs_with_no_exchange_meet_no_minimum(tmp_path, check, capsys):
+    (tmp_path / "least.csv").write_text("gpus,images_per_second\n2,900\n")
+    stored(tmp_path / "s", *(result(2, 2000 + n, settings={"exchange": False}) for n in range(3)))
+    assert check("latest", f"--baseline={tmp_path}/least.csv") == 2 and "exchange" in capsys.readouterr().err
+
+
+def test_a_look_at_a_stopped_check_does_not_fail_the_run_that_the_stop_killed(tmp_path, check):
+    *runs, last = of_a_check("a", 900, 900)[:4]
+    stored(tmp_path / "s", *runs, dataclasses.replace(last, point="last", status="failed", ended=last.started))
+    assert check("a") == 3
+
+
 def test_a_run_that_a_stop_cut_short_counts_until_it_is_run_again(tmp_path, check):
     runs = [
         dataclasses.replace(run, point=f"p{n % 2}", repeat=n // 2) for n, run in enumerate(of_a_check("a", 900, 900))
@@ -186,7 +210,10 @@ def test_a_card_has_its_nvidia_smi_index_even_if_its_run_failed():
     failed = result(
         1, None, status="failed", settings={"devices": [1]}, system={"environment": {"CUDA_VISIBLE_DEVICES": "2,5"}}
     )
-    assert [training.of_runs([run], [], "").name for run in (timed, failed)] == ["GPU 3 on a (GPU-1)", "GPU 5 on a"]
+    planned = dataclasses.replace(failed, system={"hosts": ["a"], "uuids": ["GPU-x"], "indices": {"GPU-x": 6}})
+    after_a_lost_card = on_device(1, 1000, system={"nodes": [{"host": "a", "gpus": [{"uuid": "GPU-1", "index": 4}]}]})
+    runs = (timed, failed, planned, after_a_lost_card)
+    assert [training.of_runs([run], [], "").target.device for run in runs] == [3, 5, 6, 4]
 
 
 def test_a_large_check_prints_only_its_exceptions_worst_first(capsys):

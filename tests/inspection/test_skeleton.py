@@ -1,5 +1,6 @@
 """What every inspection does alike, on real CPU ranks and on stored sweeps."""
 
+import dataclasses
 import json
 import tarfile
 from pathlib import Path
@@ -9,14 +10,16 @@ import pytest
 
 from scalemark.cli import main
 from scalemark.driver import interrupts
+from scalemark.driver.plan import points
 from scalemark.errors import ScalemarkError
-from scalemark.inspection import skeleton
+from scalemark.inspection import output, skeleton
+from scalemark.inspection.check.plan import CheckPlan
 from scalemark.inspection.judgement import Judgement
 from scalemark.protocol.verdicts import VerdictRecord, worst
 from scalemark.store import verdicts
 from scalemark.store.records import Store
 from support.cli import records, tiny
-from support.made import on_device, stored
+from support.made import H100, machine, on_device, stored
 
 STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
 OWN_WORDS = {
@@ -91,8 +94,9 @@ def test_what_format_2_stored_is_judged_as_that_release_judged_it(run, command, 
     printed = json.loads(Path(f"{command}.json").read_bytes()) if command != "check" else {}
     answer = run(command, f"--sweep={sweep}", *words, "tracking=offline", "--json")[1]
     assert answer["verdict"] == (verdict or printed["verdict"]) and printed.keys() <= answer.keys()
-    for key in printed.keys() & {"steps", "devices", "suspects", "missing", "measurements", "runs", "seconds"}:
+    for key in printed.keys() & {"steps", "devices", "suspects", "measurements", "runs", "seconds"}:
         assert answer[key] == printed[key]
+    assert len(answer.get("missing", ())) == len(printed.get("missing", ()))
 
 
 @pytest.mark.parametrize("command", OWN_WORDS)
@@ -138,6 +142,45 @@ def test_trouble_of_our_own_never_looks_like_a_fail(run, monkeypatch, error):
 
     monkeypatch.setattr(skeleton, "find", fail)
     assert run("check", "--sweep=latest")[0] == 2
+
+
+@pytest.fixture
+def made_check(monkeypatch):
+    """Makes `check` store these runs in place of launching any. A failed one's record is damaged."""
+
+    def install(*runs, attempt="now"):
+        def run(plan):
+            plan.runner.attempt["id"] = attempt
+            for made in runs:
+                plan.runner.store.add(dataclasses.replace(made, kind="check", attempt=plan.runner.attempt))
+                if not made.valid:
+                    (plan.runner.store.folder(made.id) / "result.json").write_text("")
+
+        monkeypatch.setattr(points, "probe", lambda *_, **__: machine(H100, H100))
+        monkeypatch.setattr(CheckPlan, "run", run)
+        monkeypatch.setattr(output, "page", lambda *_: "")
+
+    return install
+
+
+def two_healthy_devices():
+    return [on_device(n, 1000 + x) for x in range(3) for n in range(2)]
+
+
+def test_a_record_that_cannot_be_read_back_prevents_a_pass(run, made_check):
+    made_check(*two_healthy_devices(), on_device(2, None, status="failed"))
+    assert run("check", "tracking=offline")[0] == run("check", "--sweep=latest", "tracking=offline")[0] == 3
+
+
+def test_a_run_that_was_killed_on_a_node_that_is_gone_is_not_part_of_the_resumed_check(run, tmp_path, made_check):
+    attempt = {"id": "stopped", "command": "check", "options": {}}
+    with Store(tmp_path / "mlruns").begin(
+        on_device(0, None, "gone", status="interrupted", kind="check", attempt=attempt)
+    ):
+        pass
+    made_check(*two_healthy_devices(), attempt="stopped")
+    assert run("check", "tracking=offline")[0] == run("check", "--sweep=latest", "tracking=offline")[0] == 0
+    assert len(records("mlruns")) == 7
 
 
 def test_nothing_passes_without_a_check():

@@ -91,11 +91,15 @@ def partial_settings(typed: list[str], config_dir: Path | None) -> Settings:
 
 
 def chosen_keys(typed: list[str], config_dir: Path | None) -> set[str]:
-    """The keys that the command line or the user's own files set, even to their default values."""
+    """The keys that the command line or the user's own files set.
+
+    A changed value shows that, however it was composed. own_keys finds those that are set to their default."""
     keys = {word.partition("=")[0].lstrip("+") for word in typed}
     if config_dir:
         with _reading(config_dir, typed) as tree:
-            keys |= own_keys(_points(tree, typed, multirun=True)[0].files)
+            point = _points(tree, typed, multirun=True)[0]
+        built_in = partial_settings([], None).flat()
+        keys |= {key for key, value in point.settings.flat().items() if value != built_in[key]} | own_keys(point.files)
     return keys
 
 

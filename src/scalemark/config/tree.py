@@ -128,11 +128,16 @@ def own_keys(files: Iterable[Path]) -> set[str]:
         for entry in content.pop("defaults", None) or []:
             if isinstance(entry, dict):
                 keys |= {group.split()[-1].lstrip("/") for group in entry}
-            elif entry != "config" and (included := file.parent / f"{entry}.yaml").is_file() and included not in own:
-                own.append(included)
+            elif (name := entry.partition("@")[0].removesuffix(".yaml")) != "config":
+                included = (file.parent.parent if name.startswith("/") else file.parent) / f"{name.lstrip('/')}.yaml"
+                own += [included] if included.is_file() and included not in own else []
         keys |= set(OmegaConf.select(OmegaConf.create(content), "hydra.sweeper.params") or ())
-        keys |= set(flatten({file.parent.name: content} if file.parent.name in GROUPS else content))
+        keys |= set(flatten({file.parent.name: content} if _is_option(file) else content))
     return keys
+
+
+def _is_option(file: Path) -> bool:
+    return file.parent.name in GROUPS and b"@package _global_" not in file.read_bytes()
 
 
 _built_in = functools.cache(Tree()._compose)  # composing takes a tenth of a second

@@ -3,11 +3,13 @@
 import dataclasses
 import itertools
 import math
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from scalemark import terminal
+from scalemark.analysis.targets import smi_index
 from scalemark.config.compose import Request, chosen_keys, compose
 from scalemark.driver import largest_batch, summary
 from scalemark.driver.launch import allocation
@@ -129,7 +131,7 @@ def device_name(point: Planned, visible_index: int) -> str:
     if point.spec.on_cpu:
         return f"CPU device {visible_index}"
     uuid = machine.gpus[visible_index]["uuid"] if machine.gpus[visible_index:] else None
-    return f"GPU {machine.uuids.index(uuid) if uuid and uuid in machine.uuids else visible_index}"
+    return f"GPU {smi_index(uuid, machine.indices, visible_index, os.environ if machine.allocation.local else None)}"
 
 
 def _plan_on_any_node(request: Request) -> list[Planned]:

@@ -19,7 +19,7 @@ from scalemark.errors import BadInput, ScalemarkError, one_line
 from scalemark.files import typed_path
 from scalemark.inspection import out_folder, output, plans
 from scalemark.inspection.judgement import FAIL, INCONCLUSIVE, PASS, Judgement
-from scalemark.inspection.stored import Stored, final_verdict, find
+from scalemark.inspection.stored import Stored, find
 from scalemark.protocol.result import Result, now
 from scalemark.protocol.verdicts import VerdictRecord, worst
 from scalemark.store import verdicts
@@ -133,7 +133,7 @@ def _run(inspection: Inspection[J]) -> int:
     with _progress(inspection.options):
         plan = inspection.plan()
         runner, store = plan.runner, plan.runner.store
-        before = set(store.ids())
+        before = {*store.ids(), *(record.id for record in store.unfinished().values())}  # those may be recovered
         try:
             with runner.running(inspection.after_a_stop):
                 plan.run()
@@ -142,13 +142,15 @@ def _run(inspection: Inspection[J]) -> int:
         ids = {*store.ids()} - before | {record.id for record in plan.kept}
         attempt = runner.attempt
         assert attempt is not None
-        records = [each for each in store.load(ids) if each.attempt and each.attempt["id"] == attempt["id"]]
+        read = store.load(ids)
+        records = [each for each in read if each.attempt and each.attempt["id"] == attempt["id"]]
     if stop and not (records and inspection.judged_when_stopped):
         raise stop
     if not records:
         raise ScalemarkError(f"No run could be read back from {store.path}. Check that folder, and run it again.")
     try:
-        status = _conclude(inspection, Stored(store, records, attempt), interim=False)
+        unreadable = sorted(ids - {record.id for record in read})
+        status = _conclude(inspection, Stored(store, records, attempt, unreadable=unreadable))
     finally:
         with _progress(inspection.options), interrupts.deferred():
             runner.publish()
@@ -162,17 +164,16 @@ def _judge_again(inspection: Inspection[J], sweep: str, settings: Settings) -> i
     store = Store(typed_path(settings.store))
     with _progress(inspection.options):
         stored = find(store, sweep, inspection.command, inspection.noun, inspection.can_judge)
-    interim = stored.attempt is not None and not final_verdict(store, stored.records[0])
     keep = store.exists and store.writable and not settings.dry_run
     try:
-        return _conclude(inspection, stored, interim=interim, keep=keep)
+        return _conclude(inspection, stored, keep=keep)
     finally:
         if keep and settings.tracking == "online" and not stored.running:
             with _progress(inspection.options):
                 publish_verdict(store, stored.records[0].experiment, stored.sweep)
 
 
-def _conclude(inspection: Inspection[J], stored: Stored, *, interim: bool, keep: bool = True) -> int:
+def _conclude(inspection: Inspection[J], stored: Stored, *, keep: bool = True) -> int:
     """A live run and --sweep both end here."""
     try:
         with _progress(inspection.options):
@@ -182,16 +183,21 @@ def _conclude(inspection: Inspection[J], stored: Stored, *, interim: bool, keep:
             f"The records of the sweep {stored.sweep} cannot be judged ({type(error).__name__}: "
             f"{one_line(error, 200)}). If nobody edited them, please report it."
         ) from None
+    if stored.unreadable:  # any of them may hold a failure
+        names = terminal.some(stored.unreadable)
+        judgement.add_missing("records", f"The records {names} cannot be read. Restore them, or run it again.")
+    if stored.deleted:
+        judgement.not_checked.append(f"{terminal.count(len(stored.deleted), 'run')} deleted in MLflow.")
     verdict = VerdictRecord(
         id=new_id(),
         sweep=stored.sweep,
         command=inspection.command,
         verdict=judgement.conclusion,
         attempt=stored.attempt["id"] if stored.attempt else None,
-        interim=interim,
+        interim=stored.interim,
         judged=now(),
         against=judgement.against,
-        records=[record.id for record in stored.records],
+        records=[*(record.id for record in stored.records), *stored.unreadable],
         checks=[check.to_json() for check in judgement.checks],
         not_checked=judgement.not_checked,
     )

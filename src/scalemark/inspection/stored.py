@@ -25,6 +25,9 @@ class Stored:
     records: list[Result]
     attempt: Attempt | None = None
     running: dict[str, Path] = field(default_factory=dict)  # the folders of unfinished runs, by id
+    unreadable: Sequence[str] = ()  # the ids of its other records, which are damaged or gone
+    deleted: Sequence[str] = ()  # and of those that the user deleted in MLflow
+    interim: bool = False  # the attempt was stopped, or is still running
 
     @property
     def sweep(self) -> str:
@@ -65,10 +68,13 @@ def find(store: Store, typed: str, command: str, noun: str, can_judge: Callable[
         return Stored(store, records, running=running)
     attempt = attempts[-1]
     records = [record for record in records if record.attempt and record.attempt["id"] == attempt["id"]]
-    if final := final_verdict(store, records[0]):  # a resumed attempt may have left out some of its earlier runs
-        judged = set(final.records)
-        records = [record for record in records if record.id in judged] or records
-    return Stored(store, records, attempt, running)
+    if not (final := final_verdict(store, records[0])) or not final.records:
+        return Stored(store, records, attempt, running, interim=not final)
+    judged = set(final.records)  # a resumed attempt may have left out some of its earlier runs
+    absent = judged - {record.id for record in records}
+    deleted = {record.id for record in store.load(absent & {*store.ids()})}
+    records = [record for record in records if record.id in judged] or records
+    return Stored(store, records, attempt, running, sorted(absent - deleted), sorted(deleted))
 
 
 def sweep_named(flag: str, typed: str, noun: str, usable: Sequence[Result], records: Sequence[Result]) -> str:

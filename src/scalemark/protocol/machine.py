@@ -13,6 +13,7 @@ Versions = dict[str, Optional[str]]  # by package or library
 class CardInventory(TypedDict):
     """A GPU as NVML reports it."""
 
+    index: int  # as nvidia-smi shows it
     name: str | None
     uuid: str | None
     pci: str | None
@@ -69,7 +70,7 @@ class Capacity(TypedDict):
     memory: int | None  # available now
     cards: int  # NVIDIA cards present, whether or not a framework can use them
     driver: str | None
-    uuids: list[str | None]
+    indices: dict[str, int]  # by UUID, as nvidia-smi shows them
     mig: bool
 
 

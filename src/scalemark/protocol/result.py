@@ -49,6 +49,7 @@ class System(TypedDict, total=False):
     device: str | None
     hosts: list[str]
     uuids: list[str]
+    indices: dict[str, int]  # of the planned cards by UUID, as nvidia-smi shows them
     software: Versions
     environment: dict[str, str]
     nodes: list[NodeInventory]

@@ -94,7 +94,7 @@ def capacity(*, with_gpus: bool) -> Capacity:
         "memory": host.available_memory(),
         "cards": max(len(cards["gpus"]), cards_on_bus()) if with_gpus else 0,
         "driver": cards["driver"],
-        "uuids": [card["uuid"] for card in cards["gpus"]],
+        "indices": {card["uuid"]: card["index"] for card in cards["gpus"] if card["uuid"]},
         "mig": any(card["mig"] for card in cards["gpus"]),
     }
 

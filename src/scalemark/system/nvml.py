@@ -92,7 +92,7 @@ def pci_address(uuid: str | None) -> str | None:
 def inventory() -> GpuInventory:
     by_index = [query("DeviceGetHandleByIndex", index) for index in range(query("DeviceGetCount") or 0)]
     handles = [handle for handle in by_index if handle is not None]
-    gpus = [_describe(handle) for handle in handles]
+    gpus = [_describe(index, handle) for index, handle in enumerate(by_index) if handle is not None]
     links = [_nvlinks(handle) for handle in handles]
 
     def path(a: int, b: int) -> str | None:
@@ -127,10 +127,11 @@ def _link_gb_s(handle: Any) -> float:
     return next((field.value.uiVal / 1000 for field in fields if not field.nvmlReturn and field.value.uiVal), 0.0)
 
 
-def _describe(handle: Any) -> CardInventory:
+def _describe(index: int, handle: Any) -> CardInventory:
     pci = _bus_id(query("DeviceGetPciInfo", handle))
     cores, numa = host.pci_locality(pci)
     return {
+        "index": index,
         "name": query("DeviceGetName", handle),
         "uuid": query("DeviceGetUUID", handle),
         "pci": pci,

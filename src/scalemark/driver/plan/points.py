@@ -88,9 +88,9 @@ class Planned:
             preset = {key: value for key, value in self.settings.preset.dump().items() if key != "name"}
             planned["spec"] = digest([self.spec.flat(), preset])
         software["scalemark"] = __version__  # after the digests, so that a sweep resumes under a new release
-        return System(
-            device=device, hosts=hosts, uuids=uuids, software=software, environment=environment, planned=planned
-        )
+        indices = {uuid: self.machine.indices[uuid] for uuid in uuids if uuid in self.machine.indices}
+        place = System(device=device, hosts=hosts, uuids=uuids, indices=indices)
+        return place | System(software=software, environment=environment, planned=planned)
 
     def images(self) -> catalogue.Dataset | None:
         if self.dataset is None:

@@ -47,7 +47,7 @@ class Machine:
     architectures: list[str] = field(default_factory=list)  # that torch has kernels for
     built_for_cuda: str | None = None  # torch's CUDA version
     cpu_flags: list[str] = field(default_factory=list)
-    uuids: list[str | None] = field(default_factory=list)  # as NVML has them
+    indices: dict[str, int] = field(default_factory=dict)  # nvidia-smi's, by UUID
     mig: bool = False
     allocation: Allocation = field(default_factory=allocation.this_machine)
     assumptions: list[str] | None = None  # for a cluster that was not probed: see assumed.py
@@ -101,7 +101,7 @@ def _fingerprint(settings: Settings, gpus: bool, host: Capacity) -> str:
     folders += program.parent.parent.glob("lib/python*/site-packages")
     mtimes = {str(path): path.stat().st_mtime_ns for path in [*folders, *zipapp.sources()] if path.exists()}
     variables = [os.environ.get(name) for name in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "LD_LIBRARY_PATH")]
-    machine = [host["host"], host["driver"], host["uuids"]]
+    machine = [host["host"], host["driver"], host["indices"]]
     return digest([machine, settings.backend.name, str(program), settings.runtime.command, gpus, mtimes, variables])
 
 

@@ -27,8 +27,8 @@ class Run:
     def name(self, rank: int) -> str:
         info, spec = self.infos[rank], self.spec
         local_rank = info.get("rank", rank) % spec.per_node
-        node = next((each["node"] for each in self.infos if "node" in each and each["host"] == info["host"]), None)
-        return Target.of_rank(info, node, spec.devices[local_rank] if spec.devices else local_rank).full_name
+        leader = next((each for each in self.infos if "node" in each and each["host"] == info["host"]), info)
+        return Target.of_rank(info, leader, spec.devices[local_rank] if spec.devices else local_rank).full_name
 
 
 def findings(run: Run, ranks: Sequence[RankOutput]) -> Iterator[Finding]:

@@ -32,6 +32,11 @@ class Minimum:
         return names.is_for(self.card, device)
 
     @property
+    def label(self) -> str:
+        """The `point` of the probes that are run for it."""
+        return f"{self.collective} gpus={self.gpus} nodes={self.nodes or 'auto'} size={self.size or 'auto'}"
+
+    @property
     def on_cpu(self) -> bool:
         return (self.card or "").lower() == "cpu"
 
@@ -65,12 +70,14 @@ def judge(minimums: Sequence[Minimum], records: Sequence[Result], tolerance: flo
 
 def outcomes(minimums: Sequence[Minimum], records: Sequence[Result], tolerance: float) -> list[Outcome]:
     """One for each row and each set of hosts. Each has its own noise, and a row with no record is inconclusive."""
-    measured = [m for record in records if record.status != "interrupted" and (m := measurement_of(record))]
-    comparisons = []
+    measured = [(run.point, m) for run in records if run.status != "interrupted" and (m := measurement_of(run))]
+    labels, comparisons = {minimum.label for minimum in minimums}, []
     for minimum in minimums:
         by_hosts = defaultdict(list)
-        for each in filter(minimum.covers, measured):
-            by_hosts[tuple(sorted(each.hosts))].append(each)
+        for label, each in measured:
+            for_another_row = label in labels and label != minimum.label
+            if minimum.covers(each) and not for_another_row:
+                by_hosts[tuple(sorted(each.hosts))].append(each)
         comparisons += [_comparison(minimum, hosts, tests) for hosts, tests in (by_hosts or {(): []}).items()]
     return [outcome for comparison in comparisons for outcome in decide([comparison], tolerance)]
 

@@ -58,7 +58,9 @@ class Probes:
         for minimum, point in self._points.items():
             records: list[Result] = []
             for number in range(most):
-                records.append(dataclasses.replace(self._launch(minimum, point, number), repeat=number))
+                records.append(
+                    dataclasses.replace(self._launch(minimum, point, number), point=minimum.label, repeat=number)
+                )
                 self.runner.store.add(records[-1])
                 (outcome,) = outcomes([minimum], records, tolerance)
                 unsettled = number + 1 < _MIN_LAUNCHES or outcome.verdict == INCONCLUSIVE

@@ -1,14 +1,15 @@
 """`scalemark check`'s flags, and the terms that they set."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from scalemark import terminal
 from scalemark.config.compose import chosen_keys
 from scalemark.driver.launch.together import MOST_AT_ONCE
+from scalemark.errors import BadInput
 from scalemark.files import typed_path
-from scalemark.inspection.check import baselines, table
+from scalemark.inspection.check import baselines, table, training
 from scalemark.inspection.check.judge import Acceptance, is_judged, judge
 from scalemark.inspection.check.plan import CheckPlan
 from scalemark.inspection.check.terms import Baseline, Terms
@@ -39,7 +40,7 @@ class CheckCommand(Inspection[Acceptance]):
     def plan(self) -> CheckPlan:
         terms = self._terms({})
         remembered = {"baseline": terms.baseline.source, "tolerance": terms.tolerance, "efficiency": terms.efficiency}
-        remembered |= {"baseline_sweep": terms.baseline.sweep}
+        remembered |= {"baseline_sweep": terms.baseline.sweep, "baseline_figures": terms.baseline.digest}
         return CheckPlan(self.options, terms, remembered, most=self.max_repeats, at_once=self.at_once)
 
     def can_judge(self, record: Result) -> bool:
@@ -48,7 +49,11 @@ class CheckCommand(Inspection[Acceptance]):
         return is_judged(record) if self._typed_baseline.needs_training else record.kind in ("probe", "fabric")
 
     def judge(self, stored: Stored) -> Acceptance:
-        return judge(stored.records, self._terms(stored.options))
+        records = stored.records
+        if stored.interim:  # a resume would run these again, so they are no failure yet
+            stopped = {run.id for run in training.cut_short(records)}
+            records = [replace(run, status="interrupted") if run.id in stopped else run for run in records]
+        return judge(records, self._terms(stored.options))
 
     def tables(self, judgement: Acceptance) -> list[str]:
         """A large check shows only its worst exceptions."""
@@ -69,11 +74,23 @@ class CheckCommand(Inspection[Acceptance]):
     def _read(self, source: str, sweep: str | None = None) -> Baseline:
         return baselines.read(source, Store(typed_path(self.options.settings().store)), sweep)
 
+    def _remembered_baseline(self, remembered: Flat) -> Baseline:
+        try:
+            baseline = self._read(remembered["baseline"], remembered.get("baseline_sweep"))
+        except BadInput:
+            baseline = None
+        if baseline is None or baseline.digest != remembered.get("baseline_figures", baseline.digest):
+            raise BadInput(
+                f"This check ran against {remembered['baseline']}, which is gone or has changed. Give --baseline. "
+                "`scalemark list` shows the verdict that it got then."
+            )
+        return baseline
+
     def _terms(self, remembered: Flat) -> Terms:
         """With no --baseline, a stored check is judged as it was when it ran."""
         tolerance, efficiency = self.tolerance, self.options.settings().thresholds.efficiency
         if self.options.sweep and not self.baseline and remembered.get("baseline"):
-            baseline = self._read(remembered["baseline"], remembered.get("baseline_sweep"))
+            baseline = self._remembered_baseline(remembered)
             tolerance = remembered["tolerance"] if tolerance is None else tolerance
             if _EFFICIENCY not in chosen_keys(self.options.overrides, self.options.config_dir):
                 efficiency = remembered["efficiency"]

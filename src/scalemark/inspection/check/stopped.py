@@ -7,7 +7,7 @@ from scalemark.analysis import grouping
 from scalemark.analysis.identity import resume_key
 from scalemark.driver.plan.points import Planned
 from scalemark.driver.runner import Runner
-from scalemark.inspection.check.training import may_be_cut_short
+from scalemark.inspection.check.training import cut_short
 from scalemark.inspection.stored import final_verdict
 from scalemark.protocol.result import Result
 
@@ -41,9 +41,9 @@ def resume(runner: Runner, points: list[Planned], name: str | None) -> Kept:
         [run for run in each if run.attempt and run.attempt["id"] == stopped["id"]] for each in (checks, ours)
     )
 
-    last_start = max(run.started or "" for run in runs)
+    stopped_ids = {run.id for run in cut_short(runs)}
     latest = {(run.point, run.repeat): run for run in ours}
-    kept = {key: run for key, run in latest.items() if not _cut_short(run, last_start)}
+    kept = {key: run for key, run in latest.items() if run.id not in stopped_ids}
     terminal.say(f"Resuming the check {runner.sweep}, which has {terminal.count(len(kept), 'finished run')}.")
     if failed := [run.point or run.id for key, run in latest.items() if key not in kept and run.status == "failed"]:
         terminal.say(f"These failed as it was stopped, and run again: {terminal.some(failed)}.")
@@ -56,8 +56,3 @@ def resume(runner: Runner, points: list[Planned], name: str | None) -> Kept:
 def _hosts_of(kept: Kept) -> set[str]:
     """The names that the nodes call themselves, which may not be the scheduler's."""
     return {host for run in kept.values() for host in grouping.hosts(run)}
-
-
-def _cut_short(run: Result, last_start: str) -> bool:
-    was_last = (run.ended or "") >= last_start
-    return may_be_cut_short(run) and (run.status == "interrupted" or was_last)

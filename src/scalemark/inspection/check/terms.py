@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from scalemark import names
 from scalemark.analysis import differences, identity, labels
 from scalemark.errors import BadInput
+from scalemark.files import digest
 from scalemark.inspection.check.bandwidth import Minimum
 from scalemark.protocol.result import Result
 from scalemark.protocol.spec import Flat
@@ -62,6 +63,11 @@ class Baseline:
     @property
     def needs_training(self) -> bool:
         return bool(self.points) or not self.bandwidths
+
+    @property
+    def digest(self) -> str:
+        """Of its figures alone, so that a later release gives the same."""
+        return digest([sorted(point.rates for point in self.points), sorted(row.busbw for row in self.bandwidths)])
 
     def described(self) -> Flat:
         """With its figures, since the file or sweep may not last as long as the verdict."""

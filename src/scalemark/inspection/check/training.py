@@ -47,6 +47,13 @@ def of_unmeasured(point: BaselinePoint, reason: str) -> Comparison:
     return Comparison("training", FLEET, point.name, unit.rate, [], speeds, point.noun, point.exact, no_figure=reason)
 
 
+def cut_short(runs: Sequence[Result]) -> list[Result]:
+    """Of a stopped check's runs, those that the stop may have ended."""
+    last_start = max(run.started or "" for run in runs)
+    last = (run for run in runs if run.status == "interrupted" or (run.ended or "") >= last_start)
+    return list(filter(may_be_cut_short, last))
+
+
 def may_be_cut_short(run: Result) -> bool:
     """A scheduler may kill the ranks just before the driver, which then records their run as failed."""
     return run.status == "interrupted" or (run.status == "failed" and not _messages([run], *_FATAL))

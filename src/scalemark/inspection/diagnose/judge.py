@@ -88,7 +88,7 @@ class Diagnosis(Judgement):
 
     @property
     def conclusion(self) -> str:
-        return self.found
+        return INCONCLUSIVE if self.verdict == INCONCLUSIVE else self.found
 
     @property
     def probes(self) -> list[ProbeResult]:

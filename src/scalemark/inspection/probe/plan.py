@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from scalemark import terminal
-from scalemark.analysis.targets import Target
+from scalemark.analysis.targets import Target, card_indices, smi_index
 from scalemark.driver.plan.duration import START_SECONDS, Duration
 from scalemark.driver.plan.points import Planned
 from scalemark.errors import BadInput, suggest
@@ -16,8 +16,7 @@ from scalemark.inspection.points import Base, with_defaults
 from scalemark.inspection.probe.judge import CAUSES, symptoms
 from scalemark.inspection.skeleton import Options
 from scalemark.protocol.diagnosis import ProbeRank, ProbeResult
-from scalemark.protocol.machine import NodeInventory
-from scalemark.protocol.ranks import Microbenchmark, MicrobenchmarkOutput, MicrobenchmarkRequest
+from scalemark.protocol.ranks import Microbenchmark, MicrobenchmarkOutput, MicrobenchmarkRequest, RankInfo
 from scalemark.protocol.result import ProbeRecord, Result, now
 from scalemark.protocol.spec import Spec
 
@@ -92,8 +91,8 @@ def run(base: Base, name: Microbenchmark, max_bytes: int | None = None, *, keep:
 
     result: ProbeResult = {"probe": name, "status": "ok", "reason": launched.reason, "ranks": [], "findings": []}
     if launched.failure is None:
-        nodes = {each["about"]["host"]: each["about"]["node"] for each in launched.outputs if "node" in each["about"]}
-        result["ranks"] = [_rank(output, point, nodes) for output in launched.outputs]
+        leaders = {each["about"]["host"]: each["about"] for each in launched.outputs if "node" in each["about"]}
+        result["ranks"] = [_rank(output, point, leaders) for output in launched.outputs]
     else:
         result["status"] = "hung" if launched.hung else launched.failure.status
     result["findings"] = list(symptoms(result, point.settings))
@@ -120,7 +119,7 @@ def _record(record: Result, result: ProbeResult) -> Result:
     )
 
 
-def _rank(output: MicrobenchmarkOutput, point: Planned, nodes: dict[str, NodeInventory]) -> ProbeRank:
+def _rank(output: MicrobenchmarkOutput, point: Planned, leaders: dict[str, RankInfo]) -> ProbeRank:
     """Adds the device's name, its peak rates, and the link between each pair of GPUs."""
     about, profile, devices = (
         output.pop("about"),
@@ -128,7 +127,7 @@ def _rank(output: MicrobenchmarkOutput, point: Planned, nodes: dict[str, NodeInv
         point.spec.devices or range(point.spec.per_node),
     )
     card, node = about["gpu"], about.get("node")
-    target = Target.of_rank(about, nodes.get(about["host"]), devices[about["rank"] % point.spec.per_node])
+    target = Target.of_rank(about, leaders.get(about["host"], about), devices[about["rank"] % point.spec.per_node])
     place = {"host": about["host"], "device": target.full_name, "index": target.device, "uuid": target.uuid}
     rank = cast(ProbeRank, {**place, **output})
     rank["infiniband"] = node["infiniband"] if node else None
@@ -139,7 +138,10 @@ def _rank(output: MicrobenchmarkOutput, point: Planned, nodes: dict[str, NodeInv
     for pair in rank.get("pairs", []):
         a, b = (index.get(rank["uuids"][end]) for end in (pair["from"], pair["to"]))
         pair["link"] = node["topology"][a][b] if node and a is not None and b is not None else None
-        pair["from"], pair["to"] = devices[pair["from"]] if a is None else a, devices[pair["to"]] if b is None else b
+        pair["from"], pair["to"] = (
+            smi_index(rank["uuids"][end], card_indices(node), devices[end], about.get("environment"))
+            for end in (pair["from"], pair["to"])
+        )
     if "tflops" in rank and card:
         rank["peak_tflops"] = profile.peak(card["name"], point.spec.precision)
         rank["peak_memory_gb_s"] = profile.memory_rate(card["name"])

@@ -67,7 +67,7 @@ def _device(info: RankInfo, leader: RankInfo, visible_index: int, journal: Journ
     variables = {name: value for name, value in leader["environment"].items() if not name.startswith(_NOT_ARITHMETIC)}
     card = gpu and [gpu["name"], gpu["capability"], round(gpu["memory"] / 2**30)]
     setup = digest([card, node["cpu"], node.get("driver"), leader["software"], variables])
-    return Device(Target.of_rank(info, node, visible_index), gpu["name"] if gpu else None, setup, journal)
+    return Device(Target.of_rank(info, leader, visible_index), gpu["name"] if gpu else None, setup, journal)
 
 
 def summarised(judgement: SoakJudgement) -> Result:
