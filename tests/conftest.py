@@ -26,7 +26,6 @@ def has_gpu():
 
 def pytest_configure(config):
     """Sets up the environment before xdist starts its workers, so that they share one cache and the warm servers."""
-    gc.set_threshold(50_000)  # by default, importing the libraries sets off hundreds of collections
     if not hasattr(config, "workerinput"):
         stack = contextlib.ExitStack()
         config.add_cleanup(stack.close)
@@ -47,8 +46,15 @@ def _isolate(cache):
     os.environ.pop("MLFLOW_TRACKING_URI", None)
 
 
-def pytest_collection_finish():
-    gc.freeze()  # the libraries stay for the whole session
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The libraries that the tests import stay for the whole session, so the garbage collector can leave them out."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_runtest_setup(item):

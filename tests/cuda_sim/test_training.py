@@ -105,6 +105,14 @@ def test_any_one_gpu_compiles_as_number_0_and_dali_leaves_graph_capture_alone(tm
     assert not stalls(window(h100, run))
 
 
+def test_an_image_that_cannot_be_read_is_named(tmp_path, h100):
+    root = pictures(tmp_path / "images", ["red"], each=2)
+    (root / "c000/1.JPEG").write_bytes(b"<html>404</html>")
+    scalemark(*tiny(tmp_path / "store", "gpu=auto", "data=imagenet", "data.workers=0", f"data.root={root}"), env=h100)
+    (run,) = records(tmp_path / "store")
+    assert run["status"] == "failed" and f"{root}/c000/1.JPEG" in run["reason"]
+
+
 def test_inference_waits_for_each_batch(tmp_path, h100):
     (run,) = sweep(h100, tmp_path, "phase=infer", "precision=fp32")
     assert stalls(window(h100, run)) == ["synchronize default"] * 3

@@ -1,3 +1,4 @@
+import gc
 import importlib
 import io
 import itertools
@@ -54,7 +55,8 @@ def load(request, monkeypatch):
         source = importlib.import_module(f"scalemark.worker.pytorch.data_{name}")
         return [(x.cpu(), y.cpu()) for x, y in itertools.islice(source.batches(job, open_device(job)), count)]
 
-    return batches
+    yield batches
+    gc.collect()  # ends a loader that raised, while the wait is still short
 
 
 @pytest.mark.parametrize("first_label", [None, 0, 1], ids=["folders", "shards-from-0", "shards-from-1"])
