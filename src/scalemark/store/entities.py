@@ -1,5 +1,6 @@
 """Converts a record to the params, metrics and tags of an MLflow run."""
 
+import functools
 import json
 import math
 import re
@@ -163,6 +164,7 @@ def _text(value: object) -> str:
     return text.encode(errors="backslashreplace").decode()[:_MAX_VALUE_LENGTH]
 
 
+@functools.lru_cache(4096)
 def _key(name: str) -> str:
     """MLflow requires names that are safe as relative paths."""
     return "/".join(part.strip(". ") or "_" for part in re.sub(r"[^\w./ -]", "_", name[:200]).split("/"))
