@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 from scalemark.analysis import differences, labels, scaling, sweep_summary, tables
-from scalemark.analysis.report.command import report
+from scalemark.cli import main
 from scalemark.config.compose import compose
 from scalemark.driver.jobs import submit
 from scalemark.driver.launch import command, hook
@@ -100,7 +100,7 @@ def test_a_report_is_filtered_by_a_hooks_text_and_shows_neither_it_nor_control_c
     role = {"gpus": 1, "threshold": 10, "rungs": [], "rung": "alone"}
     failed = with_hook(status="failed", reason=f"data.hook took over 5 s ({SECRET}).", role=role)
     store = stored(tmp_path / "store", with_hook(experiment="a\x1b[31m\x07b"), failed, result())
-    report(store, tmp_path / "out", [f"data.hook={HOOK}"])
+    assert main(["report", "--store", str(store.path), "--out", str(tmp_path / "out"), f"data.hook={HOOK}"]) == 0
     texts = {path.name: path.read_text() for path in (tmp_path / "out").glob("*.*")}
     assert texts["runs.csv"].count(hooks.alias(HOOK)) >= 2 and "gave no figure" in texts["index.html"]
     assert not [name for name, text in texts.items() if SECRET in text or "\x07" in text]

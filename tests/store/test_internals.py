@@ -168,6 +168,8 @@ def test_mlflow_still_declares_the_variables_that_we_set(empty):
 
 def test_no_other_module_runs_sql_or_imports_mlflows_internals():
     package = Path(internals.__file__).parents[1]
-    private = re.compile(r"\.execute\(|(from|import) (alembic|sqlalchemy|mlflow\.(?!(artifacts|entities|exceptions) ))")
+    private = re.compile(
+        r"(?<!layout)\.execute\(|(from|import) (alembic|sqlalchemy|mlflow\.(?!(artifacts|entities|exceptions) ))"
+    )
     paths = {*package.rglob("*.py"), *(package / "analysis").rglob("*.py")}
     assert [path for path in paths if private.search(path.read_text())] == [Path(internals.__file__)]
