@@ -63,7 +63,7 @@ def tiny(store, *overrides):
 
 @contextlib.contextmanager
 def started(*arguments, prefix=(), **options):
-    """A running driver to watch or signal. It is always a new Python."""
+    """A running driver to watch or signal. It is a new Python."""
     line = [*prefix, *SCALEMARK, *map(str, arguments)]
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options) as process:
         try:
