@@ -9,18 +9,6 @@ from scalemark.protocol.result import Result
 from scalemark.protocol.spec import Flat
 
 
-def conditions(result: Result) -> Flat:
-    from scalemark.analysis import identity
-
-    return identity.conditions(result)
-
-
-def shortcomings(result: Result) -> set[str]:
-    from scalemark.analysis import identity
-
-    return identity.shortcomings(result)
-
-
 def unify_device_names(results: list[Result]) -> list[Result]:
     """Gives imported "h100" and "NVIDIA H100" one name: the one that a measured run has, or else the longest."""
     stored = [result for result in results if result.source != "published"]

@@ -66,7 +66,7 @@ def as_text(listed: list[Sweep]) -> str:
 def _sweep(records: list[Result], verdict: str | None) -> Sweep:
     runs = [record for record in records if record.is_run]
     timed = [run for run in runs if run.valid and run.kind != "checkpoint"]
-    best = max(timed, key=lambda run: (run.unit == IMAGES, run.speed), default=None)
+    best = max(timed, key=lambda run: (run.unit.priority, run.speed), default=None)
     started = next(filter(None, (record.started_at for record in records)), None)
     if started and started.tzinfo:
         started = started.astimezone(UTC)

@@ -27,10 +27,6 @@ def load(store: Store) -> list[Result]:
     return [result for result in load_all(store) if result.is_run]
 
 
-def load_probes(store: Store) -> list[Result]:
-    return [result for result in load_all(store) if not result.is_run]
-
-
 def load_all(store: Store) -> list[Result]:
     """Every kind of record, oldest first. MLflow is imported only if MLFLOW_TRACKING_URI names a server."""
     try:

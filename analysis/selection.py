@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from scalemark import names, terminal
-from scalemark.analysis import grouping, series
+from scalemark.analysis import grouping, identity
 from scalemark.errors import BadInput, one_line, suggest
 from scalemark.protocol.result import Result
 from scalemark.protocol.spec import Flat
@@ -70,10 +70,10 @@ def since(results: Sequence[Result], text: str | None) -> list[Result]:
     if text is None:
         return list(results)
     try:
-        start = series.in_utc(datetime.fromisoformat(text.strip()))
+        start = grouping.in_utc(datetime.fromisoformat(text.strip()))
     except ValueError:
         raise BadInput(f"--since {one_line(text, 80)!r} is not a date. Write it like 2026-01-31.") from None
-    return [result for result in results if (started := series.started(result)) and started >= start]
+    return [result for result in results if (started := grouping.started(result)) and started >= start]
 
 
 def card(typed: str, results: Sequence[Result]) -> str:
@@ -98,7 +98,7 @@ def _facts(result: Result) -> Flat:
     fields = {key: getattr(result, key) for key in _FIELDS}
     place = {"device": result.system.get("device"), "host": grouping.hosts(result)}
     kind = {"kind": result.kind}  # first, so that an imported table's column of that name wins
-    return kind | grouping.conditions(result) | result.spec | fields | place | grouping.user_labels(result)
+    return kind | identity.conditions(result) | result.spec | fields | place | grouping.user_labels(result)
 
 
 def _any_match(key: str, accepted: list[str], value: Any) -> bool:

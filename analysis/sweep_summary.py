@@ -3,16 +3,14 @@
 import re
 from statistics import fmean
 
-from scalemark.analysis import checkpoints, labels, scaling, tables
+from scalemark.analysis import checkpoints, identity, labels, scaling, tables
 from scalemark.analysis.scaling import Curve
 from scalemark.protocol import hooks
 from scalemark.protocol.result import Result
-from scalemark.protocol.units import IMAGES
 
 Figures = dict[str, float]
 
-_HEADLINE_SETTINGS = ["model", "phase", "backend", "gpus", "precision", "batch", "data", "tuning", "image_size"]
-_HEADLINE_SETTINGS += ["seq_len", "parallel"]
+_HEADLINE_SETTINGS = [*identity.MAIN_KEYS, "gpus", "batch"]
 _NOT_SETTINGS = ("store", "experiment", "tracking")
 _MAX_PROBLEMS = 10
 
@@ -35,13 +33,11 @@ def run_figures(curves: list[Curve]) -> dict[str, Figures]:
 def headline(results: list[Result], curves: list[Curve]) -> Figures:
     """Not named as a run's metrics are, so that a search for total_ips finds only runs."""
     figures: Figures = {"runs": len(results), "valid_runs": sum(result.valid for result in results)}
-    points = scaling.measurements(curves)
-    if images := [point.speed.value for point in points if point.unit == IMAGES]:
-        figures["best_ips"] = max(images)
-    if tokens := [point.speed.value for point in points if point.unit != IMAGES]:
-        figures["best_tokens_per_s"] = max(tokens)
+    for point in scaling.measurements(curves):
+        name = f"best_{point.unit.short_name}"
+        figures[name] = max(figures.get(name, 0), point.speed.value)
     if scaled := [point for curve in curves if len(curve.counts) > 1 for point in curve.points]:
-        top = max(scaled, key=lambda point: (point.gpus, point.unit == IMAGES, point.speed.value))
+        top = max(scaled, key=lambda point: (point.gpus, point.unit.priority, point.speed.value))
         figures["max_gpus"] = top.gpus
         figures |= {"max_gpus_speedup": top.speedup.value, "max_gpus_efficiency": top.efficiency.value}
     return figures

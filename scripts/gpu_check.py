@@ -36,7 +36,7 @@ PARTS = {
 }
 TIMED_TESTS = "idles_the_gpu or nvml_sees"  # they need the GPU to themselves
 NEEDED = ["torch", "torchvision", "hydra", "omegaconf", "antlr4", "yaml", "rich", "psutil", "pynvml", "mlflow"]
-NEEDED += ["sqlalchemy", "alembic", "pandas", "scipy", "matplotlib", "seaborn", "pytest", "hypothesis"]
+NEEDED += ["sqlalchemy", "alembic", "pandas", "scipy", "matplotlib", "pydantic", "pytest", "hypothesis"]
 COLLECTIVES = ["allgather", "reducescatter", "alltoall", "broadcast", "sendrecv"]  # beside the default probes
 BAD_FINDINGS = ("graphs-skipped", "no-profile")
 REHEARSAL = ["gpu=cpu", "model=squeezenet1_1", "image_size=32", "steps=2"]

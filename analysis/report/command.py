@@ -133,6 +133,7 @@ def _selected(
     stored: list[Result], filters: selection.Filters, *, with_published: bool
 ) -> tuple[list[Result], list[Result]]:
     """The training runs and the probes that match. sweep=latest is the latest training sweep, if there is one."""
+    filters = selection.with_whole_ids(filters, stored)
     results, probes = ([run for run in stored if run.is_run == wanted] for wanted in (True, False))
     try:
         own = dict(filters)

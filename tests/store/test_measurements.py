@@ -4,7 +4,7 @@ import json
 import pytest
 
 import scalemark
-from scalemark.analysis.load import load, load_probes
+from scalemark.analysis.load import load, load_all
 from scalemark.cli import main
 from scalemark.protocol.fabric import Measurement
 from scalemark.store import database, measurements, tracking
@@ -59,7 +59,7 @@ def mixed(new_folder):
 
 def test_probes_are_in_mlflow_and_are_no_training_runs(mixed):
     assert [len(runs) for runs in (load(mixed), mixed.load(), scalemark.load(mixed.path))] == [1, 1, 1]
-    assert sorted(probe.status for probe in load_probes(mixed)) == ["ok", "timeout"]
+    assert sorted(probe.status for probe in load_all(mixed) if not probe.is_run) == ["ok", "timeout"]
     tracking.sync(mixed)
     client = database.client(database.uri(mixed.path))
     (run,) = client.search_runs([client.get_experiment_by_name("network").experiment_id], "metrics.peak_busbw > 0")

@@ -14,7 +14,8 @@ _EPILOG = (
 
 
 def _history(options: argparse.Namespace) -> int:
-    from scalemark.analysis import grouping, history, history_text, selection
+    from scalemark.analysis import grouping, history, selection
+    from scalemark.analysis.history import text
     from scalemark.analysis.load import load_all
 
     filters = selection.parse(options.filters)
@@ -26,9 +27,9 @@ def _history(options: argparse.Namespace) -> int:
         terminal.warn(f"No run has a date on or after {options.since}.")
     histories = history.judge(recent)
     if options.json:
-        terminal.say(json.dumps(history_text.as_json(histories), indent=2))
+        terminal.say(json.dumps(text.as_json(histories), indent=2))
     else:
-        terminal.say("\n".join(history_text.as_lines(histories)))
+        terminal.say("\n".join(text.as_lines(histories)))
     return _STATUS[history.verdict(histories)]
 
 

@@ -110,6 +110,8 @@ class _Writer:
             self._summary.collectives.append(test)
 
     def _import_file(self, runs: list[Run], path: Path) -> None:
+        for run in runs:
+            run.keep_stored_id(self._stored_ids)
         known = [run.id for run in runs if run.id in self._stored_ids]
         stored = {run: stores.load_or_refuse(run, path, self._store, self._summary) for run in known}
         continued = self._earlier.continued(path, list(filter(None, stored.values())))
@@ -120,7 +122,7 @@ class _Writer:
             old = stored.get(run.id)
             if run.id in stored and old is None:  # its record is damaged
                 continue
-            # A table that grew under another name is no mere copy: its new rows may change a column's role.
+            # Re-import a renamed table that has new rows, since they may change a column's role.
             is_copy = old and not self._overrides and old.origin != str(path) and not (continued and run.extras)
             if old and (is_copy or run.id in self._handled_ids):
                 self._summary.present.append(old)

@@ -11,9 +11,7 @@ from typing import TypeGuard
 from scalemark.errors import one_line
 from scalemark.files import digest
 from scalemark.protocol import hooks
-from scalemark.protocol.metrics import Metric
 from scalemark.protocol.result import Result, Status
-from scalemark.protocol.units import IMAGES
 from scalemark.protocol.verdicts import VerdictRecord
 from scalemark.store import measurements
 from scalemark.store.internals import USER_TAG, Dataset, Points
@@ -49,7 +47,7 @@ def metrics(result: Result, series: Series) -> Points:
 
 def first_chart(result: Result) -> Points:
     """A run's page orders its sections by name, and would otherwise start with gpu0 or rank0."""
-    name: Metric = "total_ips" if result.unit == IMAGES else "tokens_per_s"
+    name = result.unit.metric
     speed = result.metrics.get(name)
     return [(f"all_ranks/{name}", speed, 0)] if speed and result.ranks else []
 

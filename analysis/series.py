@@ -1,3 +1,0 @@
-from scalemark.analysis.grouping import in_utc, started
-
-__all__ = ["in_utc", "started"]
