@@ -15,7 +15,7 @@ from pathlib import Path
 import product
 
 from scalemark.files import write_json
-from scalemark.protocol.result import Result
+from scalemark.protocol.result import ProbeRecord, Result
 from scalemark.protocol.soak import JOURNAL, TRACE, Journal, Period
 from scalemark.store.records import Store
 
@@ -47,11 +47,9 @@ def journal(rank: int, rounds: int) -> Journal:
 
 
 def write_soak(store: Store, devices: int, hours: float) -> None:
-    probe = {"name": "soak", "seconds": 3600 * hours, "limits": made.LIMITS}
+    probe = ProbeRecord(name="soak", seconds=3600 * hours, limits=made.LIMITS)
     spec = {"gpus": devices, "nodes": devices // PER_NODE, "tuning.compile": "none"}
-    store.add(
-        dataclasses.replace(Result("simulated", "scalemark", "simulated", "ok", kind="soak", spec=spec), probe=probe)
-    )  # type: ignore[arg-type]
+    store.add(Result("simulated", "scalemark", "simulated", "ok", kind="soak", spec=spec, probe=probe))
     folder = store.folder("simulated")
     for rank in range(devices):
         gpu = {"name": "simulated H100", "uuid": f"GPU-{rank}", "memory": 85e9, "capability": [9, 0]}

@@ -13,7 +13,7 @@ from scalemark.analysis.report import history_section
 from scalemark.analysis.report.document import Chart, Study, Table
 from scalemark.errors import BadInput
 from scalemark.importers import dates, detect
-from support.made import result
+from support.made import result, stored
 
 SLIDE = [100, 100, 96.5, 93, 89.6, 86.4]
 STEADY = [100, 100.3, 99.8, 100.1, 99.7, 100.2]
@@ -194,19 +194,18 @@ def test_the_report_has_no_history_without_dates_and_a_short_one_for_many_series
     assert max(len(block.rows) for block in section.blocks if isinstance(block, Table)) == 24
 
 
-def test_the_command_and_compare_by_id(capsys, monkeypatch):
+def test_the_command_and_compare_by_id(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("scalemark.driver.interrupts.install", lambda: None)
     runs = [run(week, ips + offset) for week, ips in enumerate([100, 100, 90]) for offset in (-0.1, 0.1)]
     runs.append(run(2, 90, sweep="again"))
-    for module in ("load", "compare.command"):  # creating MLflow's database takes seconds
-        monkeypatch.setattr(f"scalemark.analysis.{module}.load", lambda store: runs)
-    command = ["history"]
+    store = stored(tmp_path, *runs)
+    command = ["history", f"--store={tmp_path}"]
     assert cli.main([*command, "gpus=1", "--json"]) == 1
     printed = json.loads(capsys.readouterr().out)
     assert printed["verdict"] == "regressed" and len(printed["series"][0]["points"]) == 4
     assert cli.main([*command, "--since", "2026-01-19"]) == 3
     assert cli.main([*command, "--since", "soon"]) == 2
-    compare(None, runs[4].id, runs[0].id)
+    compare(store, runs[4].id, runs[0].id)
     output = capsys.readouterr().out
     assert "over 3 runs" in output and "over 2 runs" in output and "A / B = 0.90x, 95% interval" in output
 

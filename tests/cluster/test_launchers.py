@@ -9,7 +9,7 @@ from support.cli import COLD_DRIVER, SCALEMARK, codes, records, scalemark, tiny,
 
 def submit(cluster, folder, *arguments):
     """The job's driver is cold, since Slurm signals only the processes that descend from the job's script."""
-    arguments = tiny(folder / "store", *arguments)[2:]
+    arguments = tiny(folder / "store", *arguments)[1:]
     return scalemark("submit", *arguments, prefix=cluster.head, env=cluster.env | COLD_DRIVER, cwd=folder)
 
 

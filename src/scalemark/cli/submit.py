@@ -63,6 +63,7 @@ def _sweep_parser() -> argparse.ArgumentParser:
         "examples:\n  scalemark submit gpus=8,16,32 launcher=slurm site.gpus_per_node=8 site.account=abc\n"
         "  scalemark submit check nodes=64 launcher=slurm site.gpus_per_node=8 --tolerance 3",
     )
+    parser.add_argument("-m", "--multirun", action="store_true", help="as for run; a submitted sweep does not need it")
     return _with_own_flags(parser)
 
 

@@ -25,7 +25,7 @@ _IMPORTS = {
     # With compile_fx imported here, all ranks share one folder of precompiled headers.
     "torch": "torch._inductor.compile_fx torchvision torch.distributed.run torch.utils.flop_counter",
     "driver": """
-        hydra jinja2 pandas psutil pydantic.main scipy.special seaborn
+        hydra jinja2 pandas psutil pydantic.main scipy.special
         matplotlib.backends.backend_agg matplotlib.backends.backend_svg
         mlflow mlflow.store.tracking.sqlalchemy_workspace_store alembic.config alembic.script sqlalchemy.dialects.sqlite
         scalemark.config.compose scalemark.driver.sweep
