@@ -135,6 +135,11 @@ def of_a_check(name, *speeds, **options):
     return sweep(name, *speeds, kind="check", attempt={"id": name, "command": "check", "options": options})
 
 
+def ended(store, *names):
+    for name in names:
+        verdicts.add(store, VerdictRecord("v", name, "check", "pass", attempt=name))
+
+
 def test_a_sweep_that_did_not_pass_is_not_the_latest_baseline(tmp_path, check, capsys):
     store = stored(tmp_path / "s", *sweep("good", 1000, 1000), *sweep("slow", 700, 700))
     assert check("slow", "--baseline=good") == 1
@@ -145,7 +150,7 @@ def test_a_sweep_that_did_not_pass_is_not_the_latest_baseline(tmp_path, check, c
     assert "The baseline is the sweep good" in capsys.readouterr().out
     stored(tmp_path / "s", *of_a_check("repaired", 990, 990))
     assert check("repaired", "--baseline=latest") == 0
-    verdicts.add(store, VerdictRecord("v", "repaired", "check", "pass", attempt="repaired"))
+    ended(store, "repaired")
     assert baselines.read(str(tmp_path / "s"), None).points[0].runs[0].sweep == "repaired"
     assert [(each.verdict, each.against["baseline"]) for each in verdicts.of_sweep(store, "slow")] == [
         ("fail", "the sweep good"),
@@ -165,7 +170,9 @@ def test_an_exact_id_wins_and_an_ambiguous_one_is_refused(tmp_path, check, capsy
 def test_a_stored_check_keeps_its_baseline_and_limits_unless_others_are_given(tmp_path, check):
     terms = {"baseline": "good", "tolerance": 20, "efficiency": 80}
     stored(tmp_path / "s", *sweep("good", 1000, 1000), *of_a_check("a", 900, 900, **terms))
-    stored(tmp_path / "s", *of_a_check("b", 700, 700, **terms))
+    store = stored(tmp_path / "s", *of_a_check("b", 700, 700, **terms))
+    assert (check("a"), check("b")) == (3, 1)  # a check that was stopped can fail, but not pass
+    ended(store, "a", "b")
     assert (check("a"), check("b")) == (0, 1)
     assert (check("a", "--tolerance=5"), check("a", "--baseline=good"), check("b", "--baseline=fleet")) == (1, 1, 0)
 
@@ -179,6 +186,27 @@ def test_a_stored_check_is_not_judged_against_a_baseline_that_has_changed(tmp_pa
         if run.sweep == "rack1":
             shutil.rmtree(store.folder(run.id))
     assert check("a") == 2 and "gone or has changed" in capsys.readouterr().err
+
+
+def test_a_name_that_was_used_again_is_a_baseline_by_its_newest_attempt(tmp_path):
+    earlier = [dataclasses.replace(run, sweep="gold") for run in of_a_check("first", 500, 500)]
+    store = stored(tmp_path / "s", *earlier, *of_a_check("gold", 1000, 1000))
+    assert min(baselines.read("gold", store).points[0].rates) == 1000
+
+
+@pytest.mark.parametrize(("old", "new"), [("{", "["), ('"format": 3', '"format": 4')])
+def test_a_device_whose_records_are_damaged_prevents_a_pass(tmp_path, check, old, new):
+    store = stored(tmp_path / "s", *(runs := sweep("a", 1000, 1000, 700)))
+    for path in (store.folder(run.id) / "result.json" for run in runs[2::3]):
+        path.write_text(path.read_text().replace(old, new))
+    assert check("a") == 3
+
+
+def test_latest_is_not_an_older_sweep_because_the_newest_cannot_be_read(tmp_path, check):
+    store = stored(tmp_path / "s", *sweep("a", 1000, 1000), *(runs := sweep("a2", 1000, 700)))
+    for path in (store.folder(run.id) / "result.json" for run in runs):
+        path.write_text(path.read_text().replace('"format": 3', '"format": 4'))
+    assert (check("latest"), check("a2"), check("a")) == (2, 2, 0)
 
 
 def test_runs_with_no_exchange_meet_no_minimum(tmp_path, check, capsys):

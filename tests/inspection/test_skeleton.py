@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import shutil
 import tarfile
 from pathlib import Path
 from xml.etree import ElementTree
@@ -21,6 +22,7 @@ from scalemark.store.records import Store
 from support.cli import records, tiny
 from support.made import H100, machine, on_device, stored
 
+FORMAT_2 = Path(__file__).parents[1] / "store/format-2.tar.xz"
 STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
 OWN_WORDS = {
     "diagnose": ["--minutes=0", "--no-remedies", "gpus=1", "data=synthetic"],
@@ -66,6 +68,7 @@ def test_the_verdict_is_the_same_live_from_the_store_and_after_import(run, tmp_p
     cases = list(ElementTree.parse("out/junit.xml").iter("testcase"))
     assert len(cases) == len(answer["checks"]) and f": {answer['verdict']}</h1>" in Path("out/index.html").read_text()
 
+    Path("minimums.csv").unlink()  # as at another site
     assert run("import", "here", "--store=there")[0] == 0
     (kept,) = verdicts.of_sweep(Store(tmp_path / "there"), answer["sweep"])
     assert (kept.command, kept.verdict, kept.checks) == (command, answer["verdict"], answer["checks"]) and kept.against
@@ -89,7 +92,7 @@ def test_the_verdict_is_the_same_live_from_the_store_and_after_import(run, tmp_p
     ],
 )
 def test_what_format_2_stored_is_judged_as_that_release_judged_it(run, command, sweep, words, verdict):
-    with tarfile.open(Path(__file__).parents[1] / "store/format-2.tar.xz") as archive:
+    with tarfile.open(FORMAT_2) as archive:
         archive.extractall(filter="data")
     printed = json.loads(Path(f"{command}.json").read_bytes()) if command != "check" else {}
     answer = run(command, f"--sweep={sweep}", *words, "tracking=offline", "--json")[1]
@@ -97,6 +100,14 @@ def test_what_format_2_stored_is_judged_as_that_release_judged_it(run, command, 
     for key in printed.keys() & {"steps", "devices", "suspects", "measurements", "runs", "seconds"}:
         assert answer[key] == printed[key]
     assert len(answer.get("missing", ())) == len(printed.get("missing", ()))
+
+
+def test_a_format_2_check_whose_baseline_is_not_known_keeps_its_pass(run):
+    with tarfile.open(FORMAT_2) as archive:
+        archive.extractall(filter="data")
+    status, error = run("check", "--sweep=accepted", "tracking=offline")
+    assert status == 2 and "--baseline" in error
+    assert [each.verdict for each in verdicts.of_sweep(Store(Path("mlruns")), "accepted")] == ["pass"]
 
 
 @pytest.mark.parametrize("command", OWN_WORDS)
@@ -127,6 +138,20 @@ def test_a_page_that_cannot_be_written_is_no_fail_and_loses_no_verdict(run, flee
     status, answer = run("check", "--sweep=latest", "tracking=offline", "--json")
     assert (status, answer["verdict"]) == (2, "fail") and not Path("check/junit.xml").exists()
     assert [each.verdict for each in verdicts.of_sweep(fleet, "sweep-1")] == ["fail"]
+
+
+def test_a_verdict_that_cannot_be_stored_is_printed_but_leaves_no_xml(run, fleet):
+    (fleet.path / "verdicts").touch()
+    status, error = run("check", "--sweep=latest", "tracking=offline")
+    assert status == 2 and "Verdict: fail" in error and not Path("check/junit.xml").exists()
+
+
+def test_an_import_repairs_a_damaged_verdict(run, fleet):
+    run("check", "--sweep=latest", "tracking=offline")
+    copy = Store(Path(shutil.copytree(fleet.path, "copy")))
+    next(copy.path.glob("verdicts/*/*.json")).write_text("{")
+    assert [verdicts.merge(copy, "sweep-1", fleet), verdicts.merge(fleet, "sweep-1", copy)] == [0, 1]
+    assert [each.verdict for store in (fleet, copy) for each in verdicts.of_sweep(store, "sweep-1")] == ["fail"] * 2
 
 
 def test_a_failure_has_its_text_in_the_xml(run, fleet):

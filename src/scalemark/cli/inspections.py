@@ -67,7 +67,7 @@ class Command:
 
             return inspect(self.inspection(arguments))
         except BadInput:
-            self._clear_out(words)
+            self.clear_out(words)
             raise
 
     def _add_out(self, parser: argparse.ArgumentParser) -> None:
@@ -75,7 +75,7 @@ class Command:
         purpose = f"for index.html and junit.xml; default: {default or 'none are written'}"
         parser.add_argument("--out", type=typed_path, default=default, metavar="DIR", help=purpose)
 
-    def _clear_out(self, words: list[str]) -> None:
+    def clear_out(self, words: list[str]) -> None:
         """A refused command must not leave an earlier pass for CI to find, even if its flags cannot be parsed."""
         from scalemark.inspection import out_folder
 

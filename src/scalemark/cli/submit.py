@@ -20,6 +20,8 @@ def main(arguments: list[str]) -> int:
     flags = _with_own_flags(Parser("scalemark submit", add_help=False, allow_abbrev=False))
     own, words = flags.parse_known_args(arguments)
     if words and words[0] in _COMMANDS:
+        if not own.print and not {"-h", "--help"} & set(words):
+            _COMMANDS[words[0]].clear_out(words[1:])
         _submit_command(words[0], words[1:], time=own.time, only_print=own.print)
         return 0
     options = _sweep_parser().parse_intermixed_args(arguments)

@@ -185,7 +185,7 @@ def _conclude(inspection: Inspection[J], stored: Stored, *, keep: bool = True) -
         ) from None
     if stored.unreadable:  # any of them may hold a failure
         names = terminal.some(stored.unreadable)
-        judgement.add_missing("records", f"The records {names} cannot be read. Restore them, or run it again.")
+        judgement.add_missing("records", f"The records {names} cannot be read. Fix them, or run it again.")
     if stored.deleted:
         judgement.not_checked.append(f"{terminal.count(len(stored.deleted), 'run')} deleted in MLflow.")
     verdict = VerdictRecord(
@@ -208,9 +208,10 @@ def _conclude(inspection: Inspection[J], stored: Stored, *, keep: bool = True) -
     try:
         if keep:
             verdicts.add(stored.store, verdict)
-    finally:
-        status = show(inspection, judgement, stored.sweep)
-    return status
+    except OSError:
+        terminal.warn(output.as_text(judgement, inspection.tables(judgement), [], None))
+        raise
+    return show(inspection, judgement, stored.sweep)
 
 
 def _progress(options: Options) -> contextlib.AbstractContextManager[object]:

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from scalemark.analysis.load import load_all
 from scalemark.errors import BadInput, one_line, suggest
+from scalemark.files import read_json_or_none
 from scalemark.protocol.result import Attempt, Result
 from scalemark.protocol.spec import Flat
 from scalemark.protocol.verdicts import VerdictRecord
-from scalemark.store import verdicts
+from scalemark.store import deletions, verdicts
 from scalemark.store.records import Store
 from scalemark.terminal import some
 
@@ -28,6 +29,7 @@ class Stored:
     unreadable: Sequence[str] = ()  # the ids of its other records, which are damaged or gone
     deleted: Sequence[str] = ()  # and of those that the user deleted in MLflow
     interim: bool = False  # the attempt was stopped, or is still running
+    against: Flat = field(default_factory=dict)  # that of the verdict with which it ended
 
     @property
     def sweep(self) -> str:
@@ -53,28 +55,45 @@ def find(store: Store, typed: str, command: str, noun: str, can_judge: Callable[
     records += [dataclasses.replace(each, reason=_RUNNING) for each in unfinished.values() if each.id in running]
     records.sort(key=lambda record: (record.started or "", record.id))
 
+    damaged = _damaged(store, {*store.ids()} - finished)
     usable = list(filter(can_judge, records))
     if not usable:
         raise BadInput(f"{store.path} holds no {noun}. Give its --store, or run `scalemark {command}` first.")
     if typed == "latest":  # a shared server also has other people's sweeps
         local = {*store.ids(), *running}
-        sweep = ([record for record in usable if record.id in local] or usable)[-1].sweep
+        newest = ([record for record in usable if record.id in local] or usable)[-1]
+        sweep = newest.sweep
+        if later := [run for run, (of, started) in damaged.items() if of != sweep and started > (newest.started or "")]:
+            raise BadInput(f"The record {later[0]} cannot be read, and is newer than {sweep}. Fix it, or name a sweep.")
     else:
+        if any(of == typed for of, _ in damaged.values()) and not any(record.sweep == typed for record in records):
+            raise BadInput(f"No record of the sweep {typed} can be read. Fix them, or run it again.")
         sweep = sweep_named("--sweep", typed, noun, usable, records)
     records = [record for record in records if record.sweep == sweep]
+    unreadable = [run for run, (of, _) in damaged.items() if of in (sweep, None)]
 
     attempts = [record.attempt for record in records if record.attempt and record.attempt["command"] == command]
     if not attempts:
-        return Stored(store, records, running=running)
+        return Stored(store, records, None, running, unreadable)
     attempt = attempts[-1]
     records = [record for record in records if record.attempt and record.attempt["id"] == attempt["id"]]
     if not (final := final_verdict(store, records[0])) or not final.records:
-        return Stored(store, records, attempt, running, interim=not final)
+        return Stored(store, records, attempt, running, unreadable, interim=not final)
     judged = set(final.records)  # a resumed attempt may have left out some of its earlier runs
     absent = judged - {record.id for record in records}
     deleted = {record.id for record in store.load(absent & {*store.ids()})}
     records = [record for record in records if record.id in judged] or records
-    return Stored(store, records, attempt, running, sorted(absent - deleted), sorted(deleted))
+    return Stored(store, records, attempt, running, sorted(absent - deleted), sorted(deleted), against=final.against)
+
+
+def _damaged(store: Store, left_out: set[str]) -> dict[str, tuple[str | None, str]]:
+    """Of the records that were left out, those that cannot be read. Each has its sweep and start, if those can."""
+    damaged: dict[str, tuple[str | None, str]] = {}
+    for run in sorted(left_out - {record.id for record in store.load(left_out)} - deletions.in_store(store)):
+        content = read_json_or_none(store.folder(run) / "result.json")
+        sweep, started = (content.get(key) if isinstance(content, dict) else None for key in ("sweep", "started"))
+        damaged[run] = sweep if isinstance(sweep, str) else None, started if isinstance(started, str) else ""
+    return damaged
 
 
 def sweep_named(flag: str, typed: str, noun: str, usable: Sequence[Result], records: Sequence[Result]) -> str:

@@ -136,7 +136,7 @@ def _verdict_list(verdicts: Sequence[VerdictRecord]) -> str:
     """Markdown, newest first."""
     lines = []
     for each in reversed(verdicts[-_MAX_VERDICTS:]):
-        limits = hooks.hidden(each.against).items()
+        limits = hooks.hidden({key: value for key, value in each.against.items() if key != "definition"}).items()
         against = ", ".join(f"{key}={_text(value)}" for key, value in limits if value is not None)
         parts = [
             f"{each.command}: {each.verdict}",

@@ -12,6 +12,7 @@ from scalemark.store.record_format import check_depth
 from scalemark.store.records import Store
 
 _FOLDER = "verdicts"
+_DAMAGED = "unknown"  # the command of a verdict that cannot be read
 _KEYS = {field.name for field in dataclasses.fields(VerdictRecord)}
 
 
@@ -47,9 +48,10 @@ def judged_sweeps(store: Store) -> set[str]:
 
 
 def merge(source: Store, sweep: str, target: Store) -> int:
-    """Copies the verdicts on this sweep that the target lacks, and returns how many."""
-    had = {verdict.id for verdict in of_sweep(target, sweep)}
+    """Copies the verdicts on this sweep that the target lacks or cannot read, and returns how many."""
+    had = {verdict.id for verdict in of_sweep(target, sweep) if verdict.command != _DAMAGED}
     theirs = {verdict.id: (verdict, path) for path in _files(source, sweep) for verdict in [_read(source, sweep, path)]}
+    had |= {name for name, (each, _) in theirs.items() if each.command == _DAMAGED and _file(target, each).exists()}
     new = [each for name, each in theirs.items() if name not in had]
     for verdict, path in new:
         if _is_one_word(source, path):
@@ -59,10 +61,13 @@ def merge(source: Store, sweep: str, target: Store) -> int:
     return len(new)
 
 
+def _file(store: Store, verdict: VerdictRecord) -> Path:
+    return store.path / _FOLDER / verdict.sweep / f"{verdict.id}.json"
+
+
 def _new_file(store: Store, verdict: VerdictRecord) -> Path:
-    folder = store.path / _FOLDER / verdict.sweep
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder / f"{verdict.id}.json"
+    (path := _file(store, verdict)).parent.mkdir(parents=True, exist_ok=True)
+    return path
 
 
 def _files(store: Store, sweep: str) -> list[Path]:
@@ -87,7 +92,7 @@ def _read(store: Store, sweep: str, path: Path) -> VerdictRecord:
         schemas.check_verdict(content)
     except (OSError, ValueError) as error:
         store.warn_once(f"Counting the verdict in {path} as inconclusive: {error}. Fix it, or remove it.")
-        return VerdictRecord(path.stem, sweep, "unknown", "inconclusive", version=None)
+        return VerdictRecord(path.stem, sweep, _DAMAGED, "inconclusive", version=None)
     values = {key: value for key, value in content.items() if key in _KEYS and value is not None}
     values.update(id=path.stem, sweep=sweep, version=content.get("version"))
     return VerdictRecord(**values)

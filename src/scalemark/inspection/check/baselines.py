@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import asdict, replace
 
 from scalemark import terminal
 from scalemark.analysis import identity, tables
@@ -10,12 +11,16 @@ from scalemark.errors import BadInput
 from scalemark.files import typed_path
 from scalemark.importers import detect
 from scalemark.inspection.check import bandwidth_rows
+from scalemark.inspection.check.bandwidth import Minimum
 from scalemark.inspection.check.terms import Baseline, BaselinePoint
 from scalemark.inspection.judgement import PASS
 from scalemark.inspection.stored import final_verdict, sweep_named
-from scalemark.protocol.result import Result
+from scalemark.protocol import hooks
+from scalemark.protocol.result import Result, System
+from scalemark.protocol.spec import Flat
 from scalemark.protocol.verdicts import worst
 from scalemark.store import verdicts
+from scalemark.store.record_format import from_json, to_json
 from scalemark.store.records import Store
 
 
@@ -50,6 +55,8 @@ def read(text: str, store: Store, sweep: str | None = None) -> Baseline:
         sweep = None if text == "latest" else sweep_named("--baseline", text, "training run", stored, stored)
         results = [run for run in stored if run.sweep == sweep] if sweep else _latest(store, stored)
         name, source = f"the sweep {results[0].sweep}", results[0].sweep
+    if attempt := results[-1].attempt if results else None:  # a sweep's name may have been used again
+        results = [run for run in results if run.attempt and run.attempt["id"] == attempt["id"]]
     points = defaultdict(list)
     for run in results:
         if run.valid and run.kind != "diagnosis":
@@ -62,6 +69,28 @@ def read(text: str, store: Store, sweep: str | None = None) -> Baseline:
     if any(identity.shortcomings(point.runs[0]) for point in measured):
         name += ", whose runs were too short to trust"
     return Baseline(name, source, measured, bandwidths, sweep)
+
+
+def to_definition(baseline: Baseline) -> Flat:
+    """All that judging needs, so that a verdict can be given again where the file or sweep is gone."""
+
+    def definition(point: BaselinePoint) -> Flat:
+        first = point.runs[0]
+        system: System = {**first.system, "nodes": (first.system.get("nodes") or [])[:1]}
+        record = hooks.hidden(to_json(replace(first, ranks=[], system=system)))
+        return {"record": record, "total_ips": point.rates, "exact": point.exact}
+
+    return {"points": list(map(definition, baseline.points)), "bandwidths": list(map(asdict, baseline.bandwidths))}
+
+
+def from_definition(name: str, definition: Flat) -> Baseline:
+    points = []
+    for point in definition["points"]:
+        first = from_json(point["record"])
+        points.append(
+            BaselinePoint([replace(first, metrics={"total_ips": ips}) for ips in point["total_ips"]], point["exact"])
+        )
+    return Baseline(name, "", points, [Minimum(**row) for row in definition["bandwidths"]])
 
 
 def _latest(store: Store, results: Sequence[Result]) -> list[Result]:

@@ -16,7 +16,6 @@ from scalemark.inspection.check.terms import Baseline, Terms
 from scalemark.inspection.skeleton import Inspection
 from scalemark.inspection.stored import Stored
 from scalemark.protocol.result import Result
-from scalemark.protocol.spec import Flat
 from scalemark.store.records import Store
 
 if TYPE_CHECKING:
@@ -38,7 +37,7 @@ class CheckCommand(Inspection[Acceptance]):
     at_once: int = MOST_AT_ONCE
 
     def plan(self) -> CheckPlan:
-        terms = self._terms({})
+        terms = self._terms(None)
         remembered = {"baseline": terms.baseline.source, "tolerance": terms.tolerance, "efficiency": terms.efficiency}
         remembered |= {"baseline_sweep": terms.baseline.sweep, "baseline_figures": terms.baseline.digest}
         return CheckPlan(self.options, terms, remembered, most=self.max_repeats, at_once=self.at_once)
@@ -53,7 +52,14 @@ class CheckCommand(Inspection[Acceptance]):
         if stored.interim:  # a resume would run these again, so they are no failure yet
             stopped = {run.id for run in training.cut_short(records)}
             records = [replace(run, status="interrupted") if run.id in stopped else run for run in records]
-        return judge(records, self._terms(stored.options))
+        terms = self._terms(stored)
+        judgement = judge(records, terms)
+        judgement.against["definition"] = baselines.to_definition(terms.baseline)
+        if stored.interim and stored.options:
+            judgement.add_missing("training", "The check has not run to its end. If it was stopped, add resume=true.")
+        if not stored.attempt:
+            judgement.scope.append("The runs were not run as a check, so they cover only the devices named here.")
+        return judgement
 
     def tables(self, judgement: Acceptance) -> list[str]:
         """A large check shows only its worst exceptions."""
@@ -74,23 +80,26 @@ class CheckCommand(Inspection[Acceptance]):
     def _read(self, source: str, sweep: str | None = None) -> Baseline:
         return baselines.read(source, Store(typed_path(self.options.settings().store)), sweep)
 
-    def _remembered_baseline(self, remembered: Flat) -> Baseline:
+    def _remembered_baseline(self, stored: Stored) -> Baseline:
+        """A check that has ended has it in its verdict. One that has not must find it unchanged."""
+        if "definition" in stored.against:
+            return baselines.from_definition(stored.against["baseline"], stored.against["definition"])
+        remembered = stored.options
         try:
             baseline = self._read(remembered["baseline"], remembered.get("baseline_sweep"))
         except BadInput:
             baseline = None
         if baseline is None or baseline.digest != remembered.get("baseline_figures", baseline.digest):
             raise BadInput(
-                f"This check ran against {remembered['baseline']}, which is gone or has changed. Give --baseline. "
-                "`scalemark list` shows the verdict that it got then."
+                f"This check ran against {remembered['baseline']}, which is gone or has changed. Give --baseline."
             )
         return baseline
 
-    def _terms(self, remembered: Flat) -> Terms:
+    def _terms(self, stored: Stored | None) -> Terms:
         """With no --baseline, a stored check is judged as it was when it ran."""
         tolerance, efficiency = self.tolerance, self.options.settings().thresholds.efficiency
-        if self.options.sweep and not self.baseline and remembered.get("baseline"):
-            baseline = self._remembered_baseline(remembered)
+        if stored and self.options.sweep and not self.baseline and (remembered := stored.options).get("baseline"):
+            baseline = self._remembered_baseline(stored)
             tolerance = remembered["tolerance"] if tolerance is None else tolerance
             if _EFFICIENCY not in chosen_keys(self.options.overrides, self.options.config_dir):
                 efficiency = remembered["efficiency"]

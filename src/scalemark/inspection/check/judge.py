@@ -77,7 +77,8 @@ def _fleets(runs: Sequence[Result], efficiency: float, tolerance: float) -> list
     for run in runs:
         families[identity.peer_key(run)].append(run)
     compared = [fleet.comparisons(family, efficiency, tolerance) for family in families.values()]
-    if not all(compared) and runs[0].kind != "check":
+    planned_as_fleet = runs[0].attempt and runs[0].attempt["options"].get("baseline") == "fleet"
+    if not all(compared) and not planned_as_fleet:  # such a check was stopped before a second device ran
         raise BadInput(
             "Some of these runs have no peer: a fleet needs the same work on several devices. Give a --baseline."
         )

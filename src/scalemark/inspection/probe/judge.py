@@ -82,7 +82,7 @@ def _checks(record: Result, result: ProbeResult) -> list[Check]:
             name,
             devices.get(finding.get("device", ""), whole),
             FAIL if finding["code"] in _FAILURES else INCONCLUSIVE,
-            " ".join(filter(None, [finding["message"], finding.get("advice")])),
+            finding["message"],
         )
         for finding in result["findings"]
     ]
