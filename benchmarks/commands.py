@@ -1,8 +1,6 @@
 """Times every command that reads a store, on synced stores of made-up runs.
 
 python benchmarks/commands.py [RUNS ...] [--only NAME ...] [--against TREE] [--repeats N]
-
-Targets: with 4 runs, list, history, compare and load take 1 s of CPU each; with 1,000, the report takes 8 s.
 """
 
 import argparse
