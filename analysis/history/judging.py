@@ -28,7 +28,12 @@ class History:
     measured: list[Entry]  # the entries that have a figure, which the trend's positions refer to
     trend: Trend
     in_newest_sweep: bool
-    active: bool  # still measured, so it counts towards the overall verdict
+    still_measured: bool
+
+    @property
+    def active(self) -> bool:
+        """Whether it counts towards the overall verdict. Neither time nor other machines' runs clear a failure."""
+        return self.still_measured or self.verdict == "regressed" or (self.failed and not self.too_short)
 
     @property
     def run(self) -> Result:

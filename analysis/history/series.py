@@ -5,13 +5,14 @@ import itertools
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from statistics import median
 
 from scalemark.analysis import grouping, identity
 from scalemark.protocol.result import Result
 from scalemark.protocol.spec import Flat
+from scalemark.terminal import count
 
 _RELEASE = "software.scalemark"  # named beside a change, but never a reason for another series
 ONE_SITTING = timedelta(hours=20)  # a sweep's id can be reused, and an imported table is one sweep with many dates
@@ -69,6 +70,7 @@ def split(results: Iterable[Result]) -> list[Series]:
     machines = [machine for entries in points.values() for machine in _by_machine(entries)]
     found = [series for machine in machines for series in _by_setup(machine)]
     _add_failures(found, [(time, run) for time, run in dated if not run.valid])
+    _add_lost_gpus(found)
     return found
 
 
@@ -165,7 +167,7 @@ def _add_failures(found: list[Series], failures: list[tuple[datetime, Result]]) 
     for time, run in failures:
         earlier = [series for series in by_settings[_settings(run)] if series[0].time <= time]
         same_place = [series for series in earlier if any(entry.place == _place(run) for entry in series)]
-        if not same_place and len(earlier) != 1:
+        if not earlier:
             continue
         series = max(same_place or earlier, key=lambda series: (_same_runtime(series[-1], run), series[-1].time))
         sitting = (entry for entry in series if entry.sweep == run.sweep and abs(time - entry.time) < ONE_SITTING)
@@ -174,6 +176,24 @@ def _add_failures(found: list[Series], failures: list[tuple[datetime, Result]]) 
         else:
             series.append(Entry(time, run.sweep, _place(run), _setup(run, identity.conditions(run)), [run]))
             series.sort(key=lambda entry: entry.time)
+
+
+def _add_lost_gpus(found: list[Series]) -> None:
+    """With gpus=fit or all, a lost GPU leaves no failed run. The machine's largest count is only smaller."""
+    alike = defaultdict(list)
+    for series in found:
+        run = series[-1].runs[0]
+        if run.requested.get("gpus") in ("fit", "all") and not run.requested.get("devices"):
+            settings = [identity.speed_settings(run.spec), run.requested.get("global_batch")]
+            alike[grouping.hosts(run), json.dumps(settings, sort_keys=True)].append(series)
+    for group in alike.values():
+        newest = max((series[-1] for series in group), key=lambda entry: entry.time)
+        gpus = max(series[-1].runs[0].spec["gpus"] for series in group if series[-1].sweep == newest.sweep)
+        reason = f"this machine's newest sweep reached only {count(gpus, 'GPU')}."
+        for series in group:
+            if (last := series[-1]).runs[0].spec["gpus"] > gpus:
+                absent = replace(newest.runs[0], status="skipped", reason=reason, spec=last.runs[0].spec, metrics={})
+                series.append(Entry(newest.time, newest.sweep, last.place, last.setup, [absent]))
 
 
 def _settings(run: Result) -> str:

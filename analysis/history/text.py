@@ -41,7 +41,7 @@ def headline(histories: Sequence[History]) -> str:
         return f"{verdict.capitalize()}: {_reason(histories[0])}."
     states = Counter(map(_state, active))
     parts = [f"{number:,} {state}" for state, number in states.items()]
-    return f"{verdict.capitalize()}: of {len(active):,} series still measured, {labels.and_list(parts)}."
+    return f"{verdict.capitalize()}: of {len(active):,} series that count, {labels.and_list(parts)}."
 
 
 def explanation(each: History) -> str:
@@ -64,6 +64,8 @@ def explanation(each: History) -> str:
         sentences.append(f"{_against_baseline(each)}, but the series is too noisy to tell. Run it with more repeats.")
     elif changes:
         sentences.append(f"Steady since its last change. {_change_sentence(each, changes[-1])}")
+    if each.active and not each.still_measured:
+        sentences.append(f"It was last run on {_day(each.entries[-1])}. Run it again, or leave it out with --since.")
     if codes := scaling.warning_codes(run for entry in each.measured[-HOLD:] for run in entry.runs):
         sentences.append(f"Warnings: {', '.join(sorted(codes))}.")
     return " ".join(sentences)

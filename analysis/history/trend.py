@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 Verdict = Literal["steady", "regressed", "improved", "unknown"]
 
 MIN_SWEEPS = 3
-HOLD = 8  # a change is reported for this many sweeps at its new level, which then becomes the baseline
+HOLD = 8  # an improvement is reported for this many sweeps, and then becomes the baseline. A regression stands.
 # The arithmetic is on logarithms, so these are fractions of the throughput.
 MIN_CHANGE = 0.02
 _TOO_LOW_TO_PASS = 0.1  # such a drop is not called steady, however noisy the series
@@ -94,7 +94,7 @@ class _Tracker:
             self._drop_outliers()
         if fit := self._continued_slide() or self._significant_fit():
             self._start_level(fit)
-        elif self.baseline and len(self.level) > max(HOLD, self.changes[-1].last - self.changes[-1].first):
+        elif self.baseline and self._improvement_has_lasted():
             self.baseline = []
         if self.baseline:
             return "regressed" if self.mean(self.level) < self.mean(self.baseline) else "improved"
@@ -105,6 +105,10 @@ class _Tracker:
 
     def scatter(self) -> float:
         return self._pooled_scatter(self.level)
+
+    def _improvement_has_lasted(self) -> bool:
+        long_enough = len(self.level) > max(HOLD, self.changes[-1].last - self.changes[-1].first)
+        return long_enough and self.mean(self.level) >= self.mean(self.baseline)
 
     def _pooled_scatter(self, level: list[int]) -> float:
         squares, dof = self._spread(level)

@@ -55,7 +55,9 @@ def text(runs):
         ([*STEADY, 110, 110, 110, 100], "regressed"),
         ([100, 90, *STEADY, 97, 97], "regressed"),
         ([*STEADY, *[95] * 8], "regressed"),
-        ([*STEADY, *[95] * 9], "steady"),
+        ([*STEADY, *[95] * 60], "regressed"),
+        ([*STEADY, *[95] * 20, 100], "steady"),
+        ([*STEADY, *[105] * 9], "steady"),
         ([100 - week / 2 for week in range(40)], "regressed"),
         ([100, 112, 90, 108, 93, 85], "unknown"),
         ([*STEADY, None], "unknown"),
@@ -126,9 +128,27 @@ def test_one_slow_machine_of_a_fleet_fails_it_whichever_ran_last():
     assert verdict(runs) == "regressed"
 
 
-def test_a_series_that_is_no_longer_measured_does_not_count():
-    runs = weekly(SLIDE, batch=64) + weekly([*STEADY, 100])
-    assert verdict(runs) == "steady" and "no longer measured (regressed)" in text(runs)
+def test_a_series_that_is_no_longer_measured_counts_only_if_it_ended_badly():
+    later = weekly([*STEADY, 100, 100, 100])
+    assert verdict(weekly(SLIDE, batch=64) + later) == verdict(weekly(SLIDE, host="b") + later) == "regressed"
+    assert verdict(selection.since(weekly(SLIDE, batch=64) + later, "2026-02-09")) == "steady"
+    assert verdict(weekly([*STEADY, None], batch=64) + later) == "unknown"
+    runs = weekly([*STEADY, 110], batch=64) + later
+    assert verdict(runs) == "steady" and "no longer measured (improved)" in text(runs)
+
+
+def test_a_point_that_fails_on_a_new_host_is_not_steady():
+    sound = weekly([*STEADY, 100], batch=64) + weekly(STEADY, host="b") + weekly(STEADY, host="c")
+    assert verdict([*sound, run(6, None, host="d")]) == "unknown"
+
+
+def test_a_lost_gpu_is_not_steady_under_gpus_fit():
+    def week(number, most):
+        return [run(number, 100 * gpus, gpus=gpus, requested={"gpus": "fit"}) for gpus in (1, 2, 4, most)]
+
+    runs = [each for number in range(5) for each in week(number, 8 if number < 4 else 7)]
+    assert verdict(runs) == "unknown" and "reached only 7 GPUs" in text(runs)
+    assert verdict(runs + week(5, 8)) == "steady"
 
 
 def test_a_failure_counts_only_for_a_point_that_used_to_work():
