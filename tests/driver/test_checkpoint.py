@@ -4,9 +4,13 @@ import shutil
 import signal
 import tempfile
 import types
+from pathlib import Path
 
+import psutil
 import pytest
 
+from scalemark.errors import ScalemarkError
+from scalemark.store.records import Store
 from scalemark.system import host
 from scalemark.worker import storage
 from support import sabotage
@@ -77,3 +81,30 @@ def test_the_folder_is_removed_even_if_the_driver_is_killed(tmp_path, disk, numb
         wait_for(lambda: list(disk.glob("*/saved/.metadata")))
         driver.send_signal(number)
         wait_for(lambda: len(list(disk.iterdir())) == 1)
+
+
+@pytest.mark.integration
+def test_the_next_command_removes_the_folder_of_a_killed_job_and_a_copy_of_its_store_does_not(tmp_path, disk):
+    with started(*arguments(tmp_path, disk, f"seed={sabotage.STORAGE_HANGS}", sabotage.RUNTIME)) as driver:
+        wait_for(lambda: list(disk.glob("*/saved/.metadata")))
+        job = [psutil.Process(driver.pid), *psutil.Process(driver.pid).children(recursive=True)]
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            for process in job:
+                process.send_signal(number)
+        driver.wait()
+    Store(shutil.copytree(tmp_path / "store", tmp_path / "copy")).recover()
+    assert list(disk.glob("*/saved/.metadata"))
+    assert "which a killed run left" in scalemark("sync", "--store", tmp_path / "store").stderr
+
+
+def test_a_write_that_fails_on_a_full_disk_says_so(tmp_path, monkeypatch):
+    def save():
+        with storage.naming_a_full_disk(tmp_path / "ours"):
+            raise RuntimeError("unexpected pos 704 vs 598")
+
+    (tmp_path / "ours").mkdir()
+    with pytest.raises(RuntimeError):
+        save()
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda dir: Path("/dev/full").open("wb"))  # noqa: SIM115
+    with pytest.raises(ScalemarkError, match=f"{tmp_path} is full .No space left"):
+        save()

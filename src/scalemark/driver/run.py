@@ -73,7 +73,7 @@ def launch(point: Planned, blank: Result, folder: Path, show: Show) -> Result | 
     if images and spec.data.hook and (fault := hook.run(spec.data.hook, images.folder, folder, point.settings.timeout)):
         return Failure(fault, log="hook.log")
     launched = time.time()
-    with checkpoints.temporary_folder(spec, point.cost) as checkpoint_folder:
+    with checkpoints.temporary_folder(spec, point.cost, folder) as checkpoint_folder:
         watched = start(point, folder, show, checkpoints=checkpoint_folder)
     if spec.preset:
         return external.result(point, blank, watched)

@@ -16,6 +16,7 @@ from scalemark import terminal
 from scalemark.errors import BadInput
 from scalemark.files import digest, locked, read_json, read_json_or_none, write_json
 from scalemark.protocol.result import Result
+from scalemark.store import borrowed
 from scalemark.store.record_format import Json, from_json, to_json
 
 _HEARTBEAT = 10  # seconds
@@ -170,6 +171,7 @@ class Store:
                     self._recover(folder, pending.get("record"))
 
     def _recover(self, folder: Path, pending: object) -> None:
+        borrowed.remove(folder)
         shutil.rmtree(folder / "scratch", ignore_errors=True)
         if not (folder / "result.json").exists():
             try:

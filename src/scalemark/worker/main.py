@@ -102,7 +102,8 @@ def run(folder: Path, rank: int, local_rank: int) -> NoReturn:
         output = _benchmark(job, workload, progress, folder)
         if inputs["checkpoints"]:
             checkpoint = backend_module(spec.backend, "checkpoint")
-            output["checkpoint"] = checkpoint.measure(workload, Path(inputs["checkpoints"]), progress)
+            with storage.naming_a_full_disk(target := Path(inputs["checkpoints"])):
+                output["checkpoint"] = checkpoint.measure(workload, target, progress)
         write_json(folder / f"rank-{rank}.json", output)
         if spec.profile:  # after the timings are on disk
             progress.stage, progress.step = "profiling", 0

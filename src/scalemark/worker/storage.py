@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import multiprocessing
 import os
 import random
+import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from scalemark.errors import ScalemarkError
 from scalemark.protocol.listing import Shard
 from scalemark.system import host
 
@@ -20,6 +23,7 @@ _COUNTED = ("ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "squashfs", "erofs",
 _MEMORY = ("tmpfs", "ramfs")
 _CHECKED_SAMPLES = 128
 _THREADS = 16
+_TRIAL_BYTES = 2**22
 
 
 def reads_are_counted(shard: Shard) -> bool:
@@ -120,3 +124,20 @@ def _drop(path: str) -> None:
 def _fetched(process: str) -> int | None:
     value = host.field(Path("/proc", process, "io"), "read_bytes")
     return None if value is None else int(value)
+
+
+@contextlib.contextmanager
+def naming_a_full_disk(folder: Path) -> Iterator[None]:
+    """torch reports a failed write without its cause, so this tries a write of its own."""
+    try:
+        yield
+    except BaseException:  # as torch's CheckpointException is
+        try:
+            with tempfile.TemporaryFile(dir=folder) as file:
+                file.write(os.urandom(_TRIAL_BYTES))
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise ScalemarkError(f"{folder.parent} is full ({error.strerror}). Free some space there.") from None
+        raise

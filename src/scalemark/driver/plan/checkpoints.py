@@ -10,6 +10,7 @@ from pathlib import Path
 from scalemark.errors import BadInput, ScalemarkError
 from scalemark.protocol.machine import ModelCost
 from scalemark.protocol.spec import Spec
+from scalemark.store.borrowed import borrow
 
 _SPARE = 1.05  # for buffers, and the files' own headers
 
@@ -36,8 +37,10 @@ def obstacle(spec: Spec, cost: ModelCost, host_memory: int | None = None) -> str
 
 
 @contextlib.contextmanager
-def temporary_folder(spec: Spec, cost: ModelCost) -> Iterator[Path | None]:
-    """Yields a folder for phase=checkpoint, and otherwise None. If the driver is killed, the agents remove it."""
+def temporary_folder(spec: Spec, cost: ModelCost, run_folder: Path) -> Iterator[Path | None]:
+    """Yields a folder for phase=checkpoint, and otherwise None.
+
+    If the driver is killed, the agents remove it. If they are too, the next command does."""
     if spec.checkpoint_dir is None:
         yield None
         return
@@ -45,4 +48,5 @@ def temporary_folder(spec: Spec, cost: ModelCost) -> Iterator[Path | None]:
         raise ScalemarkError(reason[0].upper() + reason[1:])
     prefix = "scalemark-checkpoint-"
     with tempfile.TemporaryDirectory(prefix=prefix, dir=spec.checkpoint_dir, ignore_cleanup_errors=True) as name:
+        borrow(run_folder, Path(name))
         yield Path(name)
