@@ -96,3 +96,9 @@ def test_nccls_socket_interfaces_are_read_from_its_log():
         "n1:7:7 [0] NCCL INFO NET/Socket : Using [0]eth0:10.0.0.1<0> [1]ens5f1:fe80::1%ens5f1<0>\nNET/IB : [0]mlx5_0:1"
     )
     assert microbenchmarks.socket_interfaces(log) == ["eth0", "ens5f1"]
+
+
+def test_each_ranks_chunk_is_a_multiple_of_16_bytes_at_any_cluster_size():
+    for ranks in range(16, 520, 8):
+        chunk = 4 * timing.chunk_values(2**30, ranks)
+        assert chunk % 16 == 0 and 0 <= 2**30 / ranks - chunk < 16

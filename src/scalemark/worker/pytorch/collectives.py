@@ -36,7 +36,7 @@ def sweep(
         top, output["limited_by"] = 2 ** (int(room).bit_length() - 1), "memory"
     chunks = spec.gpus if name in _SPLIT else 1
     extra = request["gradient_bytes"] if name == "all_reduce" and request["gradient_bytes"] <= room else 0
-    counts = sorted({max(1, size // 4 // chunks) for size in sizes(top, extra, few)})
+    counts = sorted({chunk_values(size, chunks) for size in sizes(top, extra, few)})
     buffers = Buffers(rank, name, chunks, counts[-1])
     budget = request["seconds"] / 4 / len(request["collectives"])  # for one size
     for index, count in enumerate(counts):
@@ -62,6 +62,12 @@ def sizes(top: int, extra: int, few: int | None) -> set[int]:
     wanted = {max(4, top >> halvings) for halvings in range(few or 1)}
     below = {size for size in _SIZES if (2**16 if few else 0) <= size < min(wanted)}
     return (wanted | below | {extra}) - {0}
+
+
+def chunk_values(size: int, chunks: int) -> int:
+    """As nccl-tests does, this trims each rank's chunk to a multiple of 16 bytes, since NCCL is slower otherwise."""
+    values = max(1, size // 4 // chunks)
+    return values - values % 4 if chunks > 1 and values > 4 else values
 
 
 def _timed(rank: TorchWorkload, call: Callable[[], object], length: float) -> float:
