@@ -93,6 +93,8 @@ def test_nor_one_with_a_kernel_that_torch_cannot_make_deterministic():
 def test_a_loss_that_is_not_finite_is_a_cards_only_if_the_others_do_not_share_it():
     assert verdict(*[journal(finite=False)] * 3) == NOBODY
     assert verdict(SOUND, SOUND, journal("n" * 9, finite=False)) == ("fail", [("corruption", 2)])
+    assert verdict(SOUND, SOUND, journal("n" * 9, finite=False), across_devices=False) == ("fail", [("corruption", 2)])
+    assert verdict(SOUND, journal("n" * 9, finite=False), across_devices=False) == NOBODY
 
 
 def test_a_soak_that_stopped_never_passes_but_can_fail():
@@ -143,12 +145,14 @@ def test_sound_fleets_with_noise_pass():
         ({"errors": errors(pcie_replays=3)}, "pass"),
         ({"errors": errors(pcie_replays=9000)}, "fail"),
         ({"at_start": {"failed_remaps": 1}}, "fail"),
-        ({"at_start": {"uncorrected_ecc": 1}}, "pass"),
+        ({"at_start": {"uncorrected_ecc": 1}}, "fail"),
         ({"counters_read": 600}, "inconclusive"),
         ({"xids": {"79": 1}}, "fail"),
         ({"xids": {"13": 1}}, "inconclusive"),
         ({"fell_off_bus": True}, "fail"),
         ({"port_errors": {"mlx5_0:1": errors(link_downed=1)}}, "fail"),
+        ({"port_errors": {"mlx5_0:1": errors(local_link_integrity_errors=15)}}, "fail"),
+        ({"port_errors": {"mlx5_0:1": errors(link_error_recovery=255)}}, "fail"),
         ({"port_errors": {"mlx5_0:1": errors(symbol_error=1, packet_seq_err=9000)}}, "pass"),
     ],
 )
@@ -168,12 +172,22 @@ def test_wrong_sums_fail_the_soak_and_name_no_culprit():
     assert verdict(SOUND, journal(wrong_sums=2)) == ("fail", [])
 
 
-def test_what_cannot_be_read_is_listed():
-    unchecked = evidence(SOUND, journal(errors=Errors({"pcie_replays": 0}), xids=None)).not_checked
+def test_what_no_card_gives_is_listed_and_what_only_one_lacks_prevents_a_pass():
+    blind = journal(errors=Errors({"pcie_replays": 0}), xids=None)
+    unchecked = evidence(blind, blind).not_checked
     assert "remapped rows" in unchecked[0] and unchecked[0].endswith(
-        "Xid events, which NVML does not give for GPU 1 on n0."
+        "Xid events, which NVML does not give for any GPU."
     )
     assert "PCIe" not in unchecked[0] and unchecked[1].startswith("RDMA errors")
+    assert verdict(blind, blind) == ("pass", []) and verdict(SOUND, blind) == NOBODY
+    assert "but not for GPU 1 on n0" in evidence(SOUND, blind).missing[0].message
+
+
+def test_a_card_that_is_slow_throughout_never_passes_whatever_its_software():
+    slow, crawling = journal(speeds=[840] * 60), journal("b" * 100, speeds=[300] * 60)
+    assert verdict(SOUND, SOUND, SOUND, slow) == verdict(SOUND, *[crawling] * 7, setups="xyyyyyyy") == NOBODY
+    assert evidence(SOUND, SOUND, SOUND, slow).missing[0].message.startswith("GPU 3 on n0 settled as low as 840")
+    assert verdict(SOUND, SOUND, journal(speeds=[940] * 60)) == ("pass", [])
 
 
 @given(st.integers(1, 2500))

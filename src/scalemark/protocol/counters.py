@@ -17,6 +17,8 @@ GPU_COUNTERS = {
 }
 MEMORY_COUNTERS = ("corrected_ecc", "uncorrected_ecc", "remapped_rows", "failed_remaps")
 _FAIL_ON_FIRST = (*MEMORY_COUNTERS[1:], "nvlink_recoveries", "nvlinks_down", "link_downed")
+# InfiniBand keeps these in 8, 4 and 4 bits, so they never reach the usual limit.
+_NARROW = {"link_error_recovery": 10, "local_link_integrity_errors": 1, "excessive_buffer_overrun_errors": 1}
 _CONGESTION = ("packet_seq_err", "local_ack_timeout_err", "port_xmit_discards")  # they rise on a busy, sound port too
 
 
@@ -24,6 +26,7 @@ def excessive(rises: dict[str, int], corrected_errors: float, link_errors: float
     """The rises that show a fault. They are those of one run, or of one hour."""
     limits = {
         "corrected_ecc": corrected_errors,
+        **{name: min(limit, link_errors) for name, limit in _NARROW.items()},
         **dict.fromkeys(_FAIL_ON_FIRST, 1),
         **dict.fromkeys(_CONGESTION, math.inf),
     }

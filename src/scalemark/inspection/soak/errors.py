@@ -34,6 +34,9 @@ def judge(devices: Sequence[Device], limits: SoakLimits, judgement: Judgement) -
             judgement.checks.append(
                 device.accused("errors", "A row remap had failed before the soak, so its memory needs repair.")
             )
+        elif earlier := journal.at_start.get("uncorrected_ecc"):
+            evidence = f"It had {count(earlier, 'uncorrected ECC error')} before the soak. See nvidia-smi -q -d ECC."
+            judgement.checks.append(device.accused("errors", evidence))
         elif signs:
             ambiguous.append(f"{device.target.name} ({listed(device)})")
         elif listed(device):
@@ -51,10 +54,6 @@ def judge(devices: Sequence[Device], limits: SoakLimits, judgement: Judgement) -
         )
     if within_limits:
         judgement.notes.append(f"Errors within the limits: {some(within_limits)}.")
-    if earlier := [device for device in devices if device.journal.at_start.get("uncorrected_ecc")]:
-        judgement.notes.append(
-            f"Before the soak, {names(earlier)} had uncorrected ECC errors. See nvidia-smi -q -d ECC."
-        )
     if blind := [d for d in devices if d.journal.seconds - d.journal.counters_read > _MAX_UNREAD_SECONDS]:
         since = duration(min(device.journal.counters_read for device in blind))
         judgement.add_missing(
@@ -67,6 +66,14 @@ def judge(devices: Sequence[Device], limits: SoakLimits, judgement: Judgement) -
             f"All-reduce delivered up to {count(wrong, 'wrong value')} to {names(receivers)}. Any link on the way may "
             "be the cause: run scalemark fabric.",
         )
+    gpus = [device for device in devices if device.model]
+    for lacking, readings in _unreadable(gpus).items():
+        if {gpu.model for gpu in lacking} & {gpu.model for gpu in {*gpus} - {*lacking}}:
+            message = f"NVML gives these for like cards, but not for {names(lacking)}: {readings}. Check nvidia-smi."
+            judgement.add_missing("errors", message)
+        else:
+            cards = "any GPU" if len(lacking) == len(gpus) else names(lacking)
+            judgement.not_checked.append(f"{readings}, which NVML does not give for {cards}.")
     judgement.not_checked += _unchecked(devices) if devices else []
 
 
@@ -82,7 +89,7 @@ def listed(device: Device) -> str:
 
 def _unchecked(devices: Sequence[Device]) -> list[str]:
     gpus = [device for device in devices if device.model]
-    lines = _unreadable(gpus)
+    lines = []
     if len(gpus) < len(devices):
         lines.append(
             "temperature, power, clocks, GPU error counters and Xid events, since the ranks are CPU processes."
@@ -100,8 +107,8 @@ def _unchecked(devices: Sequence[Device]) -> list[str]:
     return lines
 
 
-def _unreadable(gpus: list[Device]) -> list[str]:
-    """A line for each set of cards that lack the same readings."""
+def _unreadable(gpus: list[Device]) -> dict[tuple[Device, ...], str]:
+    """The readings that each set of cards lacks."""
     lacking = {
         what: [gpu for gpu in gpus if key not in gpu.journal.errors.total]
         for key, what in counters.GPU_COUNTERS.items()
@@ -114,7 +121,4 @@ def _unreadable(gpus: list[Device]) -> list[str]:
     for what, cards in lacking.items():
         if cards:
             by_cards.setdefault(tuple(cards), []).append(what)
-    return [
-        f"{', '.join(kinds)}, which NVML does not give for {'any GPU' if len(group) == len(gpus) else names(group)}."
-        for group, kinds in by_cards.items()
-    ]
+    return {cards: ", ".join(kinds) for cards, kinds in by_cards.items()}

@@ -50,15 +50,26 @@ def judge(devices: Sequence[Device], limits: SoakLimits, judgement: Judgement, u
         judgement.not_checked.append(f"sustained speed, since that takes {_MIN_PERIODS} rounds and the soak had fewer.")
     for group in matching_groups(timed):
         leeway = 1 if group[0].model else 2  # CPU ranks share caches, memory and a clock budget
-        speeds = [settled(device.journal) or 0 for device in group]
-        usual = best_group(speeds).anchor
-        for device, own in zip(group, speeds, strict=True):
+        usual = _usual_speed(group)
+        for device in group:
+            own = settled(device.journal) or 0
             if own * (1 + leeway * limits["straggler"] / 100) < usual:
                 reasons[device] = f"It settled at {rate(own)} {unit}, and matching devices at {rate(usual)}."
         fades = _Fades(group, min_retained=1 - leeway * limits["fade"] / 100)
         reasons |= fades.of_devices(unit)
         if shared := fades.of_group():
             judgement.add_missing("slow", shared)
+    for model in dict.fromkeys(device.model for device in timed if device.model):
+        alike = [device for device in timed if device.model == model]
+        usual = max(map(_usual_speed, matching_groups(alike)))
+        floor = usual * (1 - limits["fade"] / 100)
+        if behind := [each for each in alike if each not in reasons and (settled(each.journal) or 0) < floor]:
+            slowest = rate(min(settled(device.journal) or 0 for device in behind))
+            judgement.add_missing(
+                "slow",
+                f"{names(behind)} settled as low as {slowest} {unit}, and like cards at {rate(usual)}. "
+                "Compare their drivers and CPUs, and run scalemark check.",
+            )
     for device in devices:
         shares, sentences = throttle_shares(device.journal), [reasons[device]] if device in reasons else []
         share, reason = max((shares.get(reason, 0), reason) for reason in FAULTY_THROTTLES)
@@ -66,6 +77,10 @@ def judge(devices: Sequence[Device], limits: SoakLimits, judgement: Judgement, u
             sentences.append(f"It was throttled ({reason}) for {share:.0f}% of the soak.")
         if sentences:
             judgement.checks.append(device.accused("slow", " ".join(sentences)))
+
+
+def _usual_speed(group: list[Device]) -> float:
+    return best_group(settled(device.journal) or 0 for device in group).anchor
 
 
 class _Fades:

@@ -34,12 +34,7 @@ def vote(devices: Sequence[Device], traces: Traces, judgement: Judgement, *, acr
             _note_split(group, traces, judgement)
         judged = [device for device in group if not (reason and _varies(device))]
         _judge(judged, majority, _devices_by_digest(group), traces, judgement)
-        if 2 * sum(not _usual(device).losses_finite for device in group) > len(group):
-            judgement.add_missing(
-                "corruption",
-                "The loss is not finite on most or all devices. The workload causes this, not a card, but NaNs hide "
-                "wrong arithmetic. Lower lr, or change precision.",
-            )
+        _judge_losses(group, judgement)
         if across_devices and len(group) <= 2:
             judgement.notes.append(
                 f"A majority takes three matching devices, so for {names(group)} the vote relies on each device's own "
@@ -50,6 +45,21 @@ def vote(devices: Sequence[Device], traces: Traces, judgement: Judgement, *, acr
             "With torch.compile or batch=max, healthy devices may choose different kernels. So the vote relies on each "
             "device's own replays, and would miss one that is always wrong in the same way."
         )
+
+
+def _judge_losses(group: list[Device], judgement: Judgement) -> None:
+    """Other kernels give other bits, but do not turn a finite loss into NaN."""
+    diverged = [device for device in group if not _usual(device).losses_finite]
+    if 2 * len(diverged) >= len(group):
+        judgement.add_missing(
+            "corruption",
+            f"The loss is not finite on {names(diverged)}. The workload is the likelier cause, but NaNs hide wrong "
+            "arithmetic. Lower lr, or change precision.",
+        )
+    elif diverged:
+        accused = {suspect.target for suspect in judgement.suspects}
+        evidence = f"Its loss is not finite, and that of {count(len(group) - len(diverged), 'matching device')} is."
+        judgement.checks += [each.accused("corruption", evidence) for each in diverged if each.target not in accused]
 
 
 def _varies(device: Device) -> bool:
