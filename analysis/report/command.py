@@ -9,7 +9,7 @@ from pathlib import Path
 
 import matplotlib
 
-from scalemark.analysis import grouping, history, labels, scaling, selection, tables
+from scalemark.analysis import faults, grouping, history, labels, scaling, selection, tables
 from scalemark.analysis.compare import published
 from scalemark.analysis.compare.decision import decide
 from scalemark.analysis.compare.prices import Prices, read_prices
@@ -169,8 +169,10 @@ def _study(
     current = history.current(runs)
     curves = scaling.curves(current)
     points = scaling.measurements(curves)
-    decision = decide(points, prices, workload=workload, gpus=gpus)
-    return Study(runs, curves, points, prices=prices, decision=decision, outdated=len(runs) - len(current))
+    study = Study(runs, curves, points, prices=prices, outdated=len(runs) - len(current))
+    if disturbed := [run for run in runs if run.valid and faults.is_disturbed(run)]:
+        points = scaling.measurements(scaling.curves(history.current(faults.sound(runs))))
+    return replace(study, decision=decide(points, prices, workload=workload, gpus=gpus), disturbed=disturbed)
 
 
 def _build(

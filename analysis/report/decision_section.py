@@ -1,6 +1,6 @@
 """The report's first screen: which card, in a few sentences, one table and one chart."""
 
-from scalemark.analysis import contrasts, differences, labels, scaling, tables
+from scalemark.analysis import contrasts, differences, faults, labels, scaling, tables
 from scalemark.analysis.compare.decision import Card, Decision, Ranking, differ
 from scalemark.analysis.formats import DASH, small
 from scalemark.analysis.report import charts, remarks
@@ -15,9 +15,10 @@ COLUMNS = ["device", "workload", "gpus", "total_ips", "cost_per_million", "rank"
 def decision(study: Study) -> Section:
     section = Section("Decision")
     if not study.decision:
+        section.blocks += _unranked(study)
         return section
     chosen, currency = study.decision.chosen, study.prices.currency if study.prices else ""
-    section.findings = _sentences(study.decision, currency)
+    section.findings = [*_unranked(study), *_sentences(study.decision, currency)]
     section.blocks = [*_chart(study.decision, currency), _table(chosen, currency), _footnote(study, chosen)]
     if other := study.decision.in_other_unit:
         opening = f"For {other.points[0].conditions.get('model')}: "
@@ -33,6 +34,19 @@ def decision(study: Study) -> Section:
         for card in ranking.cards
     ]
     return section
+
+
+def _unranked(study: Study) -> list[str]:
+    """It comes first, since the missing card may be the best."""
+    if not (devices := _disturbed_cards(study)):
+        return []
+    why = faults.in_words(run for run in study.disturbed if run.system.get("device") in devices)
+    return [f"Not ranked: {some(sorted(map(without_brand, devices)))}, since {why}. Measure again before you decide."]
+
+
+def _disturbed_cards(study: Study) -> set[str]:
+    ranked = {card.device for card in study.decision.chosen.cards} if study.decision else set()
+    return {device for run in study.disturbed if (device := run.system.get("device"))} - ranked
 
 
 def _sentences(decision: Decision, currency: str) -> list[str]:
@@ -123,9 +137,12 @@ def _footnote(study: Study, ranking: Ranking) -> str:
         smallest = next(card for card in cards if any(point.batch == batches[0] for point in card.points))
         notes.append(f"Batches differ, from {batches[0]:,} ({_name(smallest)}) to {batches[-1]:,}.")
     notes += _changes(study, ranking) if study.outdated else []
+    devices = {card.device for card in cards}
+    if left_out := [run for run in study.disturbed if run.system.get("device") in devices]:
+        notes.append(f"Left out: {count(len(left_out), 'run')} in which {faults.in_words(left_out)}.")
     if study.prices and (unpriced := [_name(card) for card in cards if not card.hourly]):
         notes.append(f"No usable price for {some(unpriced)}{'' if ranking.by_cost else ', so the rank is by speed'}.")
-    if absent := len(study.devices) - len(cards):
+    if absent := len(study.devices - _disturbed_cards(study) - devices):
         notes.append(f"The appendix has {count(absent, 'more card')}, with no result for this workload and size.")
     return " ".join(notes) + remarks.caveat(ranking.points, with_bases=True)
 
@@ -177,7 +194,7 @@ def _confounders(ranking: Ranking) -> list[str]:
 
 def _other_workloads(study: Study, decision: Decision) -> list[Block]:
     blocks: list[Block] = []
-    if absent := sorted(study.devices - {card.device for card in decision.chosen.cards}):
+    if absent := sorted(study.devices - _disturbed_cards(study) - {card.device for card in decision.chosen.cards}):
         blocks.append(f"Not in the decision, having no result for its workload and size: {'; '.join(absent)}.")
     rankings = [r for r in (*decision.sizes, *decision.others) if len(r.ranked) > 1 and r is not decision.chosen]
     rows = [

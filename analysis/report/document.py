@@ -27,6 +27,7 @@ class Study:
     prices: Prices | None = None
     decision: Decision | None = None
     outdated: int = 0  # how many results are from before a change in speed, and so in no curve or point
+    disturbed: list[Result] = field(default_factory=list)  # the runs that the decision leaves out
 
     @property
     def devices(self) -> set[str]:

@@ -185,3 +185,13 @@ def test_two_unequal_machines_do_not_turn_a_large_lead_into_a_tie():
 def test_the_first_screen_says_when_batches_differ():
     runs = [result(1, 150, batch=64), result(1, 110, device="A100")]
     assert "from 64 (H100) to 256" in decision_section.decision(study(runs)).blocks[-1]
+
+
+def test_a_disturbed_run_ranks_no_card():
+    shared = result(1, 1250, findings=[Code.GPU_SHARED.finding()])
+    other = result(1, 1500, device="NVIDIA A100", host="b")
+    files = files_of([shared, other])
+    assert "Not ranked: H100, since another process used a GPU." in files["report.md"].decode()
+    assert b"H100" not in files["decision.csv"]
+    text = files_of([shared, other, result(1, 2500)])["report.md"].decode()
+    assert "H100 is the fastest, at 2,500" in text and "Left out: 1 run in which another process" in text

@@ -95,6 +95,7 @@ class CardHealth(TypedDict):
     processes: list[int] | None
     corrected_errors: int | None  # during the window
     uncorrected_errors: int | None  # since the NVIDIA driver loaded
+    failed_remap: bool  # ever
     new_errors: dict[str, int]  # the rise in each counter of protocol.counters that can be read
     lost: bool
 

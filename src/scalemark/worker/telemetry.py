@@ -72,6 +72,7 @@ class Telemetry:
             "processes": None if processes is None else sorted(processes | (self._processes or set())),
             "corrected_errors": rises.get("corrected_ecc"),
             "uncorrected_errors": counts.get("uncorrected_ecc"),
+            "failed_remap": bool(counts.get("failed_remaps")),
             "new_errors": rises,
             "lost": nvml.is_lost(gpu),
         }

@@ -76,6 +76,8 @@ def _card_faults(run: Run, card: CardHealth, foreign_pids: list[int]) -> Iterato
         yield Code.LINK_ERRORS, counters.described(of_links)
     if card["uncorrected_errors"]:
         yield Code.ECC_ERRORS, f"{card['uncorrected_errors']:,} uncorrected since the driver loaded"
+    elif card["failed_remap"]:
+        yield Code.ECC_ERRORS, "a row remap has failed, which is permanent"
     elif (card["corrected_errors"] or 0) >= run.limits.corrected_errors:
         yield Code.ECC_ERRORS, f"{card['corrected_errors']:,} corrected in the window"
     elif of_memory := {name: rise for name, rise in new.items() if name in counters.MEMORY_COUNTERS}:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
+from scalemark.analysis.faults import DISTURBANCES, MAY_BE_BY_DESIGN
 from scalemark.analysis.formats import formatted, share, times
 from scalemark.analysis.scaling import rates
 from scalemark.analysis.statistics import Estimate, Noise
@@ -43,9 +44,8 @@ RUNGS: dict[Rung, RungInfo] = {
     "cold": RungInfo("with real images, cold cache", "storage", "storage"),
 }
 # The findings of a run that count as evidence. A fault also gives the verdict when no rung shows a loss.
-_FAULTS = (Code.THROTTLED, Code.GPU_SHARED, Code.ECC_ERRORS, Code.GPU_LOST)
-_HINTS = (Code.POWER_LIMIT, Code.PCIE_NARROW, Code.NODES_DIFFER, Code.FEW_CORES, Code.SMALL_SHM, Code.OVERSUBSCRIBED)
-_CAUSES: dict[str, Cause | None] = {c.code: "slow-device" if c in _FAULTS else None for c in (*_FAULTS, *_HINTS)}
+_HINTS = (*MAY_BE_BY_DESIGN, Code.NODES_DIFFER, Code.FEW_CORES, Code.SMALL_SHM, Code.OVERSUBSCRIBED)
+_CAUSES: dict[str, Cause | None] = {c.code: None if c in _HINTS else "slow-device" for c in (*DISTURBANCES, *_HINTS)}
 _MAX_READ_SHARE = 50  # percent of a loader's time; above it, storage is blamed and not decoding
 _MIN_STORAGE_SHARE = 50  # percent of a cold run's bytes; below it, storage was hardly tested
 
