@@ -32,6 +32,20 @@ def test_check_names_each_card_and_compiles_for_one_index(tmp_path, h100):
     assert [call for call in alone if call.startswith("compile")] == ["compile reduce-overhead for GPU 0"] * 4
 
 
+def test_minimums_bind_each_card_and_a_failed_remap_fails_it_at_any_speed(tmp_path, h100):
+    (tmp_path / "least.csv").write_text("model,image_size,gpus,images_per_second\nsqueezenet1_1,32,1,0.01\n")
+    (tmp_path / "5-failed_remaps").write_text("1")
+    settings = tiny(tmp_path / "store", "gpu=auto", "batch=4", "precision=fp32")[2:]
+    variables = h100 | {"SCALEMARK_FAKE_COUNTERS": str(tmp_path)}
+    done = scalemark(
+        "check", "--json", "--max-repeats=2", "--baseline=least.csv", *settings, env=variables, cwd=tmp_path
+    )
+    assert done.returncode == 1, done.text
+    sound, broken = json.loads(done.stdout)["checks"]
+    assert (sound["uuid"], broken["uuid"]) == ("GPU-fake-2", "GPU-fake-5") and sound["verdict"] != "fail"
+    assert broken["verdict"] == "fail" and "a row remap has failed" in broken["message"]
+
+
 def test_gpu_check_gives_figures_first_and_says_what_it_did_not_test(tmp_path, h100):
     # The tests that train ResNet-50, or time the GPU, are too much for a CPU.
     left_out = "--deselect tests/gpu/test_cuda.py --deselect tests/gpu/test_loaders.py::test_cuda_graphs"

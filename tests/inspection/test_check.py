@@ -151,7 +151,7 @@ def test_a_sweep_that_did_not_pass_is_not_the_latest_baseline(tmp_path, check, c
     stored(tmp_path / "s", *of_a_check("repaired", 990, 990))
     assert check("repaired", "--baseline=latest") == 0
     ended(store, "repaired")
-    assert baselines.read(str(tmp_path / "s"), None).points[0].runs[0].sweep == "repaired"
+    assert baselines.read(str(tmp_path / "s"), None).sweep == "repaired"
     assert [(each.verdict, each.against["baseline"]) for each in verdicts.of_sweep(store, "slow")] == [
         ("fail", "the sweep good"),
         ("pass", "its own fleet"),
@@ -268,7 +268,7 @@ def test_every_row_for_this_card_is_run_whatever_other_cards_the_file_lists(tmp_
     )
     rows = baselines.read(str(tmp_path / "least.csv"), None).points
     points = baseline_points(Options([f"store={tmp_path}/store"]), rows, {})[2]
-    assert [point.spec.gpus for point in points] == [1, 8]
+    assert [point.spec.gpus for point in points] == [*[1] * 8, 8]
 
 
 @pytest.mark.integration

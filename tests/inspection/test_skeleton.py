@@ -50,7 +50,7 @@ def run(tmp_path, monkeypatch, capsys):
 @pytest.mark.integration
 @pytest.mark.parametrize("command", OWN_WORDS)
 def test_the_verdict_is_the_same_live_from_the_store_and_after_import(run, tmp_path, command):
-    Path("minimums.csv").write_text("gpus,images_per_second\n1,1e9\n")
+    Path("minimums.csv").write_text("model,image_size,gpus,images_per_second\nsqueezenet1_1,32,1,1e9\n")
     words = [word for word in OWN_WORDS[command] if "=" in word and not word.startswith("--")]
     settings = [word for word in tiny("unused", "threads=1", *words)[2:] if not word.startswith("store=")]
     live = [command, *(word for word in OWN_WORDS[command] if word not in words), *settings, "--store=here", "--json"]
@@ -94,6 +94,10 @@ def test_the_verdict_is_the_same_live_from_the_store_and_after_import(run, tmp_p
 def test_what_format_2_stored_is_judged_as_that_release_judged_it(run, command, sweep, words, verdict):
     with tarfile.open(FORMAT_2) as archive:
         archive.extractall(filter="data")
+    for table in (Path("minimums.csv"), Path("high.csv")):  # the upgrade step for a row of other work than ResNet-50
+        header, row, *bandwidths = table.read_text().splitlines()
+        rows = [f"model,image_size,{header}", f"squeezenet1_1,32,{row}", *(f",,{each}" for each in bandwidths)]
+        table.write_text("\n".join(rows))
     printed = json.loads(Path(f"{command}.json").read_bytes()) if command != "check" else {}
     answer = run(command, f"--sweep={sweep}", *words, "tracking=offline", "--json")[1]
     assert answer["verdict"] == (verdict or printed["verdict"]) and printed.keys() <= answer.keys()

@@ -53,6 +53,7 @@ class Comparison:
     peers: list[Result] = field(default_factory=list)  # in a fleet, the runs that the reference comes from
     scatter: float | None = None  # in a fleet, the relative standard deviation between healthy members
     fault: str | None = None  # a reason to fail it at any speed
+    doubt: str | None = None  # a reason that its speed proves nothing, either way
     no_figure: str = "It has no result."
     if_passing: str = ""  # sentences to add
     if_slow: str = ""
@@ -90,7 +91,7 @@ def decide(comparisons: Sequence[Comparison], tolerance: float) -> list[Outcome]
 
 def _outcome(comparison: Comparison, noise: Noise, limit: float) -> Outcome:
     ratio = None
-    if comparison.figures and comparison.reference and not comparison.fault:
+    if comparison.figures and comparison.reference and not (comparison.fault or comparison.doubt):
         ratio = noise.ratio(comparison.figures, comparison.reference, exact=comparison.exact)
         ratio = ratio if len(comparison.figures) > 1 else replace(ratio, low=None, high=None)
     verdict, reason = _verdict(comparison, ratio, limit)
@@ -115,6 +116,8 @@ def _outcome(comparison: Comparison, noise: Noise, limit: float) -> Outcome:
 def _verdict(comparison: Comparison, ratio: Estimate | None, limit: float) -> tuple[Verdict, str]:
     if comparison.fault:
         return FAIL, comparison.fault
+    if comparison.doubt:
+        return INCONCLUSIVE, comparison.doubt
     if ratio is None:
         return INCONCLUSIVE, comparison.no_figure if comparison.reference else "Its baseline has no result."
     if ratio.low is None or ratio.high is None:

@@ -56,7 +56,13 @@ def judge(minimums: Sequence[Minimum], records: Sequence[Result], tolerance: flo
     """A row for another card is not checked. It is inconclusive if its card is unknown, or no row is for ours."""
     devices = {record.system.get("device") for record in records}
     ours = [minimum for minimum in minimums if any(map(minimum.is_for, devices))]
-    judgement.checks += outcomes(ours, records, tolerance)
+    probed = {host for record in records if measurement_of(record) for host in record.system.get("hosts") or []}
+    for minimum in ours:
+        own = outcomes([minimum], records, tolerance, among=ours)
+        judgement.checks += own
+        tested = {host for outcome in own for host in outcome.target.hosts}
+        if tested and (untested := sorted(probed - tested)):
+            judgement.add_missing("bandwidth", f"{minimum.name} did not run on {some(untested)}.")
     for other in (minimum for minimum in minimums if minimum not in ours):
         if ours and (names.is_known_card(other.card or "") or other.on_cpu):
             judgement.not_checked.append(f"{other.name}: no card here matches.")
@@ -68,17 +74,23 @@ def judge(minimums: Sequence[Minimum], records: Sequence[Result], tolerance: flo
         judgement.scope.append(CPU_RANKS)
 
 
-def outcomes(minimums: Sequence[Minimum], records: Sequence[Result], tolerance: float) -> list[Outcome]:
-    """One for each row and each set of hosts. Each has its own noise, and a row with no record is inconclusive."""
-    measured = [(run.point, m) for run in records if run.status != "interrupted" and (m := measurement_of(run))]
-    labels, comparisons = {minimum.label for minimum in minimums}, []
+def outcomes(
+    minimums: Sequence[Minimum], records: Sequence[Result], tolerance: float, among: Sequence[Minimum] = ()
+) -> list[Outcome]:
+    """One for each row and each set of devices. Each has its own noise, and a row with no record is inconclusive."""
+    measured = [(run, m) for run in records if run.status != "interrupted" and (m := measurement_of(run))]
+    labels, comparisons = {minimum.label for minimum in (*minimums, *among)}, []
     for minimum in minimums:
-        by_hosts = defaultdict(list)
-        for label, each in measured:
-            for_another_row = label in labels and label != minimum.label
+        by_place = defaultdict(list)
+        for run, each in measured:
+            for_another_row = run.point in labels and run.point != minimum.label
             if minimum.covers(each) and not for_another_row:
-                by_hosts[tuple(sorted(each.hosts))].append(each)
-        comparisons += [_comparison(minimum, hosts, tests) for hosts, tests in (by_hosts or {(): []}).items()]
+                by_place[tuple(sorted(each.hosts)), tuple(run.spec.get("devices") or ())].append(each)
+        parts_of_nodes = len({devices for _, devices in by_place}) > 1
+        for (hosts, devices), tests in (by_place or {((), ()): []}).items():
+            comparison = _comparison(minimum, hosts, tests)
+            name = f"{comparison.name}, devices={list(devices)}" if parts_of_nodes else comparison.name
+            comparisons.append(replace(comparison, name=name))
     return [outcome for comparison in comparisons for outcome in decide([comparison], tolerance)]
 
 

@@ -3,10 +3,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from statistics import fmean
 
 from scalemark import terminal
-from scalemark.analysis import identity, tables
+from scalemark.analysis import faults, identity, tables
 from scalemark.analysis.load import load
+from scalemark.config.schema import KEYS
+from scalemark.driver.plan import models
 from scalemark.errors import BadInput
 from scalemark.files import typed_path
 from scalemark.importers import detect
@@ -25,11 +28,11 @@ from scalemark.store.records import Store
 
 
 def read(text: str, store: Store, sweep: str | None = None) -> Baseline:
-    """sweep: if the text names another store, the sweep to take in place of its latest."""
+    """sweep: if the text is `latest` or names another store, the sweep to take as its latest."""
     if text == "fleet":
         return Baseline("its own fleet", text, [], [])
     path, bandwidths = typed_path(text), []
-    source = str(path)
+    source, latest_in = str(path), None
     if path.is_file():
         name, bandwidths = f"the figures in {path.name}", bandwidth_rows.read(path)
         only_bandwidth, rows = bandwidth_rows.rows_without_throughput(path)
@@ -43,8 +46,8 @@ def read(text: str, store: Store, sweep: str | None = None) -> Baseline:
                 f"({tables.problem(blank).rstrip('.')}). Fill it in, or delete that row."
             )
     elif path.is_dir():
-        stored = Store(path).load()
-        results = [run for run in stored if run.sweep == sweep] or _latest(Store(path), stored)
+        stored = (latest_in := Store(path)).load()
+        results = [run for run in stored if run.sweep == sweep] or _latest(latest_in, stored)
         name, sweep = f"the sweep {results[0].sweep} in {path}", results[0].sweep
     else:
         stored = [] if "/" in text else load(store)
@@ -52,9 +55,13 @@ def read(text: str, store: Store, sweep: str | None = None) -> Baseline:
             raise BadInput(
                 f"--baseline {text} does not exist. Give a file of minimum figures, a store, a sweep's id or `fleet`."
             )
-        sweep = None if text == "latest" else sweep_named("--baseline", text, "training run", stored, stored)
-        results = [run for run in stored if run.sweep == sweep] if sweep else _latest(store, stored)
-        name, source = f"the sweep {results[0].sweep}", results[0].sweep
+        if text == "latest":
+            latest_in = store
+        else:
+            sweep = sweep_named("--baseline", text, "training run", stored, stored)
+        results = [run for run in stored if run.sweep == sweep] or _latest(store, stored)
+        sweep = results[0].sweep
+        name, source = f"the sweep {sweep}", text if latest_in else sweep
     if attempt := results[-1].attempt if results else None:  # a sweep's name may have been used again
         results = [run for run in results if run.attempt and run.attempt["id"] == attempt["id"]]
     points = defaultdict(list)
@@ -62,13 +69,14 @@ def read(text: str, store: Store, sweep: str | None = None) -> Baseline:
         if run.valid and run.kind != "diagnosis":
             if not run.spec.get("gpus") or (run.spec.get("phase") or "train") != "train":
                 raise BadInput(f"Every figure in {name} must be for training, with a GPU count. Add a gpus column.")
-            points[identity.point_key(run)].append(run)
+            points[identity.point_key(run)].append(run if run.source == "measured" else _with_default_workload(run))
     if not points:
         raise BadInput(f"There is no usable figure in {name}. Give another baseline.")
-    measured = [_point(runs) for runs in points.values()]
+    measured = [_point(runs, name) for runs in points.values()]
     if any(identity.shortcomings(point.runs[0]) for point in measured):
         name += ", whose runs were too short to trust"
-    return Baseline(name, source, measured, bandwidths, sweep)
+    baseline = Baseline(name, source, measured, bandwidths, sweep)
+    return _with_its_own_baseline(baseline, latest_in) if latest_in else baseline
 
 
 def to_definition(baseline: Baseline) -> Flat:
@@ -102,13 +110,49 @@ def _latest(store: Store, results: Sequence[Result]) -> list[Result]:
     for sweep, runs in sweeps.items():
         verdict = worst(each for each in verdicts.of_sweep(store, sweep) if each.command != "diagnose")
         stopped = runs[0].kind == "check" and not final_verdict(store, runs[0])
-        if not stopped and (verdict is None or verdict.verdict == PASS):
+        if stopped or (verdict and verdict.verdict != PASS):
+            terminal.say(f"The sweep {sweep} did not pass its check, so it is not used as the latest baseline.")
+        elif not verdict and (disturbance := faults.in_words(runs)):
+            terminal.say(f"In the sweep {sweep}, {disturbance}, so it is not used as the latest baseline.")
+        else:
             return runs[::-1]
-        terminal.say(f"The sweep {sweep} did not pass its check, so it is not used as the latest baseline.")
     raise BadInput(f"{store.path} has no sweep that can be a baseline. Run one, or give --baseline a sweep's id.")
 
 
-def _point(runs: list[Result]) -> BaselinePoint:
-    if runs[0].source == "measured":
-        return BaselinePoint(runs, exact=False)
-    return BaselinePoint([max(runs, key=lambda run: run.ips)], exact=True)
+def _with_default_workload(run: Result) -> Result:
+    """A figure that names no model is for the default one, and not for any."""
+    if run.spec.get("seq_len") and not run.spec.get("model"):
+        raise BadInput("A minimum in tokens a second needs its model. Add a model column.")
+    model = run.spec.get("model") or KEYS["model"].default
+    profile = models.profiles().get(model)
+    defaults = {"model": model, "phase": "train", "image_size": profile["image_size"] if profile else None}
+    return replace(run, spec=run.spec | {key: run.spec.get(key) or value for key, value in defaults.items() if value})
+
+
+def _with_its_own_baseline(baseline: Baseline, store: Store) -> Baseline:
+    """Where the sweep passed against a faster one, that one's figures stand, so that small losses cannot add up."""
+    earlier = [
+        point
+        for verdict in verdicts.of_sweep(store, baseline.sweep or "")
+        if "definition" in verdict.against
+        for point in from_definition("", verdict.against["definition"]).points
+        if not point.exact
+    ]
+    points = [
+        max([point, *(old for old in earlier if not old.mismatches(point.runs[0]))], key=lambda p: fmean(p.rates))
+        for point in baseline.points
+    ]
+    if points == baseline.points:
+        return baseline
+    return replace(baseline, name=f"{baseline.name} or, where faster, its own baseline", points=points)
+
+
+def _point(runs: list[Result], baseline: str) -> BaselinePoint:
+    if not (sound := faults.sound(runs)):
+        raise BadInput(
+            f"{runs[0].name} in {baseline} is no baseline, since {faults.in_words(runs)}. "
+            "Measure it again, or give another baseline."
+        )
+    if sound[0].source == "measured":
+        return BaselinePoint(sound, exact=False)
+    return BaselinePoint([max(sound, key=lambda run: run.ips)], exact=True)

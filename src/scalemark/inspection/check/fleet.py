@@ -1,16 +1,18 @@
 """A fleet as its own baseline: each device or node against the best consistent group of its peers."""
 
+import functools
 import math
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from scalemark.analysis import grouping
+from scalemark.analysis import faults, grouping
 from scalemark.analysis.scaling import rates
 from scalemark.analysis.statistics import Noise
 from scalemark.inspection.check import training
 from scalemark.inspection.reference import Comparison, best_group
+from scalemark.protocol.findings import Code
 from scalemark.protocol.result import Result
 
 _HEALTHY_SCATTER = 0.002  # between healthy cards of one model, in public logs
@@ -23,17 +25,26 @@ class _Member:
 
     runs: list[Result]
 
+    @functools.cached_property
+    def sound(self) -> list[Result]:
+        return faults.sound(self.runs)
+
+    @functools.cached_property
+    def cached(self) -> frozenset[bool]:
+        """Whether the page cache served its runs. It may have served only some."""
+        return frozenset(bool(faults.found([run], Code.CACHED)) for run in self.sound)
+
     @property
-    def valid(self) -> list[Result]:
-        return [run for run in self.runs if run.valid]
+    def is_healthy(self) -> bool:
+        return bool(self.sound) and not faults.found(self.runs, *faults.FAULTS)
 
     @property
     def speed(self) -> float:
-        return statistics.fmean(rates(self.valid))
+        return statistics.fmean(rates(self.sound))
 
     @property
     def card(self) -> str | None:
-        return (self.valid or self.runs)[0].system.get("device")
+        return (self.sound or self.runs)[0].system.get("device")
 
 
 def comparisons(results: Sequence[Result], efficiency: float, tolerance: float) -> list[Comparison]:
@@ -51,6 +62,8 @@ def comparisons(results: Sequence[Result], efficiency: float, tolerance: float) 
         for member in peers.members:
             if len(peers.members) > 1:
                 found.append(peers.comparison(member, "device" if gpus == 1 else "node"))
+            elif part is None and not member.is_healthy:
+                found.append(training.of_runs(member.runs, [], "its peers"))
             if part is not None:
                 # CPU ranks on one machine all-reduce on their own cores, with no interconnect, so half is enough.
                 minimum = efficiency / 2 if member.runs[0].spec.get("gpu") == "cpu" and nodes == 1 else efficiency
@@ -64,10 +77,11 @@ def comparisons(results: Sequence[Result], efficiency: float, tolerance: float) 
 class _Peers:
     def __init__(self, members: list[_Member], tolerance: float) -> None:
         self.members = members
-        ranked = sorted((member for member in members if member.valid), key=lambda member: -member.speed)
+        ranked = sorted((member for member in members if member.sound), key=lambda member: -member.speed)
         cards = Counter(member.card for member in ranked)
         self._card = cards.most_common(1)[0][0] if cards else None
-        self._ranked = [member for member in ranked if member.card == self._card]
+        self._cached = statistics.mode(member.cached for member in ranked) if ranked else frozenset()
+        self._ranked = [member for member in ranked if member.card == self._card and member.cached & self._cached]
         self._size, self._scatter = _agreeing(self._ranked, tolerance) if self._ranked else (0, 0.0)
         self._rank = {member: index for index, member in enumerate(self._ranked)}
 
@@ -78,26 +92,29 @@ class _Peers:
         rank = self._rank.get(without, len(self._ranked)) if without else len(self._ranked)
         middle = max(0, self._size - 1 - (rank < self._size)) // 2
         index = middle + (rank <= middle)
-        return self._ranked[index].valid if index < len(self._ranked) else []
+        return self._ranked[index].sound if index < len(self._ranked) else []
 
     def comparison(self, member: _Member, noun: str) -> Comparison:
         peers = self.reference(without=member)
         against = f"the median {noun}" if self._size == len(self._ranked) else f"the best group's median {noun}"
         fault = None
-        if member.valid and member.card != self._card:
+        if member.sound and member.card != self._card:
             fault = f"It is {member.card}, but most are {self._card}. Check each model of card separately."
         # If the best group has only this member, skip its outlier test: it is not too fast, the others are slow.
         scatter = None if self._size == 1 and self._rank.get(member) == 0 else self._scatter
         comparison = training.of_runs(member.runs, rates(peers), against)
+        if member.sound and member.cached.isdisjoint(self._cached):
+            doubt = "Either it or its peers read from the page cache, and the other from storage. Add data.cache=cold."
+            comparison = replace(comparison, doubt=doubt)
         return replace(comparison, peers=peers, scatter=scatter, fault=comparison.fault or fault)
 
 
 def _agreeing(ranked: list[_Member], tolerance: float) -> tuple[int, float]:
     """The size of the best group, and the relative standard deviation between healthy members."""
-    noise = Noise([rates(member.valid) for member in ranked])
+    noise = Noise([rates(member.sound) for member in ranked])
     # Go by the lower bound, since nothing is clearly slower than an erratic card.
-    fastest = rates(max(ranked, key=lambda member: noise.mean(rates(member.valid)).low or member.speed).valid)
-    ratios = (noise.ratio(rates(member.valid), fastest) for member in ranked)
+    fastest = rates(max(ranked, key=lambda member: noise.mean(rates(member.sound)).low or member.speed).sound)
+    ratios = (noise.ratio(rates(member.sound), fastest) for member in ranked)
     contenders = [
         math.log(member.speed)
         for member, ratio in zip(ranked, ratios, strict=True)
@@ -105,7 +122,7 @@ def _agreeing(ranked: list[_Member], tolerance: float) -> tuple[int, float]:
     ]
     centre = statistics.median_high(contenders)
     spread = _MAD_TO_SD * statistics.median_low(abs(speed - centre) for speed in contenders)
-    launch_error = math.sqrt(noise.variance / statistics.median_low(len(member.valid) for member in ranked))
+    launch_error = math.sqrt(noise.variance / statistics.median_low(len(member.sound) for member in ranked))
     scatter = max(spread, math.hypot(launch_error, _HEALTHY_SCATTER))
     width = max(3 * math.sqrt(2) * launch_error, min(tolerance, 4 * scatter))
     return len(best_group(map(math.exp, contenders), within=1 - math.exp(-width)).members), scatter

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 
 from scalemark import names
 from scalemark.analysis import differences, identity, labels
+from scalemark.analysis.targets import Target
 from scalemark.errors import BadInput
-from scalemark.inspection.check import bandwidth, fleet, training
+from scalemark.inspection.check import bandwidth, cards, fleet, training
 from scalemark.inspection.check.terms import BaselinePoint, Terms, match
 from scalemark.inspection.judgement import CPU_RANKS, WORST_FIRST, Judgement
 from scalemark.inspection.reference import Comparison, Outcome, decide
 from scalemark.protocol.result import Result
-from scalemark.terminal import count
+from scalemark.terminal import count, some
 
 
 @dataclass
@@ -34,13 +35,14 @@ def judge(records: Sequence[Result], terms: Terms) -> Acceptance:
         raise BadInput(f"The sweep {sweep} has no training run to judge. Name the sweep to be accepted.")
     judgement = Acceptance(runs=runs)
     if runs:
-        judgement.checks += outcomes(runs, terms)
+        judgement.checks += [*outcomes(runs, terms), *cards.unlike_their_peers(runs)]
+        _require_every_device(judgement, baseline.points)
         _describe_runs(judgement, baseline.points)
     if baseline.bandwidths:
         bandwidth.judge(baseline.bandwidths, records, terms.tolerance, judgement)
     judgement.against = {**baseline.described(), "tolerance": terms.tolerance, "efficiency": terms.efficiency}
     what = f"The baseline is {baseline.name}, and the tolerance is {terms.tolerance:g}%."
-    judgement.scope[:0] = [_tally(judgement.outcomes), what]
+    judgement.scope[:0] = [_tally(judgement), what]
     return judgement
 
 
@@ -64,11 +66,11 @@ def _without_repeated(runs: list[Result]) -> list[Result]:
     ]
 
 
-def _tally(outcomes: Sequence[Outcome]) -> str:
-    verdicts = Counter(outcome.verdict for outcome in outcomes)
+def _tally(judgement: Acceptance) -> str:
+    verdicts = Counter(check.verdict for check in judgement.checks)
     text = ", ".join(f"{verdicts[verdict]:,} {verdict}" for verdict in WORST_FIRST if verdicts[verdict])
-    outliers = sum(outcome.outlier for outcome in outcomes)
-    return f"Of {count(len(outcomes), 'check')}: {text}." + (f" {count(outliers, 'outlier')}." if outliers else "")
+    outliers = sum(outcome.outlier for outcome in judgement.outcomes)
+    return f"Of {count(verdicts.total(), 'check')}: {text}." + (f" {count(outliers, 'outlier')}." if outliers else "")
 
 
 def _fleets(runs: Sequence[Result], efficiency: float, tolerance: float) -> list[Comparison]:
@@ -86,19 +88,46 @@ def _fleets(runs: Sequence[Result], efficiency: float, tolerance: float) -> list
     return [each for family in compared for each in family] + [training.of_runs(f, [], "its peers") for f in alone]
 
 
-def _against(points: list[BaselinePoint], runs: Sequence[Result]) -> list[Comparison]:
-    by_point = defaultdict(list)
+def _by_launch(runs: Sequence[Result]) -> list[list[Result]]:
+    groups = defaultdict(list)
     for run in runs:
-        by_point[identity.launch_key(run)].append(run)
-    comparisons = []
-    for repeats in by_point.values():
-        if valid := [run for run in repeats if run.valid]:
-            point = match(points, valid[0])
-            comparison = training.of_runs(repeats, point.rates, point.noun, exact=point.exact)
-        else:
+        groups[identity.launch_key(run)].append(run)
+    return list(groups.values())
+
+
+def _against(points: list[BaselinePoint], runs: Sequence[Result]) -> list[Comparison]:
+    comparisons, any_card_matches = [], len(_for_other_cards(points, runs)) < len(points)
+    for repeats in _by_launch(runs):
+        run = next((run for run in repeats if run.valid), None)
+        card = run.system.get("device") if run else None
+        if run is None:
             comparison = training.of_runs(repeats, [], "the baseline")
+        elif any_card_matches and not any(point.is_for(card) for point in points):
+            fault = f"It is {card}, which the baseline does not list. If it belongs here, leave it out with devices."
+            comparison = dataclasses.replace(training.of_runs(repeats, [], "the baseline"), fault=fault)
+        else:
+            point = match(points, run)
+            comparison = training.of_runs(repeats, point.rates, point.noun, exact=point.exact)
         comparisons.append(dataclasses.replace(comparison, name=f"{comparison.name}: {repeats[0].workload}"))
     return comparisons
+
+
+def _require_every_device(judgement: Acceptance, points: list[BaselinePoint]) -> None:
+    """Each point binds every GPU that any of the runs used, or for CPU ranks every node."""
+    launches = [
+        (run, {card if card.uuid else Target("node", card.hosts) for card in cards.of_run(run)})
+        for repeats in (_by_launch(judgement.runs) if points else [])
+        if (run := next((run for run in repeats if run.valid), None))
+    ]
+    broken = [run for run in judgement.runs if not run.valid and run.status != "interrupted"]
+    for point in points:
+        bound = {card for run, used in launches if point.is_for(run.system.get("device")) for card in used}
+        tested = {card for run, used in launches if not point.mismatches(run) for card in used}
+        if tested and bound - tested and all(map(point.mismatches, broken)):  # otherwise it has a verdict already
+            untested = some(sorted(card.name for card in bound - tested))
+            judgement.add_missing(
+                "training", f"{point.name} did not run on {untested}. A check without --sweep runs it on each."
+            )
 
 
 def _for_other_cards(points: list[BaselinePoint], runs: Sequence[Result]) -> list[BaselinePoint]:

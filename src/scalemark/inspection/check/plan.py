@@ -5,10 +5,11 @@ import dataclasses
 from scalemark.config.compose import Point, Request, compose
 from scalemark.driver import summary
 from scalemark.driver.plan.duration import Duration
-from scalemark.driver.plan.points import Planned, plan
+from scalemark.driver.plan.points import Planned
 from scalemark.driver.runner import Runner
 from scalemark.errors import BadInput
 from scalemark.files import digest
+from scalemark.inspection.check import tiles
 from scalemark.inspection.check.bandwidth_plan import Probes
 from scalemark.inspection.check.judge import outcomes
 from scalemark.inspection.check.rounds import Rounds
@@ -41,7 +42,7 @@ class CheckPlan(Plan):
             self.kept = list(self._rounds.kept.values())
         if baseline.bandwidths:
             shared = self._rounds.runner if self._rounds else None
-            self._probes = Probes(baseline.bandwidths, options, remembered, shared)
+            self._probes = Probes(baseline.bandwidths, options, remembered, shared, at_once)
         self._parts = [part for part in (self._rounds, self._probes) if part]
         self.runner = self._parts[0].runner
         largest = [point for part in self._parts for point in part.request.points]
@@ -67,7 +68,8 @@ def until_decided(rounds: Rounds, terms: Terms) -> list[Result]:
     for number in range(rounds.most):
         results += rounds.run(todo, number)
         undecided = [each.comparison for each in outcomes(results, terms) if each.verdict == INCONCLUSIVE]
-        wanted = {run.point for each in undecided if each.reference for run in [*each.runs, *each.peers]}
+        unsettled = [each for each in undecided if each.reference and not each.doubt]
+        wanted = {run.point for each in unsettled for run in [*each.runs, *each.peers]}
         broken = {run.point for run in results if not run.valid}
         todo = [p for p in rounds.points if p.label not in broken and (number + 1 < rounds.least or p.label in wanted)]
         if not todo:
@@ -95,11 +97,9 @@ def fleet_points(options: Options, remembered: Flat) -> tuple[Request, Runner, l
 def baseline_points(
     options: Options, baseline: list[BaselinePoint], remembered: Flat
 ) -> tuple[Request, Runner, list[Planned]]:
-    """The baseline's points, with the command line's overrides applied."""
-    requests = [
-        compose(with_defaults(options.overrides, row.settings()), multirun=True, config_dir=options.config_dir)
-        for row in baseline
-    ]
+    """The baseline's points, with the command line's overrides applied, on every part of the fleet."""
+    words = [tiles.without_nodes(with_defaults(options.overrides, row.settings()), row.nodes) for row in baseline]
+    requests = [compose(own, multirun=True, config_dir=options.config_dir) for own in words]
     wanted: dict[str, tuple[Point, list[BaselinePoint]]] = {}
     for request, row in zip(requests, baseline, strict=True):
         for composed in request.points:
@@ -111,7 +111,8 @@ def baseline_points(
     request = dataclasses.replace(
         requests[0], overrides=options.overrides, points=[point for point, _ in wanted.values()]
     )
-    runner, planned = new_runner(request, "check", remembered), plan(request)
+    runner, nodes = new_runner(request, "check", remembered), options.settings().nodes
+    request, planned = tiles.plan_in_fleet(request, nodes)
     summary.opening(planned)
     # A file may list several cards: run only the rows for this machine's.
     rows = [own for _, own in wanted.values()]
@@ -123,4 +124,4 @@ def baseline_points(
     for point in points:
         if not point.skip and (point.machine.models or not point.machine.assumed):  # tuning depends on the model
             match(baseline, runner.blank(point, with_images=True))
-    return request, runner, points
+    return request, runner, [tile for point in points for tile in tiles.of(Base(request, runner, point), nodes)]

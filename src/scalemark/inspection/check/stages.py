@@ -82,7 +82,8 @@ def title(stage: list[Planned]) -> str:
         return stage[0].label
     spec, devices = stage[0].spec, {point.spec.devices for point in stage}
     if spec.gpus > 1:
-        return f"each node alone, {len(stage):,} at once"
+        whole = spec.on_cpu or spec.gpus >= stage[0].machine.cards
+        return f"{'' if whole else f'{spec.gpus} GPUs of '}each node alone, {len(stage):,} at once"
     probed = next((point for point in stage if any(gpu["uuid"] for gpu in point.machine.gpus)), stage[0])
     device = device_name(probed, spec.devices[0]) if spec.devices and len(devices) == 1 else "one device"
     return f"{device} alone, on {len(stage):,} nodes at once"

@@ -36,6 +36,10 @@ class BaselinePoint:
     def card(self) -> str | None:
         return self.runs[0].system.get("device")
 
+    @property
+    def nodes(self) -> int | None:
+        return self.runs[0].spec.get("nodes")
+
     def is_for(self, device: str | None) -> bool:
         return names.is_for(self.card, device)
 

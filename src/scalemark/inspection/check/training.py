@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from scalemark.analysis import grouping, labels, tables
+from scalemark.analysis import faults, grouping, labels, tables
 from scalemark.analysis.scaling import warning_codes
 from scalemark.analysis.targets import FLEET, Target
 from scalemark.inspection.check.terms import BaselinePoint
@@ -10,8 +10,6 @@ from scalemark.inspection.reference import Comparison
 from scalemark.protocol.findings import Code, wording
 from scalemark.protocol.result import Result
 from scalemark.terminal import some
-
-_FATAL = (Code.ECC_ERRORS, Code.GPU_LOST)  # fail at any speed
 
 
 def of_runs(runs: list[Result], reference: Sequence[float], against: str, *, exact: bool = False) -> Comparison:
@@ -23,23 +21,32 @@ def of_runs(runs: list[Result], reference: Sequence[float], against: str, *, exa
         name = target.full_name
     else:
         target, name = Target.of_hosts(hosts), f"{labels.ranks(gpus, best_known.spec.get('gpu'))} on {some(hosts)}"
+        if best_known.spec.get("devices") and gpus < _cards_per_node(best_known) * len(hosts):
+            own = range(gpus // max(1, len(hosts)))
+            name += f" (GPUs {', '.join(str(Target.of_run(best_known, rank).device) for rank in own)})"
     broken = [run for run in runs if not run.valid and run.status != "interrupted"]
-    faults = [f"A run gave no figure ({tables.problem(run).rstrip('.')})." for run in broken[:1]]
+    failures = [f"A run gave no figure ({tables.problem(run).rstrip('.')})." for run in broken[:1]]
+    figures = [run.speed for run in faults.sound(runs)]
     warnings = "; ".join(map(wording, sorted(warning_codes(runs))))
     return Comparison(
         "training",
         target,
         name,
         unit.rate,
-        [run.speed for run in runs if run.valid],
+        figures,
         list(map(unit.from_samples, reference)),
         against,
         exact,
         runs=runs,
-        fault=next(iter([*faults, *_messages(runs, *_FATAL)]), None),
+        fault=next(iter([*failures, *_messages(runs, *faults.FAULTS)]), None),
+        doubt=None if figures else next(iter(_messages(runs, Code.GPU_SHARED)), None),
         if_passing=f"With warnings: {warnings}." if warnings else "",
         if_slow="".join(_messages(runs, Code.STRAGGLER)[-1:]),
     )
+
+
+def _cards_per_node(run: Result) -> int:
+    return max((len(node.get("gpus") or []) for node in run.system.get("nodes") or []), default=0)
 
 
 def of_unmeasured(point: BaselinePoint, reason: str) -> Comparison:
@@ -56,9 +63,8 @@ def cut_short(runs: Sequence[Result]) -> list[Result]:
 
 def may_be_cut_short(run: Result) -> bool:
     """A scheduler may kill the ranks just before the driver, which then records their run as failed."""
-    return run.status == "interrupted" or (run.status == "failed" and not _messages([run], *_FATAL))
+    return run.status == "interrupted" or (run.status == "failed" and not faults.found([run], *faults.FAULTS))
 
 
 def _messages(runs: Sequence[Result], *codes: Code) -> list[str]:
-    wanted = {code.code for code in codes}
-    return [finding["message"] for run in runs for finding in run.findings if finding["code"] in wanted]
+    return [finding["message"] for finding in faults.found(runs, *codes)]

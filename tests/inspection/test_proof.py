@@ -1,0 +1,157 @@
+"""A check passes only what it has shown to be sound: every card, with no fault, against an undisturbed baseline."""
+
+import dataclasses
+import random
+
+import pytest
+
+from scalemark.cli import main
+from scalemark.driver.plan import points as plan
+from scalemark.errors import BadInput
+from scalemark.inspection import output
+from scalemark.inspection.check import baselines, tiles
+from scalemark.inspection.check.judge import judge
+from scalemark.inspection.check.plan import baseline_points
+from scalemark.inspection.check.terms import Baseline, Terms
+from scalemark.inspection.skeleton import Options
+from scalemark.protocol.findings import Code
+from support.cli import scalemark
+from support.made import H100, machine, result, stored
+
+FLEET = Terms(Baseline("its own fleet", "fleet", [], []), 5, 80)
+READINGS = {Code.POWER_LIMIT: "{}00 W of 700", Code.PCIE_NARROW: "{} lanes of 16"}
+
+
+def on(host, devices, ips=1000, *, code=None, amount=4, **fields):
+    """Three runs. code is a finding on the first card."""
+    uuids = [f"GPU-{host}{index}" for index in devices]
+    evidence = {f"GPU {devices[0]} on {host} ({uuids[0]})": READINGS.get(code, "so").format(amount)}
+    fields |= {"ranks": [{"host": host, "uuid": uuid} for uuid in uuids]}
+    fields |= {"findings": [code.finding(evidence=evidence)] if code else []}
+    fields |= {"settings": {"devices": list(devices), **fields.get("settings", {})}}
+    return [result(len(devices), len(devices) * ips * k, host=host, **fields) for k in (0.999, 1, 1.001)]
+
+
+def cards(*codes, host="a", **fields):
+    return [run for index, code in enumerate(codes) for run in on(host, [index], code=code, **fields)]
+
+
+def not_passed(runs, terms=FLEET):
+    return [(check.verdict, check.target.uuid) for check in judge(runs, terms).checks if check.verdict != "pass"]
+
+
+def minimums(tmp_path, text):
+    (tmp_path / "least.csv").write_text(text)
+    return Terms(baselines.read(str(tmp_path / "least.csv"), None), 0, 80)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_one_fault_on_one_card_of_any_fleet_is_named_and_a_sound_fleet_passes(seed):
+    dice = random.Random(seed)
+    places = [(host, index) for host in "abc"[: dice.randint(1, 3)] for index in range(4)]
+    verdicts = dict.fromkeys([Code.THROTTLED, Code.LINK_ERRORS, Code.ECC_ERRORS, Code.GPU_LOST, *READINGS], "fail")
+    code, verdict = dice.choice([*verdicts.items(), (Code.GPU_SHARED, "inconclusive"), (Code.CACHED, "inconclusive")])
+    bad = dice.choice(places)
+    sound = {(host, index): on(host, [index], dice.gauss(1000, 5)) for host, index in places}
+    broken = sound | {bad: on(bad[0], [bad[1]], code=code)}
+    assert not_passed([run for runs in sound.values() for run in runs]) == []
+    assert not_passed([run for runs in broken.values() for run in runs]) == [(verdict, "GPU-{}{}".format(*bad))]
+
+
+def test_a_fault_that_every_card_has_fails_and_a_design_that_they_share_passes():
+    assert judge(cards(*[Code.THROTTLED] * 4), FLEET).verdict == "fail"
+    assert judge(cards(*[Code.GPU_SHARED] * 4), FLEET).verdict == "inconclusive"
+    assert not_passed(cards(*[Code.POWER_LIMIT] * 4)) == []
+    one_narrow_slot = [None, None, None, Code.PCIE_NARROW]
+    assert not_passed(cards(*one_narrow_slot) + cards(*one_narrow_slot, host="b")) == []
+    assert not_passed(cards(None, Code.PCIE_NARROW)) == [("inconclusive", "GPU-a1")]
+    below_the_sites_cap = cards(*[Code.POWER_LIMIT] * 3, amount=5) + on("a", [3], code=Code.POWER_LIMIT, amount=3)
+    assert not_passed(below_the_sites_cap) == [("fail", "GPU-a3")]
+
+
+def test_a_fault_counts_in_the_run_that_the_others_scale_from():
+    assert judge(on("a", [0], code=Code.THROTTLED) + on("a", [0, 1]), FLEET).verdict == "fail"
+
+
+def test_a_card_is_not_blamed_for_a_run_that_shared_it():
+    assert not_passed(cards(None, None, None) + on("a", [1], 400, code=Code.GPU_SHARED)[:1]) == []
+
+
+def test_a_disturbed_run_is_no_baseline(tmp_path, capsys):
+    mixed = on("a", [0], sweep="mixed") + on("a", [0], 500, code=Code.THROTTLED, sweep="mixed")
+    store = stored(tmp_path, *on("a", [0], sweep="good"), *mixed, *on("a", [0], code=Code.GPU_SHARED, sweep="shared"))
+    assert min(baselines.read("mixed", store).points[0].rates) == 999
+    assert baselines.read("latest", store).sweep == "good" and "another process used" in capsys.readouterr().out
+    with pytest.raises(BadInput, match="is no baseline, since another process used a GPU"):
+        baselines.read("shared", store)
+
+
+def test_small_losses_do_not_add_up_against_latest_until_one_is_accepted_by_its_id(tmp_path, monkeypatch):
+    monkeypatch.setattr(output, "page", lambda *_: "")
+    stored(tmp_path / "s", *on("a", [0], sweep="first"))
+
+    def check(name, ips, baseline="latest"):
+        stored(tmp_path / "s", *on("a", [0], ips, sweep=name, kind="check", attempt=attempt(name)))
+        words = [f"--store={tmp_path}/s", f"--out={tmp_path}/out", "tracking=offline", f"--baseline={baseline}"]
+        return main(["check", f"--sweep={name}", *words])
+
+    def attempt(name):
+        return {"id": name, "command": "check", "options": {}}
+
+    monkeypatch.setattr(baselines, "final_verdict", lambda store, run: baselines.verdicts.of_sweep(store, run.sweep))
+    assert [check("second", 960), check("third", 925)] == [0, 1]
+    assert [check("accepted", 925, "third"), check("next", 900)] == [0, 0]
+
+
+@pytest.mark.parametrize("work", [{"model": "resnet18"}, {"image_size": 64}, {"phase": "infer"}, {"phase": "input"}])
+def test_a_row_with_no_model_is_for_the_default_workload(tmp_path, work):
+    terms = minimums(tmp_path, "gpus,images_per_second\n1,900\n")
+    assert not_passed(on("a", [0]), terms) == []
+    with pytest.raises(BadInput, match="not comparable"):
+        judge(on("a", [0], settings=work), terms)
+
+
+def test_a_stored_sweep_passes_a_row_only_if_that_ran_on_every_card(tmp_path):
+    terms = minimums(tmp_path, "device,gpus,images_per_second\nH100,1,900\nH100,2,1800\n")
+    whole = cards(None, None) + on("a", [0, 1])
+    assert not_passed(whole, terms) == []
+    (missing,) = judge(whole[:3] + whole[6:], terms).missing
+    assert "did not run on GPU 1 on a" in missing.message
+    assert "GPU 0 on b" in judge(whole + on("b", [0, 1]), terms).missing[0].message
+    assert not_passed(whole + on("a", [2], device="NVIDIA A100"), terms) == [("fail", "GPU-a2")]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_tiles_have_the_size_asked_for_and_leave_nothing_out(seed):
+    dice = random.Random(seed)
+    size = dice.randint(1, items := dice.randint(1, 40))
+    groups = tiles._covering(range(items), size)
+    assert {len(set(group)) for group in groups} == {size} and len(groups) == -(-items // size)
+    assert {item for group in groups for item in group} == set(range(items))
+
+
+def test_each_row_runs_on_every_gpu_of_every_node(tmp_path, monkeypatch):
+    node = machine(*[H100] * 4)
+    node = dataclasses.replace(node, allocation=dataclasses.replace(node.allocation, kind="hosts", hosts=tuple("abc")))
+    monkeypatch.setattr(plan, "probe", lambda *_, **__: node)
+    rows = minimums(tmp_path, "gpus,images_per_second\n1,1\n3,3\n8,8\n").baseline.points
+
+    def places(*words):
+        points = baseline_points(Options([f"store={tmp_path}/store", "launcher=mpi", *words]), rows, {})[2]
+        assert len({point.label for point in points}) == len(points) and not any(point.skip for point in points)
+        return ["".join(map(str, [*point.system["hosts"], *point.spec.devices])) for point in points]
+
+    alone = [f"{host}{index}" for host in "abc" for index in range(4)]
+    threes = [f"{host}{indices}" for host in "abc" for indices in ("012", "123")]
+    assert places() == [*alone, *threes, "ab0123", "bc0123"]
+    assert places("nodes=2") == [*alone[:8], *threes[:4], "ab0123"]
+    with pytest.raises(BadInput, match="this check has 3 nodes"):
+        places("nodes=4")
+
+
+@pytest.mark.integration
+def test_a_submitted_check_of_minimums_asks_for_the_whole_fleet(tmp_path):
+    (tmp_path / "least.csv").write_text("gpus,images_per_second,collective,busbw\n1,1,,\n8,,all_reduce,400\n")
+    words = ["launcher=slurm", "nodes=4", "site.gpus_per_node=8", "--baseline=least.csv", "--print"]
+    done = scalemark("submit", "check", *words, cwd=tmp_path)
+    assert "asks for 4 nodes of 8 ranks" in done.stdout and "3 rounds of 8 stages" in done.stdout, done.text
