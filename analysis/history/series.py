@@ -171,10 +171,12 @@ def _add_failures(found: list[Series], failures: list[tuple[datetime, Result]]) 
             continue
         series = max(same_place or earlier, key=lambda series: (_same_runtime(series[-1], run), series[-1].time))
         sitting = (entry for entry in series if entry.sweep == run.sweep and abs(time - entry.time) < ONE_SITTING)
-        if entry := next(sitting, None):
+        entry = next(sitting, None)
+        if entry and (same_place or not entry.rates or not grouping.hosts(run)):
             entry.runs.append(run)
         else:
-            series.append(Entry(time, run.sweep, _place(run), _setup(run, identity.conditions(run)), [run]))
+            last = max(time, entry.time) if entry else time  # so that another host's figure does not hide it
+            series.append(Entry(last, run.sweep, _place(run), _setup(run, identity.conditions(run)), [run]))
             series.sort(key=lambda entry: entry.time)
 
 

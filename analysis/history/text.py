@@ -48,9 +48,10 @@ def explanation(each: History) -> str:
     """Why the series has its verdict, with the warnings of the runs that this rests on."""
     sentences = []
     if each.failed:
-        sentences.append(
-            f"The newest sweep has no figure ({one_line(tables.problem(each.entries[-1].runs[-1]), 160).rstrip('.')})."
-        )
+        failed = each.entries[-1].runs[-1]
+        where = f" on {some(hosts)}" if (hosts := grouping.hosts(failed)) and hosts != grouping.hosts(each.run) else ""
+        problem = one_line(tables.problem(failed), 160).rstrip(".")
+        sentences.append(f"The newest sweep has no figure{where} ({problem}).")
     verdict, changes = each.trend.verdicts[-1], each.trend.changes
     if each.too_short:
         sentences.append(f"It has {len(each.measured)} of the {MIN_SWEEPS} sweeps that a verdict needs.")

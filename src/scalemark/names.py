@@ -88,8 +88,8 @@ def counted_card(text: str) -> tuple[int | None, str]:
 
 
 def is_known_card(name: str) -> bool:
-    """False for a misspelling such as H1000, and for a card newer than this list."""
-    return bool(chip(name)) and all(map(_KNOWN_CHIP.fullmatch, chip(name)))
+    """False for a misspelling such as H1000, a choice such as H100/H200, and a card newer than this list."""
+    return not re.search(r"[/,|]| or ", name) and bool(chip(name)) and all(map(_KNOWN_CHIP.fullmatch, chip(name)))
 
 
 def same_card(a: str, b: str) -> bool:

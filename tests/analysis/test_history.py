@@ -140,6 +140,8 @@ def test_a_series_that_is_no_longer_measured_counts_only_if_it_ended_badly():
 def test_a_point_that_fails_on_a_new_host_is_not_steady():
     sound = weekly([*STEADY, 100], batch=64) + weekly(STEADY, host="b") + weekly(STEADY, host="c")
     assert verdict([*sound, run(6, None, host="d")]) == "unknown"
+    beside = [*weekly(STEADY, host="b"), *weekly(STEADY, host="c"), run(4.99, None, host="d", sweep="week-5")]
+    assert verdict(beside) == "unknown" and "no figure on d" in text(beside)
 
 
 def test_a_lost_gpu_is_not_steady_under_gpus_fit():

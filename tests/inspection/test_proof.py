@@ -16,7 +16,7 @@ from scalemark.inspection.check.terms import Baseline, Terms
 from scalemark.inspection.skeleton import Options
 from scalemark.protocol.findings import Code
 from support.cli import scalemark
-from support.made import H100, machine, result, stored
+from support.made import H100, V100, machine, result, stored
 
 FLEET = Terms(Baseline("its own fleet", "fleet", [], []), 5, 80)
 READINGS = {Code.POWER_LIMIT: "{}00 W of 700", Code.PCIE_NARROW: "{} lanes of 16"}
@@ -69,6 +69,33 @@ def test_a_fault_that_every_card_has_fails_and_a_design_that_they_share_passes()
     assert not_passed(below_the_sites_cap) == [("fail", "GPU-a3")]
 
 
+def test_a_power_cap_in_one_slot_of_every_node_is_no_design():
+    capped = [None, None, None, Code.POWER_LIMIT]
+    assert not_passed(cards(*capped) + cards(*capped, host="b")) == [("fail", "GPU-a3"), ("fail", "GPU-b3")]
+
+
+def test_a_card_in_a_narrow_slot_fails_though_its_link_is_as_wide_as_the_slot():
+    node = {"host": "a", "gpus": [{"uuid": f"GPU-a{n}", "max_pcie_width": 4 if n == 2 else 16} for n in range(4)]}
+    assert not_passed(cards(*[None] * 4, system={"nodes": [node]})) == [("fail", "GPU-a2")]
+
+
+def test_a_node_that_is_short_of_a_gpu_does_not_pass():
+    (missing,) = judge(cards(None, None, None) + cards(None, None, host="b"), FLEET).missing
+    assert missing.target.host == "b" and "2 GPUs, and another node 3" in missing.message
+
+
+def test_losses_at_each_doubling_add_up():
+    runs = [run for gpus, ips in [(1, 1000), (2, 850), (4, 720)] for run in on("a", range(gpus), ips)]
+    assert [check.verdict for check in judge(runs, FLEET).checks] == ["pass", "fail"]
+
+
+def test_a_baseline_is_its_typical_card_and_what_was_full_then_must_be_full_now(tmp_path):
+    store = stored(tmp_path, *cards(None, None, None, sweep="old"), *on("a", [3], 720, sweep="old"))
+    terms = Terms(baselines.read("old", store), 5, 80)
+    assert not_passed(cards(*[None] * 4), terms) == [] and judge(on("a", [0], 900), terms).verdict == "fail"
+    assert judge(cards(*[Code.PCIE_NARROW] * 4), terms).verdict == "inconclusive"
+
+
 def test_a_fault_counts_in_the_run_that_the_others_scale_from():
     assert judge(on("a", [0], code=Code.THROTTLED) + on("a", [0, 1]), FLEET).verdict == "fail"
 
@@ -118,7 +145,10 @@ def test_a_stored_sweep_passes_a_row_only_if_that_ran_on_every_card(tmp_path):
     (missing,) = judge(whole[:3] + whole[6:], terms).missing
     assert "did not run on GPU 1 on a" in missing.message
     assert "GPU 0 on b" in judge(whole + on("b", [0, 1]), terms).missing[0].message
-    assert not_passed(whole + on("a", [2], device="NVIDIA A100"), terms) == [("fail", "GPU-a2")]
+    wrong = on("a", [2], device="NVIDIA A100")
+    assert not_passed(whole + wrong, terms) == not_passed(wrong + whole, terms) == [("fail", "GPU-a2")]
+    two_cards = minimums(tmp_path, "device,gpus,images_per_second\nH100,1,900\nH100/H200,1,3000\n")
+    assert judge(cards(None), two_cards).verdict == "inconclusive"
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -147,6 +177,15 @@ def test_each_row_runs_on_every_gpu_of_every_node(tmp_path, monkeypatch):
     assert places("nodes=2") == [*alone[:8], *threes[:4], "ab0123"]
     with pytest.raises(BadInput, match="this check has 3 nodes"):
         places("nodes=4")
+    with pytest.raises(BadInput, match="a point of the baseline needs 2"):
+        places("nodes=1")
+
+
+def test_each_card_of_a_mixed_node_runs_its_own_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(plan, "probe", lambda *_, **__: machine(H100, H100, V100))
+    rows = minimums(tmp_path, "device,gpus,batch,images_per_second\nH100,1,256,1\nV100,1,128,1\n").baseline.points
+    points = baseline_points(Options([f"store={tmp_path}/store"]), rows, {})[2]
+    assert [(point.spec.devices, point.spec.batch) for point in points] == [((0,), 256), ((1,), 256), ((2,), 128)]
 
 
 @pytest.mark.integration

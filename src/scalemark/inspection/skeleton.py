@@ -203,7 +203,7 @@ def _conclude(inspection: Inspection[J], stored: Stored, *, keep: bool = True) -
     )
     standing = worst([verdict, *verdicts.of_sweep(stored.store, stored.sweep, stored.records)])
     if standing and standing.verdict != verdict.verdict:
-        note = f"An earlier verdict on this sweep was {standing.verdict}, and the worst one stands."
+        note = f"An earlier verdict on this sweep was {standing.verdict}. `scalemark list` and MLflow still show that."
         judgement = dataclasses.replace(judgement, notes=[*judgement.notes, note])
     try:
         if keep:

@@ -48,8 +48,8 @@ class Minimum:
     def figure(self, measured: Measurement) -> float | None:
         if self.size is None:
             return measured.peak_busbw
-        # A size is rounded to a whole number of values for each rank.
-        return next((each["bus_gb_s"] for each in measured.sizes if abs(each["bytes"] / self.size - 1) < 0.01), None)
+        slack = max(0.01 * self.size, 16 * self.gpus)  # each rank's chunk is trimmed to a multiple of 16 bytes
+        return next((each["bus_gb_s"] for each in measured.sizes if abs(each["bytes"] - self.size) < slack), None)
 
 
 def judge(minimums: Sequence[Minimum], records: Sequence[Result], tolerance: float, judgement: Judgement) -> None:

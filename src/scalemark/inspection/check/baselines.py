@@ -13,7 +13,7 @@ from scalemark.driver.plan import models
 from scalemark.errors import BadInput
 from scalemark.files import typed_path
 from scalemark.importers import detect
-from scalemark.inspection.check import bandwidth_rows
+from scalemark.inspection.check import bandwidth_rows, fleet
 from scalemark.inspection.check.bandwidth import Minimum
 from scalemark.inspection.check.terms import Baseline, BaselinePoint
 from scalemark.inspection.judgement import PASS
@@ -154,5 +154,5 @@ def _point(runs: list[Result], baseline: str) -> BaselinePoint:
             "Measure it again, or give another baseline."
         )
     if sound[0].source == "measured":
-        return BaselinePoint(sound, exact=False)
+        return BaselinePoint(fleet.typical(sound), exact=False)
     return BaselinePoint([max(sound, key=lambda run: run.ips)], exact=True)

@@ -17,6 +17,7 @@ from scalemark.protocol.result import Result
 
 _HEALTHY_SCATTER = 0.002  # between healthy cards of one model, in public logs
 _MAD_TO_SD = 1.4826
+_USUAL_TOLERANCE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,15 +51,17 @@ class _Member:
 def comparisons(results: Sequence[Result], efficiency: float, tolerance: float) -> list[Comparison]:
     """Each device against its peers, each node likewise, and each multi-GPU run against linear scaling.
 
-    efficiency: the percentage of linear scaling that a multi-GPU run must reach."""
-    by_shape: dict[tuple[int, int], dict[object, list[Result]]] = defaultdict(lambda: defaultdict(list))
+    efficiency: the percentage of linear scaling that a multi-GPU run must reach. A node scales from its fewest
+    GPUs, and several nodes from one whole node."""
+    by_shape = defaultdict(list)
     for run in results:
-        shape = run.spec["gpus"], run.spec.get("nodes") or 1
-        by_shape[shape][grouping.hosts(run), tuple(run.spec.get("devices") or ())].append(run)
+        by_shape[run.spec.get("nodes") or 1, run.spec["gpus"]].append(run)
     found: list[Comparison] = []
-    part: list[Result] | None = None  # the runs of a typical member of the next smaller shape
-    for (gpus, nodes), by_place in sorted(by_shape.items()):
-        peers = _Peers([_Member(runs) for runs in by_place.values()], tolerance / 100)
+    smallest: list[Result] | None = None  # this and the next are the runs of a typical member
+    whole_node: list[Result] | None = None
+    for (nodes, gpus), runs in sorted(by_shape.items()):
+        peers = _Peers(_members(runs), tolerance / 100)
+        part = whole_node if nodes > 1 and whole_node is not None else smallest
         for member in peers.members:
             if len(peers.members) > 1:
                 found.append(peers.comparison(member, "device" if gpus == 1 else "node"))
@@ -70,8 +73,21 @@ def comparisons(results: Sequence[Result], efficiency: float, tolerance: float) 
                 scaled = [run.ips * gpus / run.spec["gpus"] for run in part]
                 comparison = training.of_runs(member.runs, scaled, "linear scaling")
                 found.append(replace(comparison, test="scaling", required=minimum / 100, peers=part))
-        part = peers.reference()
+        smallest = peers.reference() if smallest is None else smallest
+        whole_node = peers.reference() if nodes == 1 else whole_node
     return found
+
+
+def typical(runs: Sequence[Result]) -> list[Result]:
+    """Of one point's runs on several devices or nodes, those of the best group's median member."""
+    return _Peers(_members(runs), _USUAL_TOLERANCE).reference()
+
+
+def _members(runs: Sequence[Result]) -> list[_Member]:
+    by_place = defaultdict(list)
+    for run in runs:
+        by_place[grouping.hosts(run), tuple(run.spec.get("devices") or ())].append(run)
+    return list(map(_Member, by_place.values()))
 
 
 class _Peers:

@@ -7,14 +7,13 @@ from dataclasses import dataclass, field
 
 from scalemark import names
 from scalemark.analysis import differences, identity, labels
-from scalemark.analysis.targets import Target
 from scalemark.errors import BadInput
-from scalemark.inspection.check import bandwidth, cards, fleet, training
+from scalemark.inspection.check import bandwidth, cards, coverage, fleet, training
 from scalemark.inspection.check.terms import BaselinePoint, Terms, match
 from scalemark.inspection.judgement import CPU_RANKS, WORST_FIRST, Judgement
 from scalemark.inspection.reference import Comparison, Outcome, decide
 from scalemark.protocol.result import Result
-from scalemark.terminal import count, some
+from scalemark.terminal import count
 
 
 @dataclass
@@ -36,7 +35,12 @@ def judge(records: Sequence[Result], terms: Terms) -> Acceptance:
     judgement = Acceptance(runs=runs)
     if runs:
         judgement.checks += [*outcomes(runs, terms), *cards.unlike_their_peers(runs)]
-        _require_every_device(judgement, baseline.points)
+        launches = list(filter(None, map(_first_valid, _by_launch(runs))))
+        broken = [run for run in runs if not run.valid and run.status != "interrupted"]
+        coverage.of_nodes(launches, judgement)
+        if baseline.points:
+            coverage.of_points(baseline.points, launches, broken, judgement)
+            cards.since_the_baseline(launches, baseline.points, judgement)
         _describe_runs(judgement, baseline.points)
     if baseline.bandwidths:
         bandwidth.judge(baseline.bandwidths, records, terms.tolerance, judgement)
@@ -95,39 +99,31 @@ def _by_launch(runs: Sequence[Result]) -> list[list[Result]]:
     return list(groups.values())
 
 
+def _first_valid(runs: Sequence[Result]) -> Result | None:
+    return next((run for run in runs if run.valid), None)
+
+
 def _against(points: list[BaselinePoint], runs: Sequence[Result]) -> list[Comparison]:
-    comparisons, any_card_matches = [], len(_for_other_cards(points, runs)) < len(points)
+    """Refuses the baseline if it is comparable with no run."""
+    comparisons, refusals, matched = [], [], False
+    has_our_card = len(_for_other_cards(points, runs)) < len(points)
     for repeats in _by_launch(runs):
-        run = next((run for run in repeats if run.valid), None)
+        comparison, run = training.of_runs(repeats, [], "the baseline"), _first_valid(repeats)
         card = run.system.get("device") if run else None
-        if run is None:
-            comparison = training.of_runs(repeats, [], "the baseline")
-        elif any_card_matches and not any(point.is_for(card) for point in points):
+        if run and has_our_card and not any(point.is_for(card) for point in points):
             fault = f"It is {card}, which the baseline does not list. If it belongs here, leave it out with devices."
-            comparison = dataclasses.replace(training.of_runs(repeats, [], "the baseline"), fault=fault)
-        else:
-            point = match(points, run)
-            comparison = training.of_runs(repeats, point.rates, point.noun, exact=point.exact)
+            comparison = dataclasses.replace(comparison, fault=fault)
+        elif run:
+            try:
+                point, matched = match(points, run), True
+                comparison = training.of_runs(repeats, point.rates, point.noun, exact=point.exact)
+            except BadInput as refusal:
+                refusals.append(refusal)
+                comparison = dataclasses.replace(comparison, doubt=str(refusal))
         comparisons.append(dataclasses.replace(comparison, name=f"{comparison.name}: {repeats[0].workload}"))
+    if refusals and not matched:
+        raise refusals[0]
     return comparisons
-
-
-def _require_every_device(judgement: Acceptance, points: list[BaselinePoint]) -> None:
-    """Each point binds every GPU that any of the runs used, or for CPU ranks every node."""
-    launches = [
-        (run, {card if card.uuid else Target("node", card.hosts) for card in cards.of_run(run)})
-        for repeats in (_by_launch(judgement.runs) if points else [])
-        if (run := next((run for run in repeats if run.valid), None))
-    ]
-    broken = [run for run in judgement.runs if not run.valid and run.status != "interrupted"]
-    for point in points:
-        bound = {card for run, used in launches if point.is_for(run.system.get("device")) for card in used}
-        tested = {card for run, used in launches if not point.mismatches(run) for card in used}
-        if tested and bound - tested and all(map(point.mismatches, broken)):  # otherwise it has a verdict already
-            untested = some(sorted(card.name for card in bound - tested))
-            judgement.add_missing(
-                "training", f"{point.name} did not run on {untested}. A check without --sweep runs it on each."
-            )
 
 
 def _for_other_cards(points: list[BaselinePoint], runs: Sequence[Result]) -> list[BaselinePoint]:
@@ -149,14 +145,13 @@ def _unmeasured(points: list[BaselinePoint], runs: Sequence[Result]) -> list[Com
 
 def _describe_runs(judgement: Acceptance, points: list[BaselinePoint]) -> None:
     runs = judgement.runs
-    run = next((run for run in runs if run.valid), runs[0])
+    run = _first_valid(runs) or runs[0]
     work = labels.summarise({**identity.conditions(run), "batch": run.spec.get("batch")})
     judgement.scope.append(f"The runs are the sweep {run.sweep}{'' if points else ': ' + work}.")
     if run.spec.get("gpu") == "cpu":
         judgement.scope.append(CPU_RANKS)
     judgement.not_checked += [f"{point.name}: no card here matches." for point in _for_other_cards(points, runs)]
-    if points and run.valid:
-        theirs = match(points, run).runs[0]
-        if unlike := differences.confounders(theirs, run, ["ranks", "device"]):
-            listed = labels.and_list(list(map(str, unlike)))
-            judgement.notes.append(f"The baseline and this machine also differ in {listed}.")
+    pairs = ((point.runs[0], run) for run in runs if run.valid for point in points if not point.mismatches(run))
+    if (pair := next(pairs, None)) and (unlike := differences.confounders(*pair, ["ranks", "device"])):
+        listed = labels.and_list(list(map(str, unlike)))
+        judgement.notes.append(f"The baseline and this machine also differ in {listed}.")

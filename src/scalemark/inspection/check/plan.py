@@ -114,14 +114,22 @@ def baseline_points(
     runner, nodes = new_runner(request, "check", remembered), options.settings().nodes
     request, planned = tiles.plan_in_fleet(request, nodes)
     summary.opening(planned)
-    # A file may list several cards: run only the rows for this machine's.
     rows = [own for _, own in wanted.values()]
-    here = [p for p, own in zip(planned, rows, strict=True) if any(r.is_for(p.placement.device) for r in own)]
-    points = [
-        dataclasses.replace(point, label=f"{n}: {runner.blank(point).name}")
-        for n, point in enumerate(here or planned, 1)
-    ]
-    for point in points:
+    points = [dataclasses.replace(p, label=f"{n}: {runner.blank(p).name}") for n, p in enumerate(planned, 1)]
+    here = [point for point, own in zip(points, rows, strict=True) if _is_listed(point, own)] or points
+    for point in here:
         if not point.skip and (point.machine.models or not point.machine.assumed):  # tuning depends on the model
             match(baseline, runner.blank(point, with_images=True))
-    return request, runner, [tile for point in points for tile in tiles.of(Base(request, runner, point), nodes)]
+    # A file may list several cards, and each runs its own rows. A card that has none runs the first card's, and fails.
+    chosen = [
+        tile
+        for point, own in zip(points, rows, strict=True)
+        for tile in tiles.of(Base(request, runner, point), nodes)
+        if _is_listed(tile, own) or (point in here and not _is_listed(tile, baseline, each_card=True))
+    ]
+    return request, runner, chosen
+
+
+def _is_listed(point: Planned, rows: list[BaselinePoint], *, each_card: bool = False) -> bool:
+    own: list[str | None] = [card["name"] for card in point.placement.cards if each_card]
+    return all(any(row.is_for(card) for row in rows) for card in own or [point.placement.device])

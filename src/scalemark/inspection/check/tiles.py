@@ -28,13 +28,15 @@ def plan_in_fleet(request: Request, nodes: int | str) -> tuple[Request, list[Pla
     planned = plan(request)[:wanted]
     if isinstance(nodes, int) and nodes > (found := len(planned[0].machine.allocation.hosts)):
         raise BadInput(f"nodes={nodes}, but this check has {count(found, 'node')}. Lower it, or give a launcher.")
+    if isinstance(nodes, int) and nodes < (needed := max(point.spec.nodes for point in planned)):
+        raise BadInput(f"nodes={nodes}, but a point of the baseline needs {needed}. Raise it, or remove that point.")
     return request, planned
 
 
 def of(base: Base, nodes: int | str) -> list[Planned]:
     """CPU ranks cover every node, but not every core."""
     point, spec = base.point, base.point.spec
-    hosts = point.machine.allocation.hosts[: max(nodes, spec.nodes) if isinstance(nodes, int) else None]
+    hosts = point.machine.allocation.hosts[: nodes if isinstance(nodes, int) else None]
     devices = point.settings.devices or range(0 if spec.on_cpu else hardware.capacity(point.settings, point.machine))
     if point.skip or (len(hosts) <= spec.nodes and len(devices) <= spec.per_node):
         return [point]

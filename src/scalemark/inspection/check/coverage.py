@@ -1,0 +1,49 @@
+"""The GPUs that a check has left untested, which prevent a pass."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from scalemark.analysis.targets import Target
+from scalemark.inspection.check import cards
+from scalemark.inspection.check.terms import BaselinePoint
+from scalemark.inspection.judgement import Judgement
+from scalemark.protocol.result import Result
+from scalemark.terminal import count, some
+
+
+def of_points(
+    points: Sequence[BaselinePoint], launches: Sequence[Result], broken: Sequence[Result], judgement: Judgement
+) -> None:
+    """Each point binds every GPU that any run used, or for CPU ranks every node.
+
+    launches: a valid run of each setting in each place."""
+    used = [
+        (run, {card if card.uuid else Target("node", card.hosts) for card in cards.of_run(run)}) for run in launches
+    ]
+    for point in points:
+        bound = {card for run, own in used if point.is_for(run.system.get("device")) for card in own}
+        tested = {card for run, own in used if not point.mismatches(run) for card in own}
+        if tested and bound - tested and all(map(point.mismatches, broken)):  # otherwise it has a verdict already
+            untested = some(sorted(card.name for card in bound - tested))
+            judgement.add_missing(
+                "training", f"{point.name} did not run on {untested}. A check without --sweep runs it on each."
+            )
+
+
+def of_nodes(launches: Sequence[Result], judgement: Judgement) -> None:
+    """A node with fewer GPUs than others of the same card may have lost one, or the job may have been given fewer."""
+    by_model: dict[str | None, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for run in launches:
+        by_host = by_model[run.system.get("device")]
+        for rank in run.ranks:
+            if (uuid := rank.get("uuid")) and (host := rank.get("host")):
+                by_host[host].add(uuid)
+        for node in run.system.get("nodes") or []:
+            if seen := {uuid for card in node.get("gpus") or [] if (uuid := card.get("uuid"))}:
+                by_host[node["host"]] |= seen
+    for by_host in by_model.values():
+        most = max(map(len, by_host.values()), default=0)
+        for host, own in by_host.items():
+            if len(own) < most:
+                message = f"It shows {count(len(own), 'GPU')}, and another node {most}. Run nvidia-smi there."
+                judgement.add_missing("health", message, (host,))
