@@ -76,7 +76,11 @@ def test_a_power_cap_in_one_slot_of_every_node_is_no_design():
 
 def test_a_card_in_a_narrow_slot_fails_though_its_link_is_as_wide_as_the_slot():
     node = {"host": "a", "gpus": [{"uuid": f"GPU-a{n}", "max_pcie_width": 4 if n == 2 else 16} for n in range(4)]}
-    assert not_passed(cards(*[None] * 4, system={"nodes": [node]})) == [("fail", "GPU-a2")]
+    checks = judge(cards(*[None] * 4, system={"nodes": [node]}), FLEET).checks
+    assert [check.verdict for check in checks] == ["pass", "pass", "fail", "pass"] and "4 lanes" in checks[2].message
+    assert not_passed(on("a", [0, 1], system={"nodes": [node]}) + on("a", [2, 3], system={"nodes": [node]})) == [
+        ("fail", "GPU-a2")
+    ]
 
 
 def test_a_node_that_is_short_of_a_gpu_does_not_pass():

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from scalemark import names
@@ -10,7 +10,7 @@ from scalemark.analysis import differences, identity, labels
 from scalemark.errors import BadInput
 from scalemark.inspection.check import bandwidth, cards, coverage, fleet, training
 from scalemark.inspection.check.terms import BaselinePoint, Terms, match
-from scalemark.inspection.judgement import CPU_RANKS, WORST_FIRST, Judgement
+from scalemark.inspection.judgement import CPU_RANKS, PASS, WORST_FIRST, Check, Judgement, Suspect
 from scalemark.inspection.reference import Comparison, Outcome, decide
 from scalemark.protocol.result import Result
 from scalemark.terminal import count
@@ -34,7 +34,7 @@ def judge(records: Sequence[Result], terms: Terms) -> Acceptance:
         raise BadInput(f"The sweep {sweep} has no training run to judge. Name the sweep to be accepted.")
     judgement = Acceptance(runs=runs)
     if runs:
-        judgement.checks += [*outcomes(runs, terms), *cards.unlike_their_peers(runs)]
+        judgement.checks += _merged(outcomes(runs, terms), cards.unlike_their_peers(runs))
         launches = list(filter(None, map(_first_valid, _by_launch(runs))))
         broken = [run for run in runs if not run.valid and run.status != "interrupted"]
         coverage.of_nodes(launches, judgement)
@@ -58,6 +58,22 @@ def outcomes(runs: Sequence[Result], terms: Terms) -> list[Outcome]:
     if points := terms.baseline.points:
         return decide([*_against(points, runs), *_unmeasured(points, runs)], terms.tolerance)
     return decide(_fleets(runs, terms.efficiency, terms.tolerance), terms.tolerance)
+
+
+def _merged(timed: list[Outcome], suspects: Iterable[Suspect]) -> list[Check]:
+    """A suspect card's own rows take its verdict, so that none of them says that it passed."""
+    by_card = defaultdict(list)
+    for suspect in suspects:
+        by_card[suspect.target].append(suspect)
+    checks: list[Check] = []
+    for outcome in timed:
+        if own := by_card.get(outcome.target):
+            verdict = min((check.verdict for check in (outcome, *own)), key=WORST_FIRST.index)
+            message = " ".join(check.message for check in (*own, outcome) if check.verdict != PASS)
+            outcome = dataclasses.replace(outcome, verdict=verdict, message=message, reason=message)
+        checks.append(outcome)
+    with_rows = {outcome.target for outcome in timed}
+    return checks + [suspect for card, own in by_card.items() if card not in with_rows for suspect in own]
 
 
 def _without_repeated(runs: list[Result]) -> list[Result]:
