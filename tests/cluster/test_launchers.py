@@ -1,5 +1,6 @@
 """Two nodes, each a network namespace, under real Slurm and MPI."""
 
+import json
 import os
 import sys
 
@@ -110,3 +111,19 @@ def test_hsdp_shards_within_each_of_two_nodes_and_saves_a_checkpoint_from_both(c
     assert run["system"]["hosts"] == ["n1", "n2"] and 8.2 < run["metrics"]["loss"] < 8.6  # about ln(4096)
     assert round(run["metrics"]["state_gb"] / gigabytes, 2) == 4 / 2
     assert round(run["metrics"]["checkpoint_gb"] / gigabytes, 1) == 3  # the second node's copy is not written again
+
+
+def test_a_submitted_check_holds_every_node_to_each_row_of_the_contract(cluster, slurm, tmp_path):
+    header = "model,image_size,gpus,images_per_second,collective,busbw,size"
+    (tmp_path / "contract.csv").write_text(f"{header}\nsqueezenet1_1,32,1,1e9,,,\n,,2,,allreduce,1e-30,4K\n")
+    settings = tiny(tmp_path / "store", "launcher=slurm", "nodes=2", "site.gpus_per_node=2")[2:]
+    words = ["submit", "check", "--baseline=contract.csv", "--max-repeats=2", *settings]
+    done = scalemark(*words, prefix=cluster.head, env=cluster.env, cwd=tmp_path)
+    assert done.returncode == 0, done.text
+    (job,) = slurm.jobs()
+    slurm.wait(job)
+    log = (tmp_path / f"scalemark-{job}.log").read_text()
+    assert "Verdict: " in log and "Verdict: pass" not in log, log
+    (verdict,) = tmp_path.glob("store/verdicts/*/*.json")
+    tested = [(check["test"], check["host"]) for check in json.loads(verdict.read_bytes())["checks"]]
+    assert tested == [(test, host) for test in ("training", "bandwidth") for host in ("n1", "n2")], log
