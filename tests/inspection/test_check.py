@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import random
 import re
 import shutil
@@ -18,12 +19,15 @@ from scalemark.inspection.check.plan import baseline_points, until_decided
 from scalemark.inspection.check.terms import Baseline, BaselinePoint, Terms
 from scalemark.inspection.reference import decide
 from scalemark.inspection.skeleton import Options, show
+from scalemark.inspection.stored import Stored
 from scalemark.protocol.verdicts import VerdictRecord
 from scalemark.store import verdicts
+from support import made
 from support.cli import records, scalemark, tiny
-from support.made import H100, machine, on_device, result, stored
+from support.made import H100, UNPUBLISHED, machine, stored
 
 FLEET = Terms(Baseline("its own fleet", "fleet", [], []), 5, 80)
+on_device, result = (functools.partial(make, device=UNPUBLISHED) for make in (made.on_device, made.result))
 
 
 class Simulated:
@@ -245,9 +249,10 @@ def test_a_card_has_its_nvidia_smi_index_even_if_its_run_failed():
 
 
 def test_a_large_check_prints_only_its_exceptions_worst_first(capsys):
-    speeds = {5: 960, 50: 500, 70: 800}
-    runs = [on_device(n, speeds.get(n, 1000) + x) for n in range(200) for x in (0, 1, 2)]
-    show(CheckCommand(Options([])), judge(runs, FLEET), None)
+    speeds = {5: 2592, 50: 1350, 70: 2160}
+    runs = [made.on_device(n, speeds.get(n, 2700) + x) for n in range(200) for x in (0, 1, 2)]
+    command = CheckCommand(Options([]))
+    show(command, command.judge(Stored(None, runs, {"id": "a", "command": "check", "options": {}})), None)
     text = capsys.readouterr().out
     assert "Of 200 checks: 2 fail, 198 pass. 3 outliers." in text and len(text.strip().splitlines()) < 15
     assert re.findall(r"^GPU (\d+)", text, re.M) == ["50", "70", "5"]

@@ -10,13 +10,15 @@ from scalemark.driver.plan import points as plan
 from scalemark.errors import BadInput
 from scalemark.inspection import output
 from scalemark.inspection.check import baselines, tiles
+from scalemark.inspection.check.command import CheckCommand
 from scalemark.inspection.check.judge import judge
 from scalemark.inspection.check.plan import baseline_points
 from scalemark.inspection.check.terms import Baseline, Terms
 from scalemark.inspection.skeleton import Options
+from scalemark.inspection.stored import Stored
 from scalemark.protocol.findings import Code
 from support.cli import scalemark
-from support.made import H100, V100, machine, result, stored
+from support.made import H100, UNPUBLISHED, V100, machine, result, stored
 
 FLEET = Terms(Baseline("its own fleet", "fleet", [], []), 5, 80)
 READINGS = {Code.POWER_LIMIT: "{}00 W of 700", Code.PCIE_NARROW: "{} lanes of 16"}
@@ -26,6 +28,7 @@ def on(host, devices, ips=1000, *, code=None, amount=4, **fields):
     """Three runs. code is a finding on the first card."""
     uuids = [f"GPU-{host}{index}" for index in devices]
     evidence = {f"GPU {devices[0]} on {host} ({uuids[0]})": READINGS.get(code, "so").format(amount)}
+    fields = {"device": UNPUBLISHED, **fields}
     fields |= {"ranks": [{"host": host, "uuid": uuid} for uuid in uuids]}
     fields |= {"findings": [code.finding(evidence=evidence)] if code else []}
     fields |= {"settings": {"devices": list(devices), **fields.get("settings", {})}}
@@ -86,6 +89,16 @@ def test_a_card_in_a_narrow_slot_fails_though_its_link_is_as_wide_as_the_slot():
 def test_a_node_that_is_short_of_a_gpu_does_not_pass():
     (missing,) = judge(cards(None, None, None) + cards(None, None, host="b"), FLEET).missing
     assert missing.target.host == "b" and "2 GPUs, and another node 3" in missing.message
+
+
+def test_cards_that_agree_with_each_other_must_also_reach_the_published_range():
+    def fleet(ips, device="NVIDIA H100 80GB HBM3"):
+        runs = [run for index in range(4) for run in on("a", [index], ips, device=device)]
+        return CheckCommand(Options([])).judge(Stored(None, runs, None))
+
+    assert (fleet(2700).verdict, fleet(800).verdict) == ("pass", "inconclusive")
+    assert "Low for untuned PyTorch" in fleet(800).missing[0].message and not fleet(2700).not_checked
+    assert "for lack of a published figure" in fleet(800, UNPUBLISHED).not_checked[0]
 
 
 def test_losses_at_each_doubling_add_up():

@@ -20,6 +20,7 @@ RESNET50["plain_stem"] = True
 RESNET50["weights"] = {"IMAGENET1K_V2": "", "IMAGENET1K_V1": ""}
 H100 = ("NVIDIA H100 80GB HBM3", 85e9, [9, 0])
 V100 = ("Tesla V100-SXM2-16GB", 16.9e9, [7, 0])
+UNPUBLISHED = "NVIDIA H100 NVL"  # so that no made-up speed is low for it
 P100 = ("Tesla P100-SXM2-16GB", 17.1e9, [6, 0])
 
 

@@ -9,8 +9,8 @@ from scalemark.config.compose import chosen_keys
 from scalemark.driver.launch.together import MOST_AT_ONCE
 from scalemark.errors import BadInput
 from scalemark.files import typed_path
-from scalemark.inspection.check import baselines, table, training
-from scalemark.inspection.check.judge import Acceptance, is_judged, judge
+from scalemark.inspection.check import baselines, published, table, training
+from scalemark.inspection.check.judge import Acceptance, is_judged, judge, tally
 from scalemark.inspection.check.plan import CheckPlan
 from scalemark.inspection.check.terms import Baseline, Terms
 from scalemark.inspection.skeleton import Inspection
@@ -54,11 +54,14 @@ class CheckCommand(Inspection[Acceptance]):
             records = [replace(run, status="interrupted") if run.id in stopped else run for run in records]
         terms = self._terms(stored)
         judgement = judge(records, terms)
+        if not terms.baseline.points:
+            published.compare(judgement)
         judgement.against["definition"] = baselines.to_definition(terms.baseline)
         if stored.interim and stored.options:
             judgement.add_missing("training", "The check has not run to its end. If it was stopped, add resume=true.")
         if not stored.attempt:
             judgement.scope.append("The runs were not run as a check, so they cover only the devices named here.")
+        judgement.scope.insert(0, tally(judgement))
         return judgement
 
     def tables(self, judgement: Acceptance) -> list[str]:

@@ -46,7 +46,7 @@ def judge(records: Sequence[Result], terms: Terms) -> Acceptance:
         bandwidth.judge(baseline.bandwidths, records, terms.tolerance, judgement)
     judgement.against = {**baseline.described(), "tolerance": terms.tolerance, "efficiency": terms.efficiency}
     what = f"The baseline is {baseline.name}, and the tolerance is {terms.tolerance:g}%."
-    judgement.scope[:0] = [_tally(judgement), what]
+    judgement.scope.insert(0, what)
     return judgement
 
 
@@ -86,25 +86,30 @@ def _without_repeated(runs: list[Result]) -> list[Result]:
     ]
 
 
-def _tally(judgement: Acceptance) -> str:
+def tally(judgement: Acceptance) -> str:
     verdicts = Counter(check.verdict for check in judgement.checks)
     text = ", ".join(f"{verdicts[verdict]:,} {verdict}" for verdict in WORST_FIRST if verdicts[verdict])
     outliers = sum(outcome.outlier for outcome in judgement.outcomes)
     return f"Of {count(verdicts.total(), 'check')}: {text}." + (f" {count(outliers, 'outlier')}." if outliers else "")
 
 
-def _fleets(runs: Sequence[Result], efficiency: float, tolerance: float) -> list[Comparison]:
+def families(runs: Sequence[Result]) -> list[list[Result]]:
     """Devices are peers only if they ran the same work. Their cards may differ: a wrong card fails."""
-    families = defaultdict(list)
+    by_work = defaultdict(list)
     for run in runs:
-        families[identity.peer_key(run)].append(run)
-    compared = [fleet.comparisons(family, efficiency, tolerance) for family in families.values()]
+        by_work[identity.peer_key(run)].append(run)
+    return list(by_work.values())
+
+
+def _fleets(runs: Sequence[Result], efficiency: float, tolerance: float) -> list[Comparison]:
+    groups = families(runs)
+    compared = [fleet.comparisons(family, efficiency, tolerance) for family in groups]
     planned_as_fleet = runs[0].attempt and runs[0].attempt["options"].get("baseline") == "fleet"
     if not all(compared) and not planned_as_fleet:  # such a check was stopped before a second device ran
         raise BadInput(
             "Some of these runs have no peer: a fleet needs the same work on several devices. Give a --baseline."
         )
-    alone = [family for family, found in zip(families.values(), compared, strict=True) if not found]
+    alone = [family for family, found in zip(groups, compared, strict=True) if not found]
     return [each for family in compared for each in family] + [training.of_runs(f, [], "its peers") for f in alone]
 
 
