@@ -74,7 +74,7 @@ def test_a_minimum_may_be_in_tokens(tmp_path):
     file = tmp_path / "minimums.csv"
     file.write_text("model,gpus,seq_len,images_per_second,tokens/s\nresnet50,1,,2500,\nLlama-1B,1,2000,,45000\n")
     _, reference = baselines.read(str(file), Store(tmp_path)).points
-    assert reference.settings() == {"model": "llama_1b", "gpus": "1", "seq_len": "2000"}
+    assert reference.settings() == {"model": "llama_1b", "phase": "train", "gpus": "1", "seq_len": "2000"}
     runs = [llama(1, 25), llama(1, 25.01)]
     assert not reference.mismatches(runs[0]) and reference.mismatches(llama(1, 25, {"seq_len": 512}))
     (outcome,) = decide([training.of_runs(runs, reference.rates, "it", exact=True)], 0)

@@ -193,7 +193,7 @@ def made_check(monkeypatch):
 
 
 def two_healthy_devices():
-    return [on_device(n, 1000 + x) for x in range(3) for n in range(2)]
+    return [on_device(n, 2700 + x) for x in range(3) for n in range(2)]
 
 
 def test_a_record_that_cannot_be_read_back_prevents_a_pass(run, made_check):
