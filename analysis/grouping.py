@@ -1,12 +1,25 @@
 """Where and when a run ran, and what else is said of it. identity.py decides which runs are the same."""
 
 import dataclasses
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
 from datetime import UTC, datetime
+from typing import TypeVar
 
 from scalemark import names
 from scalemark.protocol import timed_code
 from scalemark.protocol.result import Result
 from scalemark.protocol.spec import Flat
+
+Item = TypeVar("Item")
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    """In the order in which each key first appears."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
 
 
 def unify_device_names(results: list[Result]) -> list[Result]:

@@ -4,12 +4,13 @@ import functools
 import itertools
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from statistics import median
 
 from scalemark.analysis import grouping, identity
+from scalemark.analysis.grouping import grouped
 from scalemark.protocol.result import Result
 from scalemark.protocol.spec import Flat
 from scalemark.terminal import count
@@ -99,7 +100,7 @@ def _listed(values: Iterable[object]) -> str:
 
 
 def _by_machine(entries: list[Entry]) -> list[Series]:
-    return _joined(_grouped(entries, lambda entry: entry.place))
+    return _joined(grouped(entries, lambda entry: entry.place))
 
 
 def _by_setup(entries: list[Entry]) -> list[Series]:
@@ -108,7 +109,7 @@ def _by_setup(entries: list[Entry]) -> list[Series]:
     # The keys that the user sets come first, since versions follow from them.
     for key in sorted(keys, key=lambda key: (not key.startswith(("runtime", "env.")), key)):
         if _runs_in_parallel(entries, key):
-            lanes = _joined(_grouped(entries, lambda entry: entry.setup.get(key)))  # noqa: B023 (called at once)
+            lanes = _joined(grouped(entries, lambda entry: entry.setup.get(key)))  # noqa: B023 (called at once)
             if len(lanes) > 1:
                 return [series for lane in lanes for series in _by_setup(lane)]
     return [entries]
@@ -118,7 +119,7 @@ def _runs_in_parallel(entries: list[Entry], key: str) -> bool:
     """Whether one machine has two values of the key in a sweep, or goes back and forth between values."""
     if len({entry.setup.get(key) for entry in entries}) == 1:
         return False
-    for lane in _grouped(entries, lambda entry: entry.place):
+    for lane in grouped(entries, lambda entry: entry.place):
         switches = [(a, b) for a, b in itertools.pairwise(lane) if a.setup.get(key) != b.setup.get(key)]
         if any(a.sweep == b.sweep and b.time - a.time < ONE_SITTING for a, b in switches):
             return True
@@ -150,13 +151,6 @@ def _joined(lanes: list[Series]) -> list[Series]:
         else:
             joined.append(lane)
     return joined
-
-
-def _grouped(entries: list[Entry], key: Callable[[Entry], Hashable]) -> list[Series]:
-    groups = defaultdict(list)
-    for entry in entries:
-        groups[key(entry)].append(entry)
-    return list(groups.values())
 
 
 def _add_failures(found: list[Series], failures: list[tuple[datetime, Result]]) -> None:

@@ -90,6 +90,10 @@ def partial_settings(typed: list[str], config_dir: Path | None) -> Settings:
         return _points(tree, typed, multirun=True)[0].settings
 
 
+def without_key(words: list[str], key: str) -> list[str]:
+    return [word for word in words if not word.lstrip("+").startswith(f"{key}=")]
+
+
 def chosen_keys(typed: list[str], config_dir: Path | None) -> set[str]:
     """The keys that the command line or the user's own files set.
 

@@ -101,7 +101,7 @@ def read(path: Path) -> list[Run]:
 
 
 def _with_ids(table: Table) -> list[RowRun]:
-    """Ids come from the cells as written, before any extra column has a role, so that they outlast new rules."""
+    """A row's id is a hash of its raw cells, so a change in how columns are interpreted does not change it."""
     runs = [RowRun(row, run, extras.cells(row)) for row in table.rows for run in _runs(row)]
     contents = [[run.stated, run.metrics, run.per_gpu_ips, run.status, cells, row.sheet] for row, run, cells in runs]
     assign_ids("table", [(each.run, digest(content)) for each, content in zip(runs, contents, strict=True)])

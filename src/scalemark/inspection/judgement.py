@@ -79,7 +79,7 @@ class Judgement:
 
     @property
     def exceptions(self) -> list[Check]:
-        """The checks to tell the reader of, the worst first."""
+        """The checks that did not pass or that carry a warning, the worst first."""
         noteworthy = (check for check in self.checks if check.noteworthy)
         return sorted(
             noteworthy, key=lambda c: (WORST_FIRST.index(c.verdict), not isinstance(c, Suspect), c.share or 0)

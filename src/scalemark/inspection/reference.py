@@ -132,7 +132,7 @@ def _verdict(comparison: Comparison, ratio: Estimate | None, limit: float) -> tu
 
 
 def _outlier(ratio: Estimate | None, scatter: float | None) -> str:
-    """A sentence if it is far outside its fleet's scatter. That does not change its verdict."""
+    """Describes a target that is many standard deviations from its peers. The verdict is not affected."""
     if not ratio or not scatter or ratio.low is None or ratio.covers(1):
         return ""
     if abs(math.log(ratio.value)) <= _OUTLIER * scatter:

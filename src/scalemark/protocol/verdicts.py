@@ -19,7 +19,7 @@ class CheckJson(TypedDict):
     test: str
     verdict: Verdict
     message: str
-    host: str | None  # None unless it is about one node, or a device in it
+    host: str | None  # None if the check covers several nodes, or the whole fleet
     hosts: list[str]
     device: int | None  # the index that nvidia-smi shows
     uuid: str | None

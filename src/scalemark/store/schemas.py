@@ -102,7 +102,7 @@ def _schema(hint: Any) -> Any:
 
 
 def _keys(owner: Any) -> dict[str, Any]:
-    # protocol/ runs on Python 3.9, and imports these two names only for the type checker.
+    # protocol/ imports these two names only under TYPE_CHECKING, so get_type_hints must be given them.
     hints = typing.get_type_hints(owner, localns={"NotRequired": NotRequired, "Status": Status})
     return {key: _schema(hint) for key, hint in hints.items()} | _EXACT.get(owner, {})
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from scalemark import terminal
-from scalemark.config.compose import Request, compose, partial_settings
+from scalemark.config.compose import Request, compose, partial_settings, without_key
 from scalemark.config.schema import Settings
 from scalemark.driver.jobs import script, variables, walltime
 from scalemark.driver.plan import assumed, models, weights
@@ -69,13 +69,13 @@ def submit_command(command: Command, *, time: str | None, only_print: bool) -> N
     scheduler = _scheduler([typed])
     launcher = _default_launcher(command.overrides, typed, scheduler)
     with assumed.for_job(), contextlib.redirect_stdout(io.StringIO()) as printed:
-        request, work = command.preview([*_without(command.overrides, "dry_run"), *launcher, "dry_run=true"])
+        request, work = command.preview([*without_key(command.overrides, "dry_run"), *launcher, "dry_run=true"])
     job = _job(request, scheduler, work, time, resumes=command.resumes)
     terminal.warn(printed.getvalue().rstrip())
 
-    words = [*_without(command.arguments, "dry_run"), *launcher, *_job_keys(request, job)]
+    words = [*without_key(command.arguments, "dry_run"), *launcher, *_job_keys(request, job)]
     if command.resumes and not typed.resume:  # under a new name, so that it resumes only its own runs
-        words = [*_without(words, "resume"), *([] if typed.sweep else [f"sweep={new_id()}"]), "resume=true"]
+        words = [*without_key(words, "resume"), *([] if typed.sweep else [f"sweep={new_id()}"]), "resume=true"]
     job = replace(job, command=[*job.command, command.name, *words], tests_nodes=True)
     _hand_over(job, Store(typed_path(request.first.store)), only_print=only_print or typed.dry_run)
 
@@ -126,10 +126,6 @@ def _scheduler(points: Sequence[Settings]) -> str:
 def _default_launcher(overrides: list[str], settings: Settings, scheduler: str) -> list[str]:
     chosen = any(word.startswith("launcher=") for word in overrides) or settings.launcher.name != "local"
     return [] if chosen else [f"launcher={scheduler}"]
-
-
-def _without(words: list[str], key: str) -> list[str]:
-    return [word for word in words if not word.lstrip("+").startswith(f"{key}=")]
 
 
 def _job(request: Request, scheduler: str, work: Duration, time: str | None, *, resumes: bool) -> script.Job:

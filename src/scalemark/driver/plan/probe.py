@@ -140,7 +140,7 @@ def _explain(launch: Launch, failure: watch.Failure) -> str:
 
 
 def _folder(launch: Launch) -> contextlib.AbstractContextManager[Path | str]:
-    """A temporary folder. A remote probe's is in the store, since other nodes cannot see this machine's /tmp."""
+    """A temporary folder. For a probe of another node it is in the store, since that node cannot see our /tmp."""
     if launch.allocation.local:
         return tempfile.TemporaryDirectory(prefix="scalemark-")
     return Store(typed_path(launch.settings.store)).workspace()

@@ -1,7 +1,7 @@
 """Minimum bus bandwidths, and their verdicts."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from scalemark import names
@@ -57,8 +57,7 @@ def judge(minimums: Sequence[Minimum], records: Sequence[Result], tolerance: flo
     devices = {record.system.get("device") for record in records}
     ours = [minimum for minimum in minimums if any(map(minimum.is_for, devices))]
     probed = {host for record in records if measurement_of(record) for host in record.system.get("hosts") or []}
-    for minimum in ours:
-        own = outcomes([minimum], records, tolerance, among=ours)
+    for minimum, own in zip(ours, _by_row(ours, records, tolerance), strict=True):
         judgement.checks += own
         tested = {host for outcome in own for host in outcome.target.hosts}
         if tested and (untested := sorted(probed - tested)):
@@ -74,14 +73,16 @@ def judge(minimums: Sequence[Minimum], records: Sequence[Result], tolerance: flo
         judgement.scope.append(CPU_RANKS)
 
 
-def outcomes(
-    minimums: Sequence[Minimum], records: Sequence[Result], tolerance: float, among: Sequence[Minimum] = ()
-) -> list[Outcome]:
-    """One for each row and each set of devices. Each has its own noise, and a row with no record is inconclusive."""
+def outcomes(minimums: Sequence[Minimum], records: Sequence[Result], tolerance: float) -> list[Outcome]:
+    return [outcome for row in _by_row(minimums, records, tolerance) for outcome in row]
+
+
+def _by_row(minimums: Sequence[Minimum], records: Sequence[Result], tolerance: float) -> Iterator[list[Outcome]]:
+    """An outcome for each set of devices. Each has its own noise, and a row with no record is inconclusive."""
     measured = [(run, m) for run in records if run.status != "interrupted" and (m := measurement_of(run))]
-    labels, comparisons = {minimum.label for minimum in (*minimums, *among)}, []
+    labels = {minimum.label for minimum in minimums}
     for minimum in minimums:
-        by_place = defaultdict(list)
+        by_place, row = defaultdict(list), []
         for run, each in measured:
             for_another_row = run.point in labels and run.point != minimum.label
             if minimum.covers(each) and not for_another_row:
@@ -90,8 +91,8 @@ def outcomes(
         for (hosts, devices), tests in (by_place or {((), ()): []}).items():
             comparison = _comparison(minimum, hosts, tests)
             name = f"{comparison.name}, devices={list(devices)}" if parts_of_nodes else comparison.name
-            comparisons.append(replace(comparison, name=name))
-    return [outcome for comparison in comparisons for outcome in decide([comparison], tolerance)]
+            row += decide([replace(comparison, name=name)], tolerance)
+        yield row
 
 
 def _comparison(minimum: Minimum, hosts: tuple[str, ...], tests: list[Measurement]) -> Comparison:

@@ -109,7 +109,7 @@ def _is_unsettled(minimum: Minimum, records: list[Result], tolerance: float) -> 
 
 
 def _request(minimum: Minimum, overrides: list[str], config_dir: Path | None) -> Request:
-    """The row decides the ranks. The training runs' other settings, which may be a sweep, do not affect a probe."""
+    """The probe's settings. Its GPU count is the row's, and overrides that concern only training are dropped."""
     own = {
         "data": "synthetic",
         "phase": "train",

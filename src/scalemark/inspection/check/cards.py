@@ -42,7 +42,7 @@ def since_the_baseline(runs: Sequence[Result], points: Sequence[BaselinePoint], 
 
 
 def _lowered(run: Result, code: Code) -> dict[str | None, str]:
-    """Readings such as `8 lanes of 16`, by UUID, of the cards that are below their full value."""
+    """The cards with a reduced power limit or PCIe width, by UUID. Each has text such as `8 lanes of 16`."""
     readings: dict[str | None, str] = {}
     if code is Code.PCIE_NARROW:  # NVML's full width allows for the slot, so a narrow slot gives no finding
         for card in (card for node in run.system.get("nodes") or [] for card in node.get("gpus") or []):

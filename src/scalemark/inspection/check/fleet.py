@@ -84,10 +84,8 @@ def typical(runs: Sequence[Result]) -> list[Result]:
 
 
 def _members(runs: Sequence[Result]) -> list[_Member]:
-    by_place = defaultdict(list)
-    for run in runs:
-        by_place[grouping.hosts(run), tuple(run.spec.get("devices") or ())].append(run)
-    return list(map(_Member, by_place.values()))
+    by_place = grouping.grouped(runs, lambda run: (grouping.hosts(run), tuple(run.spec.get("devices") or ())))
+    return list(map(_Member, by_place))
 
 
 class _Peers:

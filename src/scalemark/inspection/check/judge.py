@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from scalemark import names
 from scalemark.analysis import differences, identity, labels
+from scalemark.analysis.grouping import grouped
 from scalemark.errors import BadInput
 from scalemark.inspection.check import bandwidth, cards, coverage, fleet, training
 from scalemark.inspection.check.terms import BaselinePoint, Terms, match
@@ -35,11 +36,10 @@ def judge(records: Sequence[Result], terms: Terms) -> Acceptance:
     judgement = Acceptance(runs=runs)
     if runs:
         judgement.checks += _merged(outcomes(runs, terms), cards.unlike_their_peers(runs))
-        launches = list(filter(None, map(_first_valid, _by_launch(runs))))
-        broken = [run for run in runs if not run.valid and run.status != "interrupted"]
+        launches = list(filter(None, map(_first_valid, grouped(runs, identity.launch_key))))
         coverage.of_nodes(launches, judgement)
         if baseline.points:
-            coverage.of_points(baseline.points, launches, broken, judgement)
+            coverage.of_points(baseline.points, launches, training.broken(runs), judgement)
             cards.since_the_baseline(launches, baseline.points, judgement)
         _describe_runs(judgement, baseline.points)
     if baseline.bandwidths:
@@ -68,7 +68,7 @@ def _merged(timed: list[Outcome], suspects: Iterable[Suspect]) -> list[Check]:
     checks: list[Check] = []
     for outcome in timed:
         if own := by_card.get(outcome.target):
-            verdict = min((check.verdict for check in (outcome, *own)), key=WORST_FIRST.index)
+            verdict = Judgement([outcome, *own]).verdict
             message = " ".join(check.message for check in (*own, outcome) if check.verdict != PASS)
             outcome = dataclasses.replace(outcome, verdict=verdict, message=message, reason=message)
         checks.append(outcome)
@@ -95,10 +95,7 @@ def tally(judgement: Acceptance) -> str:
 
 def families(runs: Sequence[Result]) -> list[list[Result]]:
     """Devices are peers only if they ran the same work. Their cards may differ: a wrong card fails."""
-    by_work = defaultdict(list)
-    for run in runs:
-        by_work[identity.peer_key(run)].append(run)
-    return list(by_work.values())
+    return grouped(runs, identity.peer_key)
 
 
 def _fleets(runs: Sequence[Result], efficiency: float, tolerance: float) -> list[Comparison]:
@@ -113,13 +110,6 @@ def _fleets(runs: Sequence[Result], efficiency: float, tolerance: float) -> list
     return [each for family in compared for each in family] + [training.of_runs(f, [], "its peers") for f in alone]
 
 
-def _by_launch(runs: Sequence[Result]) -> list[list[Result]]:
-    groups = defaultdict(list)
-    for run in runs:
-        groups[identity.launch_key(run)].append(run)
-    return list(groups.values())
-
-
 def _first_valid(runs: Sequence[Result]) -> Result | None:
     return next((run for run in runs if run.valid), None)
 
@@ -128,20 +118,23 @@ def _against(points: list[BaselinePoint], runs: Sequence[Result]) -> list[Compar
     """Refuses the baseline if it is comparable with no run."""
     comparisons, refusals, matched = [], [], False
     has_our_card = len(_for_other_cards(points, runs)) < len(points)
-    for repeats in _by_launch(runs):
-        comparison, run = training.of_runs(repeats, [], "the baseline"), _first_valid(repeats)
+    for repeats in grouped(runs, identity.launch_key):
+        run, point, fault, doubt = _first_valid(repeats), None, None, None
         card = run.system.get("device") if run else None
-        if run and has_our_card and not any(point.is_for(card) for point in points):
+        if run and has_our_card and not any(each.is_for(card) for each in points):
             fault = f"It is {card}, which the baseline does not list. If it belongs here, leave it out with devices."
-            comparison = dataclasses.replace(comparison, fault=fault)
         elif run:
             try:
                 point, matched = match(points, run), True
-                comparison = training.of_runs(repeats, point.rates, point.noun, exact=point.exact)
             except BadInput as refusal:
                 refusals.append(refusal)
-                comparison = dataclasses.replace(comparison, doubt=str(refusal))
-        comparisons.append(dataclasses.replace(comparison, name=f"{comparison.name}: {repeats[0].workload}"))
+                doubt = str(refusal)
+        if point:
+            own = training.of_runs(repeats, point.rates, point.noun, exact=point.exact)
+        else:
+            own = training.of_runs(repeats, [], "the baseline")
+        name = f"{own.name}: {repeats[0].workload}"
+        comparisons.append(dataclasses.replace(own, name=name, fault=fault or own.fault, doubt=doubt or own.doubt))
     if refusals and not matched:
         raise refusals[0]
     return comparisons

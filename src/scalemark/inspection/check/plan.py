@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from scalemark.config.compose import Point, Request, compose
+from scalemark.config.compose import Point, Request, compose, without_key
 from scalemark.driver import summary
 from scalemark.driver.plan.duration import Duration
 from scalemark.driver.plan.points import Planned
@@ -31,7 +31,7 @@ class CheckPlan(Plan):
         baseline, resume = terms.baseline, options.settings().resume
         if baseline.needs_training:
             # Base.of refuses resume, since other commands cannot resume.
-            overrides = [word for word in options.overrides if not word.lstrip("+").startswith("resume=")]
+            overrides = without_key(options.overrides, "resume")
             anew = dataclasses.replace(options, overrides=[*overrides, "resume=false"]) if resume else options
             request, runner, points = (
                 baseline_points(anew, baseline.points, remembered)

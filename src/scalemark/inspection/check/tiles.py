@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import TypeVar
 
-from scalemark.config.compose import Point, Request
+from scalemark.config.compose import Point, Request, without_key
 from scalemark.driver.plan import assumed, hardware
 from scalemark.driver.plan.points import Planned, plan
 from scalemark.errors import BadInput
@@ -16,7 +16,7 @@ Item = TypeVar("Item")
 
 def without_nodes(overrides: list[str], own: int | None) -> list[str]:
     """A typed `nodes` is the size of the fleet. own is the point's."""
-    return [*(word for word in overrides if not word.lstrip("+").startswith("nodes=")), f"nodes={own or 'auto'}"]
+    return [*without_key(overrides, "nodes"), f"nodes={own or 'auto'}"]
 
 
 def plan_in_fleet(request: Request, nodes: int | str) -> tuple[Request, list[Planned]]:
@@ -46,12 +46,12 @@ def of(base: Base, nodes: int | str) -> list[Planned]:
             tiles.append(base.variant(f"{point.label} on {some(group)}", {}, group))
             continue
         for own in _covering(devices, spec.per_node):
-            label = f"{point.label}, {span(point, own)} on {some(group)}"
+            label = f"{point.label}, {_span(point, own)} on {some(group)}"
             tiles.append(base.variant(label, {"devices": list(own)}, group))
     return tiles
 
 
-def span(point: Planned, devices: Sequence[int]) -> str:
+def _span(point: Planned, devices: Sequence[int]) -> str:
     return " to ".join(dict.fromkeys(device_name(point, index) for index in (devices[0], devices[-1])))
 
 

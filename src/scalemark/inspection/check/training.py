@@ -24,8 +24,7 @@ def of_runs(runs: list[Result], reference: Sequence[float], against: str, *, exa
         if best_known.spec.get("devices") and gpus < _cards_per_node(best_known) * len(hosts):
             own = range(gpus // max(1, len(hosts)))
             name += f" (GPUs {', '.join(str(Target.of_run(best_known, rank).device) for rank in own)})"
-    broken = [run for run in runs if not run.valid and run.status != "interrupted"]
-    failures = [f"A run gave no figure ({tables.problem(run).rstrip('.')})." for run in broken[:1]]
+    failures = [f"A run gave no figure ({tables.problem(run).rstrip('.')})." for run in broken(runs)[:1]]
     figures = [run.speed for run in faults.sound(runs)]
     warnings = "; ".join(map(wording, sorted(warning_codes(runs))))
     return Comparison(
@@ -43,6 +42,11 @@ def of_runs(runs: list[Result], reference: Sequence[float], against: str, *, exa
         if_passing=f"With warnings: {warnings}." if warnings else "",
         if_slow="".join(_messages(runs, Code.STRAGGLER)[-1:]),
     )
+
+
+def broken(runs: Sequence[Result]) -> list[Result]:
+    """The runs that gave no figure, unless they were interrupted."""
+    return [run for run in runs if not run.valid and run.status != "interrupted"]
 
 
 def _cards_per_node(run: Result) -> int:

@@ -1,10 +1,10 @@
 """The devices that a soak judges."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from scalemark.analysis.grouping import grouped
 from scalemark.analysis.targets import Target
 from scalemark.inspection.judgement import FAIL, Suspect
 from scalemark.protocol.soak import Journal
@@ -29,10 +29,7 @@ class Device:
 
 
 def matching_groups(devices: Iterable[Device]) -> list[list[Device]]:
-    groups = defaultdict(list)
-    for device in devices:
-        groups[device.setup].append(device)
-    return list(groups.values())
+    return grouped(devices, lambda device: device.setup)
 
 
 def names(devices: Iterable[Device]) -> str:
