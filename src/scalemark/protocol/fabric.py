@@ -12,13 +12,16 @@ if TYPE_CHECKING:
 # As nccl-tests names them. We time the first six; the rest come only from logs.
 Collective = Literal[
     "all_reduce", "all_gather", "reduce_scatter", "alltoall", "broadcast", "sendrecv",
-    "reduce", "gather", "scatter", "hypercube", "unknown",
+    "reduce", "gather", "scatter", "hypercube", "alltoallv", "unknown",
 ]  # fmt: skip
 # node: one node by itself. pair: while other pairs ran. retest: with few or no others. all: every node.
 # cross: one pair of a crossing, which is stored in the links of an `all`.
 Stage = Literal["node", "pair", "retest", "all", "cross", "log"]
 # incomplete: a log that stops early, or a launch that the scheduler never granted.
 Outcome = Literal["ok", "incomplete", "hung", "failed"]
+# Why a log's Rank lines do not give the run's shape. unjoined: rank 0 appears twice, as in a build without MPI.
+# shared_name: one device of one host appears twice, as when two machines have one name.
+Doubt = Literal["unjoined", "shared_name"]
 
 
 class Timing(TypedDict):
@@ -65,13 +68,15 @@ class Measurement:
     outcome: Outcome = "ok"
     reason: str | None = None
     stage: Stage = "log"
-    round: int = 0
+    round: int = 0  # in a log, the cycle (-N)
     device: str | None = None
     stated_average: float | None = None  # a log's own closing figure
     wrong: int = 0  # values that arrived wrong
     silent: tuple[str, ...] = ()  # hosts whose ranks never started, or stopped answering
     shared: tuple[str, ...] = ()  # hosts on which another process used one of its GPUs
     links: dict[str, NodeLinks] = field(default_factory=dict)  # by host
+    failed_on: tuple[str, ...] = ()  # hosts that printed a failure in a log; often the peers of the one at fault
+    doubt: Doubt | None = None
 
     @property
     def largest_bytes(self) -> int:
@@ -92,6 +97,6 @@ def bus_factor(collective: Collective, ranks: int) -> float:
     """Bus bandwidth over size / time, as nccl-tests defines it. The size is that of the larger of input and output."""
     if collective == "all_reduce":
         return 2 * (ranks - 1) / ranks
-    if collective in ("all_gather", "reduce_scatter", "alltoall", "gather", "scatter"):
+    if collective in ("all_gather", "reduce_scatter", "alltoall", "alltoallv", "gather", "scatter"):
         return (ranks - 1) / ranks
     return 1

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypedDict, cast, get_args
 
 from scalemark import __version__
 from scalemark.protocol.diagnosis import ProbeRank, Role
-from scalemark.protocol.fabric import NodeLinks, Outcome, Stage, Timing
+from scalemark.protocol.fabric import Doubt, NodeLinks, Outcome, Stage, Timing
 from scalemark.protocol.findings import Code, Finding
 from scalemark.protocol.machine import NodeInventory, Versions
 from scalemark.protocol.metrics import Metrics, RankMetrics
@@ -72,6 +72,8 @@ class ProbeRecord(TypedDict, total=False):
     wrong: int
     silent: list[str]
     links: dict[str, NodeLinks]
+    failed_on: list[str]
+    doubt: Doubt
     ranks: list[ProbeRank]
     seconds: float  # the length asked for. This and the rest are a soak's.
     limits: SoakLimits

@@ -29,6 +29,11 @@ def record(
         silent=list(m.silent),
         links=m.links,
     )
+    # Left out when empty, so that a log keeps the id that earlier releases gave it.
+    if m.failed_on:
+        probe["failed_on"] = list(m.failed_on)
+    if m.doubt:
+        probe["doubt"] = m.doubt
     corrupt = Code.CORRUPT_TRANSFER.finding(f"Values that arrived wrong: {m.wrong:,}.")
     result = Result(
         id=f"nccl-{digest([probe, m.hosts, m.gpus, m.device])}" if imported else new_id(),
@@ -69,6 +74,8 @@ def measurement_of(result: Result) -> Measurement | None:
         wrong=probe.get("wrong") or 0,
         silent=tuple(probe.get("silent") or ()),
         links=probe.get("links") or {},
+        failed_on=tuple(probe.get("failed_on") or ()),
+        doubt=probe.get("doubt"),
     )
 
 
