@@ -21,6 +21,7 @@ _MISSING = re.compile(r"[-\u2013\u2014?]*|#?n/?a|n\.a\.|nan|null|unknown", re.IG
 _TOTALS = re.compile(r"(grand |sub)?totals?:?|sum|average|mean", re.IGNORECASE)
 # The end of a heading such as "Images/s (mean ± std)".
 _STATISTIC = re.compile(r"[(\[, ] ?(mean|avg|average|median)? ?((±|\+/?-) ?[\w%. ]{1,12})?[)\]]?$", re.IGNORECASE)
+_MARKDOWN_HEADING = re.compile(r"(#{1,6}) (.+)")
 _VERSIONS = re.compile(r"ver|cuda|cudnn|nccl|driver|torch|tensorflow|python|container|release|date|software|framework")
 
 
@@ -33,6 +34,7 @@ class Table:
     lone_rows: list[Row] = field(default_factory=list)  # of one cell, which is usually a remark. They are not in rows.
     remarks: list[Row] = field(default_factory=list)  # totals and comments, which are not in rows either
     unheaded: list[Row] = field(default_factory=list)  # the rows that have a value under no heading
+    unread: list[str] = field(default_factory=list)  # the place of each other table: above this one, or on a sheet
 
     def decimal_mark(self, name: str) -> str | None:
         """The mark in this column's unambiguous numbers, or else the one that all other columns agree on."""
@@ -61,6 +63,8 @@ class Row:
     line: int
     cells: dict[str, Cell]
     sheet: str | None = None  # set only if several sheets hold a table
+    titles: tuple[str, ...] = ()  # the headings above its table, outermost first
+    header_line: int = 0  # rows of one sheet that differ in this are from different tables
 
     def text(self, name: str) -> str | None:
         cell = self.cells.get(name, "")
@@ -113,7 +117,7 @@ def read_table(
             heading = f"{missing} (or {synonyms})" if synonyms else missing
             advice = f"It needs a row of headings with {', '.join(required)}."
             raise BadInput(f"{path} has no column named {heading}. {advice}")
-        table = Table(path)
+        table, sheets = Table(path), [best]
         if matched and is_workbook:
             # Read every sheet that has the required columns and two known ones, or one if no sheet has more.
             sheets = [key for key in headers if ranks[key] >= (True, min(2, len(matched)))]
@@ -121,6 +125,11 @@ def read_table(
                 _add_rows(table, candidates[sheet], *headers[sheet], sheet if len(sheets) > 1 else None)
         elif matched:
             _add_rows(table, grids.delimited(path, best), *headers[best], None)
+        for key in candidates if is_workbook or not matched else [best]:
+            rest = candidates[key][: headers[key][0]] if key in sheets else candidates[key]
+            position, other = _find_header(rest[:-1], spellings, (), figures)  # a table has a row under its headings
+            if len(other) > 1:
+                table.unread.append(_place(path, key if is_workbook else None, rest[position][0]))
     return table
 
 
@@ -179,19 +188,27 @@ def _add_rows(table: Table, lines: list[Line], position: int, matched: _Columns,
     table.headings |= {name: str(header[column]) for column, name in names.items()}
     width = max(names) + 1
 
-    for number, cells in lines[position + 1 :]:
+    def is_header(cells: list[Cell]) -> bool:
+        return all(folded(cell) == word for cell, word in zip_longest(cells, folded_header, fillvalue=""))
+
+    header_line, lines = number, [line for line in lines if any(map(folded, line[1]))]  # no rulers, such as |---|
+    titles, title_lines = _titles(lines, {number for number, cells in lines if is_header(cells)})
+    above: tuple[str, ...] = ()
+    for number, cells in lines:
+        above = titles.get(number, above)
+        if number < header_line:
+            continue
+        if is_header(cells):
+            header_line = number
+            continue
         filled = [str(cell) for cell in cells if cell != ""]
         is_remark = filled[0].startswith("# ") or _TOTALS.fullmatch(filled[0])
-        is_ruler = not any(map(folded, filled))  # such as Markdown's |---|---|
-        is_header = all(folded(cell) == word for cell, word in zip_longest(cells, folded_header, fillvalue=""))
-        if is_ruler or is_header:
-            continue
         by_name = {name: cells[column] for column, name in sorted(names.items()) if column < len(cells)}
-        row = Row(table, number, by_name, sheet)
+        row = Row(table, number, by_name, sheet, above, header_line)
         if is_remark:
             table.remarks.append(row)
             continue
-        is_lone = len(filled) == 1 and len(names) > 2
+        is_lone = len(filled) == 1 and (len(names) > 2 or number in title_lines)
         if not is_lone and any(cell != "" for cell in cells[width:]):
             raise BadInput(
                 f"{_place(table.path, sheet, number)} has more cells than there are headings. "
@@ -201,6 +218,37 @@ def _add_rows(table: Table, lines: list[Line], position: int, matched: _Columns,
             table.unheaded.append(row)
         if any(map(row.text, matched)):  # otherwise it is a row of units, or a remark that runs on
             (table.lone_rows if is_lone else table.rows).append(row)
+
+
+def _titles(lines: list[Line], headers: set[int]) -> tuple[dict[int, tuple[str, ...]], set[int]]:
+    """The titles that apply from each line on, and the lines of text that stand between tables.
+
+    A table's titles are its Markdown headings, or else the line of one cell above it. If its first row has one cell,
+    every such row is the title of the rows below it."""
+    titles: dict[int, tuple[str, ...]] = {}
+    between: set[int] = set()
+    pending: dict[int, str] = {}
+    outline: dict[int, str] = {}  # by level
+    above: tuple[str, ...] = ()
+    is_first_row = has_sections = False
+    for number, cells in lines:
+        filled = [str(cell) for cell in cells if cell != ""]
+        if number in headers:
+            marked = [match for line in pending.values() if (match := _MARKDOWN_HEADING.fullmatch(line))]
+            for match in marked:
+                outline = {level: title for level, title in outline.items() if level < len(match[1])}
+                outline[len(match[1])] = match[2]
+            titles[number] = above = (*outline.values(), *([] if marked else list(pending.values())[-1:]))
+            between.update(pending)
+            pending, is_first_row = {}, True
+        elif len(filled) == 1:
+            pending[number] = filled[0]
+        elif titles:
+            has_sections = bool(pending) if is_first_row else has_sections
+            if has_sections and pending:
+                titles[number] = (*above, pending[max(pending)])
+            pending, is_first_row = {}, False
+    return titles, between
 
 
 def _place(path: Path, sheet: str | None, line: int) -> str:

@@ -1,0 +1,48 @@
+import datetime
+
+import openpyxl
+import pytest
+
+from scalemark.importers.sheets import read_table
+
+COLUMNS = {"gpus": (), "ips": (), "date": ()}
+MARKDOWN = "| gpus | ips |\n|---|---|\n| 1 | 400 |\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "titles"),
+    [
+        (f"## FP32\n\n{MARKDOWN}\n## FP16\n\nSome prose.\n{MARKDOWN}", [("FP32",), ("FP16",)]),
+        (
+            f"# H100\n## FP32\n{MARKDOWN}## FP16\n{MARKDOWN}# A100\n## FP32\n{MARKDOWN}",
+            [("H100", "FP32"), ("H100", "FP16"), ("A100", "FP32")],
+        ),
+        (
+            f"# Results\nFP32:\n{MARKDOWN}# Results\n{MARKDOWN}FP16:\n{MARKDOWN}",
+            [("Results",)] * 2 + [("Results", "FP16:")],
+        ),
+        ("Our runs\nFP32\ngpus,ips\n1,400\n\nFP16\ngpus,ips\n1,900\n", [("FP32",), ("FP16",)]),
+        ("gpus,ips,date\nFP32\n1,400\n2,800\nFP16\n1,900\n", [("FP32",), ("FP32",), ("FP16",)]),
+        ("gpus,ips,date\n1,400\nAfter lunch\n2,800\n", [(), ()]),
+    ],
+)
+def test_a_row_has_the_titles_above_its_table(write, content, titles):
+    assert [row.titles for row in read_table(write(content), COLUMNS, ()).rows] == titles
+
+
+def test_tables_with_no_title_are_told_apart(write):
+    assert [row.header_line for row in read_table(write(MARKDOWN * 2), COLUMNS, ()).rows] == [1, 4]
+
+
+def test_a_table_above_the_one_that_is_read_is_listed(write):
+    [place] = read_table(write("Title\ngpus,ips\n1,400\n\ndate,gpus,ips\n,2,800\n"), COLUMNS, ()).unread
+    assert place.endswith("line 2")
+
+
+def test_a_date_cell_reads_as_iso_whatever_its_format(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["date", "ips"])
+    book.active.append([datetime.date(2026, 3, 2), 400])
+    book.active["A2"].number_format = "d-mmm-yy"
+    book.save(tmp_path / "book.xlsx")
+    assert read_table(tmp_path / "book.xlsx", COLUMNS, ()).rows[0].text("date") == "2026-03-02 00:00:00"
