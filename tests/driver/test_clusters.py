@@ -38,6 +38,8 @@ def settings(*arguments):
         ("gpu[08-10,3].x:8, b:4", "gpu08.x gpu09.x gpu10.x gpu3.x b", 4),
         ("# ours\nn1 slots=8 max_slots=16\r\n\n10.0.0.2\tslots = 8 # new\n", "n1 10.0.0.2", 8),
         ("n1:4\nn1:4\nn2 8", "n1 n2", 8),
+        ("rack[1-2]-gpu[01-02]", "rack1-gpu01 rack1-gpu02 rack2-gpu01 rack2-gpu02", None),
+        ("r[1,3]n[9-10].ib:8,x:8", "r1n9.ib r1n10.ib r3n9.ib r3n10.ib x", 8),
     ],
 )
 def test_host_lists_read_as_people_write_them(text, names, slots):
@@ -45,7 +47,10 @@ def test_host_lists_read_as_people_write_them(text, names, slots):
     assert (found.names, found.slots) == (tuple(names.split()), slots)
 
 
-@pytest.mark.parametrize("text", ["", "-oProxyCommand=x", "n1:0", "n[3-1]", "n[1-999999999]", "a$(b)"])
+@pytest.mark.parametrize(
+    "text",
+    ["", "-oProxyCommand=x", "n1:0", "n[3-1]", "n[1-999999999]", "a$(b)", "r[1-200]n[1-200]", "r[1]n[2-]", "r[1]{0}"],
+)
 def test_a_malformed_host_list_is_refused(text):
     with pytest.raises(BadInput):
         hosts.parse(text, "it")

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from pathlib import Path
 
 from scalemark.errors import BadInput, one_line
@@ -34,12 +34,21 @@ class Table:
     lone_rows: list[Row] = field(default_factory=list)  # of one cell, which is usually a remark. They are not in rows.
     remarks: list[Row] = field(default_factory=list)  # totals and comments, which are not in rows either
     unheaded: list[Row] = field(default_factory=list)  # the rows that have a value under no heading
-    unread: list[str] = field(default_factory=list)  # the place of each other table: above this one, or on a sheet
+    unread: list[str] = field(default_factory=list)  # where there is data above the table, or on another sheet
 
     def decimal_mark(self, name: str) -> str | None:
         """The mark in this column's unambiguous numbers, or else the one that all other columns agree on."""
         marks = self._marks[name] or self._usual_marks
         return next(iter(marks)) if len(marks) == 1 else None
+
+    def refuse_stray_values(self) -> None:
+        """For a file that decides money or a verdict, in which any value may matter."""
+        for place in self.unread:
+            raise BadInput(
+                f"{place} is outside the table, and would be ignored. Make it one table, or delete that part."
+            )
+        for row in self.unheaded:
+            raise BadInput(f"{row.place} has a value under no heading. Give that column a heading, such as notes.")
 
     @cached_property
     def _marks(self) -> dict[str, set[str]]:
@@ -127,9 +136,8 @@ def read_table(
             _add_rows(table, grids.delimited(path, best), *headers[best], None)
         for key in candidates if is_workbook or not matched else [best]:
             rest = candidates[key][: headers[key][0]] if key in sheets else candidates[key]
-            position, other = _find_header(rest[:-1], spellings, (), figures)  # a table has a row under its headings
-            if len(other) > 1:
-                table.unread.append(_place(path, key if is_workbook else None, rest[position][0]))
+            if line := _first_labelled_value(rest[:HEADER_WITHIN], spellings):
+                table.unread.append(_place(path, key if is_workbook else None, line))
     return table
 
 
@@ -165,6 +173,18 @@ def _find_header(
             matched |= {name: bare[word] for name in figures for word in spellings[name] if word in bare}
         rows.append((position, matched))
     return max(rows, key=lambda row: _rank(row[1], required), default=(0, {}))
+
+
+def _first_labelled_value(lines: list[Line], spellings: dict[str, list[str]]) -> int | None:
+    """The first line with a known heading that has a value to its right or below it."""
+    known = {word for words in spellings.values() for word in words}
+    lines = [line for line in lines if any(map(folded, line[1]))]
+    for (number, cells), (_, below) in pairwise([*lines, (0, [])]):
+        for column, cell in enumerate(cells[: grids.COLUMN_LIMIT]):
+            neighbours = [*cells[column + 1 : column + 2], *below[column : column + 1]]
+            if folded(cell) in known and any(re.search(r"\d", str(each)) for each in neighbours):
+                return number
+    return None
 
 
 def _rank(matched: _Columns, required: Sequence[str]) -> tuple[bool, int]:
@@ -214,7 +234,7 @@ def _add_rows(table: Table, lines: list[Line], position: int, matched: _Columns,
                 f"{_place(table.path, sheet, number)} has more cells than there are headings. "
                 "Give each column a heading, and put quotes around a value with a comma, such as 1,234."
             )
-        if any(cell != "" for column, cell in enumerate(cells) if column not in names):
+        if number not in title_lines and any(cell != "" for column, cell in enumerate(cells) if column not in names):
             table.unheaded.append(row)
         if any(map(row.text, matched)):  # otherwise it is a row of units, or a remark that runs on
             (table.lone_rows if is_lone else table.rows).append(row)

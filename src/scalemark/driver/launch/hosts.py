@@ -1,5 +1,7 @@
 """Host lists as people and schedulers write them."""
 
+import itertools
+import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -11,7 +13,8 @@ from scalemark.importers import text as files
 
 MAX_HOSTS = 10_000
 _ENTRY = re.compile(r"(?P<name>[A-Za-z0-9_][\w.-]{0,252})(?::(?P<slots>\d{1,6}))?", re.ASCII)
-_RANGE = re.compile(r"([^\s,\[\]]{0,253})\[([\d,-]+)\]([^\s,\[\]]*)", re.ASCII)
+_RANGE = re.compile(r"\[([\d,-]+)\]", re.ASCII)
+_LONGEST_NAME = 260  # characters, with a slot count
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class HostList:
 
 
 def parse(text: str, source: str) -> HostList:
-    """Accepts n1,n2 or n[1-2], n1:8, and a host file's `n1 slots=8` or `n1 8`."""
+    """Accepts n1,n2, n[1-2], r[1-2]n[1-4], n1:8, and a host file's `n1 slots=8` or `n1 8`."""
     text = re.sub(r"#.*", "", text)
     text = re.sub(r"[^\S\n]+max[-_]slots[^\S\n]*=[^\S\n]*\d+", "", text)
     text = re.sub(r"[^\S\n]+(?:slots|cpu)[^\S\n]*=[^\S\n]*", ":", text)
@@ -79,16 +82,22 @@ def by_rank(slots: Sequence[str], reported: Mapping[int, str]) -> list[str]:
 
 
 def _expanded(word: str, source: str) -> list[str]:
-    """n[08-09,3] becomes n08, n09 and n3. Any other word, or a malformed range, is returned as it is."""
-    if not (match := _RANGE.fullmatch(word)):
+    """n[08-09,3] becomes n08, n09 and n3. With several ranges the last varies fastest, as in Slurm.
+
+    Any other word, or a malformed range, is returned as it is."""
+    pattern, brackets = _RANGE.sub("{}", word), _RANGE.findall(word)
+    if not brackets or "{" in word or "}" in word or len(pattern) > _LONGEST_NAME:
         return [word]
-    prefix, spans, suffix = match.groups()
-    ranges = []
-    for text in spans.split(","):
-        span = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", text)
-        if not span or not (numbers := range(int(span[1]), int(span[2] or span[1]) + 1)):
-            return [word]
-        ranges.append((numbers, len(span[1])))
-    if sum(len(numbers) for numbers, _ in ranges) > MAX_HOSTS:
+    ranges = [list(map(_span, bracket.split(","))) for bracket in brackets]
+    if not all(numbers for spans in ranges for numbers, _ in spans):
+        return [word]
+    if math.prod(sum(len(numbers) for numbers, _ in spans) for spans in ranges) > MAX_HOSTS:
         raise BadInput(f"{source} has more than {MAX_HOSTS:,} hosts. Split it.")
-    return [f"{prefix}{number:0{width}}{suffix}" for numbers, width in ranges for number in numbers]
+    choices = [[f"{number:0{width}}" for numbers, width in spans for number in numbers] for spans in ranges]
+    return [pattern.format(*numbers) for numbers in itertools.product(*choices)]
+
+
+def _span(text: str) -> tuple[range, int]:
+    """The numbers in 08-11 and their width. There are none if it is malformed."""
+    span = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", text)
+    return (range(int(span[1]), int(span[2] or span[1]) + 1), len(span[1])) if span else (range(0), 0)
