@@ -52,7 +52,7 @@ def test_a_collective_is_inferred_rightly_or_not_at_all(samples):
         log(["a", "b"], 375, program=None),
         LOG.replace("      -1", "      -1a:12:34 [0] NCCL INFO Launch mode Parallel\n"),
         LOG.replace("       0\n", "       0  2026-01-02 03:04:05\n"),
-        LOG.replace("       0", "       0  11.0  12.5  12.4  0.52"),
+        LOG.replace("       0", "       0  11.0  12.5  12.4  0.52").replace("#wrong", "#wrong i_min i_max i_p99 i_cv%"),
     ],
     ids=["unnamed", "debug output inside rows", "timestamps", "each iteration timed"],
 )
@@ -69,6 +69,70 @@ def test_how_a_test_ended_is_kept():
     assert [run.outcome for run in runs] == ["incomplete", "failed", "hung", "ok"]
     assert parse(log(["a"], 375, wrong=2e6))[0].wrong == 12e6
     assert parse(LOG.replace(": 0 OK", ": 3 FAILED"))[0].wrong == 3
+
+
+@pytest.mark.parametrize(
+    ("line", "hosts"),
+    [
+        ("b: Test CUDA failure common.cu:9 'out of memory'\n .. a pid 7: Test failure common.cu:8", ("b", "a")),
+        ("  8  2  float  sum  -1b: Test NCCL failure common.cu:9 'internal error'", ("b",)),
+        ("Invalid number of GPUs: 8 requested but only 7 were found.\n .. c pid 7: Test failure util.cu:8", ("c",)),
+        ("Invalid number of GPUs: 8 requested but only 7 were found.", ()),
+        (" .. pid 7: Test failure common.cu:8", ()),
+        ("# Avg bus bandwidth    : 375 FAILED", ()),
+        ("# Bitwise mismatches   : 2 FAILED\n# Avg bus bandwidth    : 375 OK", ()),
+    ],
+)
+def test_a_failure_keeps_the_hosts_that_printed_it(line, hosts):
+    [run] = parse(log(["a", "b"], 375, finished=False) + line)
+    stored = measurements.measurement_of(measurements.record(run, "e", "s", "imported"))
+    assert (stored.outcome, stored.failed_on, stored.wrong) == ("failed", hosts, 0)
+    assert [run.outcome for run in parse(line)] == ["failed"]
+
+
+def test_a_log_with_no_row_is_not_ok():
+    [run] = parse(log(["a", "b"], 375, sizes=()))
+    assert (run.outcome, run.avg_busbw) == ("incomplete", None)
+
+
+@pytest.mark.parametrize("rate", ["0.00", "inf"])
+def test_a_row_with_no_time_still_counts_its_wrong_values(rate):
+    [run] = parse(
+        LOG.replace("# Out", f"  8  2  float  sum  -1  0.0  {rate}  {rate}  5  0.0  {rate}  {rate}  4\n# Out")
+    )
+    assert (run.wrong, len(run.sizes), run.peak_busbw) == (9, 3, 375)
+
+
+def test_a_row_that_lost_a_column_is_left_out():
+    [run] = parse(LOG.replace("# Out", "  8  2  float  sum  0  9.5  7.00  8.00  9.5  7.00  8.00  0\n# Out"))
+    assert (run.wrong, len(run.sizes)) == (0, 3)
+
+
+def test_sizes_that_are_rounded_alike_and_other_types_are_no_cycles():
+    once = log(["a"], 375, sizes=(0, 0, 64, 64, 128), finished=False).replace(" 0.0 ", " 9.5 ")
+    [run] = parse(once + "".join(re.findall(".*float.*\n", once)).replace("float", "half"))
+    assert len(run.sizes) == 10
+
+
+def test_one_device_under_two_ranks_leaves_the_shape_in_doubt():
+    [run] = parse(log(["a", "a"], 190))
+    assert (run.doubt, run.hosts, run.gpus, run.peak_busbw) == ("shared_name", ("a",), 16, 190)
+    one_visible_each = re.sub(r"device  (\d) \[0x1b", r"device  0 [0x1\1", LOG)
+    assert parse(one_visible_each)[0].doubt is None
+
+
+@pytest.mark.parametrize(
+    ("program", "origin", "collective"),
+    [
+        ("alltoallv_perf", "x.log", "alltoallv"),
+        ("all_gatherv_perf", "x.log", "unknown"),
+        (None, "alltoallv-n1.log", "alltoallv"),
+        (None, "alltoall_v100.log", "alltoall"),
+    ],
+)
+def test_a_collective_of_uneven_sizes_is_not_its_namesake(program, origin, collective):
+    row = "  4096  512  float  none  -1  9.5  8.00  4.00  0  9.5  8.00  4.00  N/A"
+    assert parse(log(["a", "b"], 1, program, 1, sizes=(), finished=False) + row, origin)[0].collective == collective
 
 
 @pytest.mark.parametrize(

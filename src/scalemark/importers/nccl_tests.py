@@ -1,195 +1,159 @@
-"""Logs of NVIDIA's nccl-tests, with old or new columns and any number of tests in a file."""
+"""Logs of nccl-tests and rccl-tests, with any number of tests in a file."""
 
+import itertools
 import re
-from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, get_args
 
 from scalemark.errors import BadInput, one_line
-from scalemark.importers import text
-from scalemark.importers.logs import FLOAT, RUN_LIMIT
-from scalemark.protocol.fabric import Collective, Measurement, Outcome, Timing, bus_factor
+from scalemark.importers import nccl_columns, nccl_json, text
+from scalemark.importers.logs import FLOAT
+from scalemark.importers.nccl_output import Output, Rank, Row, check_count, measurements, number
+from scalemark.protocol.fabric import Collective, Measurement
 
-COLLECTIVES: tuple[Collective, ...] = tuple(name for name in get_args(Collective) if name != "unknown")
+_FAILED = r"Test (?:(?:NCCL|CUDA|HIP) failure|failure \S+:\d)|Invalid number of GPUs: \d"
 SIGNATURE = re.compile(
-    r"nThread\s+\d+\s+nGpus|Collective test starting|algbw\s+busbw|Avg bus bandwidth|Test (?:NCCL|CUDA|HIP) failure"
+    rf"nThread\s+\d+\s+nGpus|Collective test starting|algbw\s+busbw|Avg bus bandwidth|{_FAILED}|{nccl_json.MARK}"
 )
 
 _STARTING = re.compile(r"Collective test starting:\s*(\S*)")
 _RANK = re.compile(
-    r"Rank\s+(\d{1,7})\s+(?:Group\s+(\d{1,7})\s+)?Pid\s+\d+\s+on\s+(\S{1,255})\s+device\s+\d+\s+\[\S*\]\s*(.{0,80})"
+    r"Rank\s+(\d{1,7})\s+(?:Group\s+(\d{1,7})\s+)?Pid\s+\d+\s+on\s+(\S{1,255})\s+"
+    r"device\s+(\d{1,7})\s+\[(\S*)\]\s*(.{0,80})"
 )
 _HEADER = re.compile(r"size\s+count\s+type\s")
+_HEADINGS_LIMIT = 100
 _OUT_OF_BOUNDS = re.compile(r"Out of bounds values\s*:\s*(\d{1,18})")
-_AVERAGE = re.compile(rf"Avg bus bandwidth\s*:\s*(?:({FLOAT})(?!\S)|-?nan)")
-_FAILURE = re.compile(r"Test (?:(?:NCCL|CUDA|HIP) failure|(timeout)).*")
-_DEBUG = re.compile(r"(?<!\S)\S+:\d+:\d+ \[\d+\] (?:\S+ )?NCCL (?:INFO|WARN)|NCCL version \d")
-_START = re.compile(r"\s*(\d{1,15})\s+\d{1,15}\s+[a-z]\w*(?:\s+([a-z]+))?(?:\s+(-?\d{1,7})(?=\s|$))??")
-# Time, algbw, busbw and errors, then four more columns if each iteration was timed.
-_HALF = rf"\s+({FLOAT})\s+({FLOAT})\s+({FLOAT})\s+({FLOAT}|N/A)(?:(?:\s+{FLOAT}){{4}})??"
-_ROW = re.compile(rf"{_START.pattern}{_HALF}{_HALF}(?:\s+\d{{4}}-\d\d-\d\d[ T][\d:]+)?\s*")
-_REDUCING = {"all_reduce", "reduce_scatter", "reduce"}
-_ROOTED = {"broadcast", "reduce", "gather", "scatter"}
-_NO_IN_PLACE = {"alltoall", "sendrecv"}  # their in-place results are never checked
-
-
-class _Half(NamedTuple):
-    """Out of place, or in place."""
-
-    microseconds: float
-    algbw: float
-    busbw: float
-    errors: float | None
-
-
-class _Row(NamedTuple):
-    size: int
-    operation: str | None
-    root: int | None
-    halves: tuple[_Half, _Half]
-
-
-@dataclass
-class _Test:
-    program: str | None = None
-    started: bool = False
-    ranks: dict[tuple[str | None, str], tuple[str, str]] = field(default_factory=dict)  # by group and rank
-    columns: list[str] = field(default_factory=list)
-    rows: list[_Row] = field(default_factory=list)
-    out_of_bounds: int = 0
-    average: float | None = None
-    outcome: Outcome = "incomplete"
-    reason: str | None = None
+_AVERAGE = re.compile(rf"Avg bus bandwidth\s*:\s*(?:({FLOAT})(?!\S)|-?nan|inf)")
+_OWN_CHECK = re.compile(r"(?:Avg bus bandwidth|Bitwise mismatches)\s*:\s*\S+\s+FAILED")
+_FAILURE = re.compile(rf"(?:{_FAILED}|Test (timeout)).*")
+_FAILED_HOST = re.compile(r"(?<![\w.-])(?<!pid )([\w-][\w.-]{0,254})(?: pid \d+)?: \Z")
+_DEBUG = re.compile(r"(?<!\S)(\S+):\d+:\d+ \[\d+\] (?:\S+ )?NCCL (?:INFO|WARN)|NCCL version \d")
+_TAG = re.compile(r"\[[^\[\]]{0,300}\](?: ?<std(?:out|err)>)?:?")  # a launcher adds one at each flush, even in mid-row
 
 
 def read(path: Path, collective: Collective | None = None) -> list[Measurement]:
     """collective: for tests that do not name theirs. A file that is not such a log gives none."""
     with text.readable(path):
-        return parse(text.lines(path), str(path), collective)
+        # The JSON is one line, which can be longer than a log's may be.
+        lines = text.whole(path).split("\n") if ".json" in path.suffixes else text.lines(path)
+        return parse(lines, str(path), collective)
 
 
 def parse(lines: Iterable[str], origin: str, collective: Collective | None = None) -> list[Measurement]:
-    tests = [_Test()]
-    unfinished = ""  # NCCL's debug output can land in the middle of a row
-    for number, whole in enumerate(lines, 1):
-        debug = _DEBUG.search(whole) if "NCCL " in whole else None
-        line = whole[: debug.start()] if debug else whole
-        if row := _ROW.fullmatch(line) or (unfinished and _ROW.fullmatch(f"{unfinished} {line}")):
-            # With a column lost, root 0 would be read as the time.
-            if (parsed := _row(row)).halves[0].microseconds:
-                _current(tests, start_new=tests[-1].outcome == "ok").rows.append(parsed)
-            unfinished = ""
-        elif _START.match(line):
-            if tests[-1].columns and tests[-1].outcome == "incomplete" and re.search(r"\d,\d", line):
-                raise BadInput(f"{origin}, line {number}: a figure has a comma. Use the log as nccl-tests wrote it.")
-            unfinished = line
-            _feed(tests, line)
+    rest = iter(lines)
+    start = []
+    for line in rest:
+        start.append(line)
+        if line.strip():
+            break
+    if start and start[-1].lstrip().startswith("{"):
+        start += rest
+        if nccl_json.MARK in (content := "\n".join(start)):
+            return measurements(nccl_json.parse(content, origin), origin, collective)
+    log = _Log(origin)
+    for line_number, line in enumerate(itertools.chain(start, rest), 1):
+        log.feed(line, line_number)
+    return [each for test in log.finish() for each in measurements(test, origin, collective)]
+
+
+class _Log:
+    """Sorts the lines of a text log into tests."""
+
+    def __init__(self, origin: str) -> None:
+        self._origin = origin
+        self._tests = [Output()]
+        self._hosts: set[str] = set()
+        self._layout = nccl_columns.layout(())
+        self._in_table = False
+        self._prefix_words = 0  # before each line, as the header shows
+        self._unfinished = ""  # a row is printed in pieces, and other output can land between them
+
+    def feed(self, line: str, line_number: int) -> None:
+        if "NCCL " in line and (debug := _DEBUG.search(line)):
+            word = debug[1] or ""
+            line = line[: debug.start()] + word.removesuffix(self._host(word))
+        if not line.startswith("#") and (row := self._row(line, line_number)):
+            self._test(start_new=self._tests[-1].closed).rows.append(row)
+            self._unfinished = ""
         elif line:
-            _feed(tests, line)
-        if len(tests) > RUN_LIMIT:
-            raise BadInput(f"{origin} is over the limit of {RUN_LIMIT:,} tests in one log. Split it.")
-    used = [test for test in tests if test.started or test.program or test.rows or test.outcome != "incomplete"]
-    return [_measurement(test, origin, collective) for test in used]
+            self._feed_text(line)
 
+    def _row(self, line: str, line_number: int) -> Row | None:
+        untagged = _TAG.sub(" ", line) if "[" in line else line
+        row = self._layout.row(untagged)
+        if not row and (start := nccl_columns.ROW_START.search(untagged)):
+            self._unfinished = untagged[start.start() :]
+            if self._in_table and nccl_columns.COMMA.match(self._unfinished):
+                advice = "Use the log as nccl-tests wrote it."
+                raise BadInput(f"{self._origin}, line {line_number}: a figure has a comma. {advice}")
+        elif not row and self._unfinished:
+            piece = " ".join(untagged.split()[self._prefix_words :])
+            if nccl_columns.CELL.match(piece) and len(self._unfinished) < 1000:
+                self._unfinished += f" {piece}"
+                row = self._layout.row(self._unfinished)
+        return row
 
-def _current(tests: list[_Test], *, start_new: bool) -> _Test:
-    if start_new:
-        tests.append(_Test())
-    return tests[-1]
+    def finish(self) -> list[Output]:
+        """A test that closes without having started is the end of an earlier one, so those between overlapped."""
+        tests: list[Output] = []
+        unclosed: list[int] = []
+        for test in self._tests:
+            if test.closed and not test.started and unclosed:
+                first = unclosed.pop()
+                for other in [*tests[first + 1 :], test]:
+                    tests[first].absorb(other)
+                del tests[first + 1 :]
+            elif test.started or test.program or test.ranks or test.rows or test.closed or test.failure:
+                if test.started and not test.closed:
+                    unclosed.append(len(tests))
+                tests.append(test)
+        return tests
 
+    def _test(self, *, start_new: bool) -> Output:
+        if start_new:
+            self._tests.append(Output())
+            check_count(self._origin, len(self._tests) - 1)
+        return self._tests[-1]
 
-def _feed(tests: list[_Test], line: str) -> None:
-    test = tests[-1]
-    if match := _RANK.search(line):
-        test = _current(tests, start_new=bool(test.rows) or test.outcome == "ok")
-        test.ranks[match[2], match[1]] = text.without_controls(match[3]), text.without_controls(match[4]).strip()
-    elif match := _STARTING.search(line):
-        tests.append(_Test(program=match[1]))
-    elif "nThread" in line and "nGpus" in line:
-        _current(tests, start_new=test.started or bool(test.rows) or test.outcome != "incomplete").started = True
-    elif _HEADER.search(line):
-        _current(tests, start_new=bool(test.rows) or test.outcome == "ok").columns = line.split()
-    elif match := _OUT_OF_BOUNDS.search(line):
-        test.out_of_bounds += int(match[1])
-    elif match := _AVERAGE.search(line):
-        test = _current(tests, start_new=test.outcome == "ok")
-        test.average, test.outcome, test.reason = _number(match[1]) if match[1] else None, "ok", None
-    elif (match := _FAILURE.search(line)) and not test.reason:
-        test = _current(tests, start_new=test.outcome == "ok")
-        test.outcome, test.reason = "hung" if match[1] else "failed", one_line(text.without_controls(match[0]), 200)
+    def _feed_text(self, line: str) -> None:
+        test = self._tests[-1]
+        has_results = bool(test.rows) or test.closed
+        if match := _RANK.search(line):
+            host, card = text.without_controls(match[3]), text.without_controls(match[6]).strip()
+            rank = Rank(int(match[1]), int(match[2] or 0), host, (int(match[4]), match[5]), card)
+            self._test(start_new=has_results).ranks.append(rank)
+            self._hosts.add(host)
+        elif match := _STARTING.search(line):
+            self._test(start_new=test != Output(program=match[1])).program = match[1]
+        elif "nThread" in line and "nGpus" in line:
+            self._test(start_new=test.started or has_results or bool(test.failure)).started = True
+            self._unfinished = ""
+        elif match := _HEADER.search(line):
+            self._test(start_new=has_results)
+            self._layout = nccl_columns.layout(tuple(line[match.end() :].split()[:_HEADINGS_LIMIT]))
+            self._prefix_words = len(_TAG.sub(" ", line[: match.start()]).rstrip().removesuffix("#").split())
+            self._in_table, self._unfinished = True, ""
+        elif match := _OUT_OF_BOUNDS.search(line):
+            test.out_of_bounds += int(match[1])
+        elif match := _AVERAGE.search(line):
+            test = self._test(start_new=test.closed)
+            test.average, test.closed = number(match[1]) if match[1] else None, True
+            self._in_table, self._unfinished = False, ""
+        elif match := _FAILURE.search(line):
+            self._fail(self._test(start_new=test.closed), line[: match.start()], match[0], hung=bool(match[1]))
+        if "FAILED" in line and not test.failure and (match := _OWN_CHECK.search(line)):
+            test.failure = one_line(text.without_controls(match[0]), 200)
 
+    def _fail(self, test: Output, before: str, message: str, *, hung: bool) -> None:
+        if match := _FAILED_HOST.search(before[-300:]):
+            host = self._host(match[1]).removeprefix("-1")
+            test.failed_on[host] = None
+            message = f"{host}: {message}"
+        if not test.failure:
+            test.failure, test.hung = one_line(text.without_controls(message), 200), hung
+        self._in_table = False
 
-def _number(word: str) -> float:
-    return min(float(word), 1e18)
-
-
-def _row(match: re.Match[str]) -> _Row:
-    size, operation, root, *cells = match.groups()
-    first, second = (
-        _Half(_number(time), _number(algbw), _number(busbw), None if errors == "N/A" else _number(errors))
-        for time, algbw, busbw, errors in (cells[:4], cells[4:])
-    )
-    return _Row(int(size), operation, int(root) if root else None, (first, second))
-
-
-def _measurement(test: _Test, origin: str, given: Collective | None) -> Measurement:
-    if len({group for group, _ in test.ranks}) > 1:
-        raise BadInput(f"{origin} splits its ranks into groups. Run it again without NCCL_TESTS_SPLIT.")
-    sizes, wrong = [], 0
-    for row in test.rows:
-        # Older logs have the largest rounding error in this column, and leave the verdict to the closing line.
-        errors = 0 if "error" in test.columns else sum(int(half.errors or 0) for half in row.halves)
-        wrong += errors
-        best = max(row.halves, key=lambda half: half.busbw)
-        sizes.append(Timing(bytes=row.size, microseconds=best.microseconds, bus_gb_s=best.busbw, correct=not errors))
-    cards = Counter(card for _, card in test.ranks.values() if card)
-    return Measurement(
-        origin=origin,
-        collective=_collective(test, origin, given),
-        hosts=tuple(dict.fromkeys(host for host, _ in test.ranks.values())),
-        gpus=len(test.ranks),
-        sizes=sizes,
-        outcome=test.outcome,
-        reason=test.reason,
-        device=cards.most_common(1)[0][0] if cards else None,
-        stated_average=test.average,
-        wrong=wrong or test.out_of_bounds,
-        links={host: {"card": card} for host, card in test.ranks.values() if card and len(cards) > 1},
-    )
-
-
-def named(name: str) -> set[Collective]:
-    """The collectives that a program's or a file's name mentions, such as all_reduce_perf or nccl-AllGather.log."""
-    spellings = {each.replace("_", ""): each for each in sorted(COLLECTIVES, key=len, reverse=True)}
-    letters = re.sub("[^a-z]", "", name.lower())
-    return {spellings[word] for word in re.findall(f"({'|'.join(spellings)})(?!vperf)", letters)}
-
-
-def _collective(test: _Test, origin: str, given: Collective | None) -> Collective:
-    possible = _possible(test)
-    stated = named(Path(test.program).name) if test.program else set()
-    for candidates in (stated, possible, possible & {given}, possible & named(Path(origin).name)):
-        if len(candidates) == 1:
-            return next(iter(candidates))
-    return "unknown"
-
-
-def _possible(test: _Test) -> set[Collective]:
-    """The collectives that fit the columns, and the ratio of busbw to algbw."""
-    possible = set(COLLECTIVES)
-    if not test.rows:
-        return possible
-    row = max(test.rows, key=lambda row: row.halves[0].algbw)
-    first, second = row.halves
-    if first.algbw and len(test.ranks) > 1:
-        rounding = 0.02 + 0.001 * first.algbw
-        possible = {c for c in possible if abs(bus_factor(c, len(test.ranks)) * first.algbw - first.busbw) <= rounding}
-    elif first.busbw > 1.2 * first.algbw + 0.02:
-        possible = {"all_reduce"}
-    reduces, rooted = row.operation not in (None, "none"), row.root is not None and row.root >= 0
-    possible = {c for c in possible if (c == "sendrecv" or (c in _REDUCING) == reduces) and (c in _ROOTED) == rooted}
-    if first.errors is not None and "error" not in test.columns:
-        possible = {c for c in possible if (c in _NO_IN_PLACE) == (second.errors is None)}
-    return possible
+    def _host(self, word: str) -> str:
+        """A message that lands in mid-row is joined to the cell before it, as in `-1node7`."""
+        return next((word[cut:] for cut in range(min(len(word), 20)) if word[cut:] in self._hosts), word)
