@@ -34,8 +34,8 @@ def test_tables_with_no_title_are_told_apart(write):
     assert [row.header_line for row in read_table(write(MARKDOWN * 2), COLUMNS, ()).rows] == [1, 4]
 
 
-def test_a_table_above_the_one_that_is_read_is_listed(write):
-    [place] = read_table(write("Title\ngpus,ips\n1,400\n\ndate,gpus,ips\n,2,800\n"), COLUMNS, ()).unread
+def test_a_setting_above_the_table_is_listed(write):
+    [place] = read_table(write("Title\ngpus,8\n\ndate,gpus,ips\n,2,800\n"), COLUMNS, ()).unread
     assert place.endswith("line 2")
 
 
@@ -46,3 +46,15 @@ def test_a_date_cell_reads_as_iso_whatever_its_format(tmp_path):
     book.active["A2"].number_format = "d-mmm-yy"
     book.save(tmp_path / "book.xlsx")
     assert read_table(tmp_path / "book.xlsx", COLUMNS, ()).rows[0].text("date") == "2026-03-02 00:00:00"
+
+
+def test_each_table_is_read_by_its_own_headings(write):
+    other = "| layer | size |\n|---|---|\n| 3 | 7 |\n"
+    table = read_table(write(f"{MARKDOWN}\n{other}\n| ips | gpus |\n|--|--|\n| 800 | 2 |\n"), COLUMNS, (), ["ips"])
+    assert [(row.number("gpus"), row.number("ips")) for row in table.rows] == [(1, 400), (2, 800)]
+    assert [place.split()[-1] for place in table.unread] == ["5"]
+
+
+def test_a_row_of_units_or_a_ruled_row_is_not_a_header(write):
+    content = "|date|gpus|ips|\n||gpus|ips|\n|-|-|-|\n|Monday|1|400|\n|-|-|-|\n|Friday|one|OOM|\n|-|-|-|\n"
+    assert [row.text("date") for row in read_table(write(content), COLUMNS, ()).rows] == [None, "Monday", "Friday"]

@@ -1,4 +1,4 @@
-"""Finds a table's header row in a CSV file or a workbook, and reads its cells by column name."""
+"""Finds the tables in a CSV file or a workbook, and reads their cells by column name."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from itertools import pairwise, zip_longest
 from pathlib import Path
 
 from scalemark.errors import BadInput, one_line
-from scalemark.importers import grids, numerals, text
+from scalemark.importers import grids, numerals, text, titles
 from scalemark.importers.grids import Cell, Line
 
 _Columns = dict[str, int]  # from our name for a column to its index
@@ -21,7 +21,6 @@ _MISSING = re.compile(r"[-\u2013\u2014?]*|#?n/?a|n\.a\.|nan|null|unknown", re.IG
 _TOTALS = re.compile(r"(grand |sub)?totals?:?|sum|average|mean", re.IGNORECASE)
 # The end of a heading such as "Images/s (mean ± std)".
 _STATISTIC = re.compile(r"[(\[, ] ?(mean|avg|average|median)? ?((±|\+/?-) ?[\w%. ]{1,12})?[)\]]?$", re.IGNORECASE)
-_MARKDOWN_HEADING = re.compile(r"(#{1,6}) (.+)")
 _VERSIONS = re.compile(r"ver|cuda|cudnn|nccl|driver|torch|tensorflow|python|container|release|date|software|framework")
 
 
@@ -34,7 +33,7 @@ class Table:
     lone_rows: list[Row] = field(default_factory=list)  # of one cell, which is usually a remark. They are not in rows.
     remarks: list[Row] = field(default_factory=list)  # totals and comments, which are not in rows either
     unheaded: list[Row] = field(default_factory=list)  # the rows that have a value under no heading
-    unread: list[str] = field(default_factory=list)  # where there is data above the table, or on another sheet
+    unread: list[str] = field(default_factory=list)  # the places of data outside the tables that were read
 
     def decimal_mark(self, name: str) -> str | None:
         """The mark in this column's unambiguous numbers, or else the one that all other columns agree on."""
@@ -74,6 +73,7 @@ class Row:
     sheet: str | None = None  # set only if several sheets hold a table
     titles: tuple[str, ...] = ()  # the headings above its table, outermost first
     header_line: int = 0  # rows of one sheet that differ in this are from different tables
+    headings: dict[str, str] = field(default_factory=dict, repr=False)  # of its own table
 
     def text(self, name: str) -> str | None:
         cell = self.cells.get(name, "")
@@ -101,7 +101,15 @@ class Row:
         return _place(self.table.path, self.sheet, self.line)
 
     def error(self, name: str, problem: str) -> BadInput:
-        return BadInput(f"{self.place}: {self.table.headings[name]} {one_line(self.text(name), 60)!r} {problem}.")
+        return BadInput(f"{self.place}: {self.headings.get(name, name)} {one_line(self.text(name), 60)!r} {problem}.")
+
+
+@dataclass(frozen=True, eq=False)
+class _Block:
+    """One table of a file."""
+
+    matched: _Columns
+    lines: list[Line]  # the row of headings comes first
 
 
 def read_table(
@@ -109,7 +117,8 @@ def read_table(
 ) -> Table:
     """columns maps each name to its synonyms. If a file has several of them, the earliest listed is used.
 
-    figures are the columns whose heading may end in a statistic, such as "(mean ± std)".
+    figures are the columns whose heading may end in a statistic, such as "(mean ± std)". Of several tables, each
+    is read by its own headings, and those with none of the figures are passed over.
     """
     spellings = {name: [folded(word) for word in (name, *synonyms)] for name, synonyms in columns.items()}
     with text.readable(path):
@@ -126,17 +135,15 @@ def read_table(
             heading = f"{missing} (or {synonyms})" if synonyms else missing
             advice = f"It needs a row of headings with {', '.join(required)}."
             raise BadInput(f"{path} has no column named {heading}. {advice}")
-        table, sheets = Table(path), [best]
-        if matched and is_workbook:
-            # Read every sheet that has the required columns and two known ones, or one if no sheet has more.
-            sheets = [key for key in headers if ranks[key] >= (True, min(2, len(matched)))]
-            for sheet in sheets:
-                _add_rows(table, candidates[sheet], *headers[sheet], sheet if len(sheets) > 1 else None)
-        elif matched:
-            _add_rows(table, grids.delimited(path, best), *headers[best], None)
-        for key in candidates if is_workbook or not matched else [best]:
-            rest = candidates[key][: headers[key][0]] if key in sheets else candidates[key]
-            if line := _first_labelled_value(rest[:HEADER_WITHIN], spellings):
+        table = Table(path)
+        # Read every sheet that has the required columns and two known ones, or one if no sheet has more.
+        sheets = [key for key in headers if ranks[key] >= (True, min(2, len(matched)))] if is_workbook else [best]
+        for key in candidates if is_workbook else sheets:
+            if matched and key in sheets:
+                lines = candidates[key] if is_workbook else grids.delimited(path, key)
+                blocks = _blocks(lines, headers[key][0], spellings, figures)
+                _add_blocks(table, blocks, spellings, required, figures, key if len(sheets) > 1 else None)
+            elif line := _first_labelled_value(candidates[key][:HEADER_WITHIN], spellings):
                 table.unread.append(_place(path, key if is_workbook else None, line))
     return table
 
@@ -161,24 +168,61 @@ def _find_header(
     lines: list[Line], spellings: dict[str, list[str]], required: Sequence[str], figures: Sequence[str]
 ) -> tuple[int, _Columns]:
     """The position of the likeliest row of headings, and the column of each name in it."""
-    rows = []
-    for position, (_, cells) in enumerate(lines[:HEADER_WITHIN]):
-        words = {folded(cell): column for column, cell in enumerate(cells[: grids.COLUMN_LIMIT]) if cell}
-        matched = {}
-        for name, synonyms in spellings.items():
-            if word := next((word for word in synonyms if word in words), None):
-                matched[name] = words.pop(word)
-        if not any(name in matched for name in figures):
-            bare = {folded(_STATISTIC.sub("", str(cells[column])[:200])): column for column in words.values()}
-            matched |= {name: bare[word] for name in figures for word in spellings[name] if word in bare}
-        rows.append((position, matched))
+    rows = enumerate(_matched(cells, spellings, figures) for _, cells in lines[:HEADER_WITHIN])
     return max(rows, key=lambda row: _rank(row[1], required), default=(0, {}))
+
+
+def _matched(cells: list[Cell], spellings: dict[str, list[str]], figures: Sequence[str]) -> _Columns:
+    words = {folded(cell): column for column, cell in enumerate(cells[: grids.COLUMN_LIMIT]) if cell}
+    matched = {}
+    for name, synonyms in spellings.items():
+        if word := next((word for word in synonyms if word in words), None):
+            matched[name] = words.pop(word)
+    if not any(name in matched for name in figures):
+        bare = {folded(_STATISTIC.sub("", str(cells[column])[:200])): column for column in words.values()}
+        matched |= {name: bare[word] for name in figures for word in spellings[name] if word in bare}
+    return matched
+
+
+def _blocks(lines: list[Line], position: int, spellings: dict[str, list[str]], figures: Sequence[str]) -> list[_Block]:
+    """What stands above the first table, then each table. position is that of one row of headings."""
+    known = {word for words in spellings.values() for word in words}
+    main_number, main = lines[position][0], [folded(cell) for cell in lines[position][1]]
+    blocks = [_Block({}, [])]
+    for (before, above), (number, cells), (_, below) in zip(
+        [(-1, []), *lines], lines, [*lines[1:], (0, [])], strict=False
+    ):
+        if _is_ruler(cells):
+            continue
+        is_header = all(folded(cell) == word for cell, word in zip_longest(cells, main, fillvalue=""))
+        is_units = blocks[-1].matched and len(blocks[-1].lines) == 1
+        if not is_header and not is_units and _filled(cells) > 1 and not any(map(_is_number, cells)):
+            is_markdown = _filled(below) > 1 and _is_ruler(below) and (before < number - 1 or _filled(above) == 1)
+            is_header = is_markdown or sum(folded(cell) in known for cell in cells) > 1
+            is_header &= is_markdown or number > main_number or any(map(_is_number, below))
+        if is_header:
+            blocks.append(_Block(_matched(cells, spellings, figures), []))
+        blocks[-1].lines.append((number, cells))
+    return blocks
+
+
+def _is_ruler(cells: list[Cell]) -> bool:
+    """Whether it is only punctuation, as Markdown's |---|---| is."""
+    return not any(map(folded, cells))
+
+
+def _is_number(cell: Cell) -> bool:
+    return isinstance(cell, float) or bool(numerals.readings(cell))
+
+
+def _filled(cells: list[Cell]) -> int:
+    return len(cells) - cells.count("")
 
 
 def _first_labelled_value(lines: list[Line], spellings: dict[str, list[str]]) -> int | None:
     """The first line with a known heading that has a value to its right or below it."""
     known = {word for words in spellings.values() for word in words}
-    lines = [line for line in lines if any(map(folded, line[1]))]
+    lines = [line for line in lines if not _is_ruler(line[1])]
     for (number, cells), (_, below) in pairwise([*lines, (0, [])]):
         for column, cell in enumerate(cells[: grids.COLUMN_LIMIT]):
             neighbours = [*cells[column + 1 : column + 2], *below[column : column + 1]]
@@ -191,84 +235,65 @@ def _rank(matched: _Columns, required: Sequence[str]) -> tuple[bool, int]:
     return all(name in matched for name in required), len(matched)
 
 
-def _add_rows(table: Table, lines: list[Line], position: int, matched: _Columns, sheet: str | None) -> None:
-    number, header = lines[position]
+def _add_blocks(
+    table: Table,
+    blocks: list[_Block],
+    spellings: dict[str, list[str]],
+    required: Sequence[str],
+    figures: Sequence[str],
+    sheet: str | None,
+) -> None:
+    preamble, *found = blocks
+    if line := _first_labelled_value(preamble.lines, spellings):
+        table.unread.append(_place(table.path, sheet, line))
+    above = titles.find([line for block in blocks for line in block.lines], {block.lines[0][0] for block in found})
+    usable = [block for block in found if block.matched and block.matched.keys() >= set(required)]
+    wanted = {block for block in usable if block.matched.keys() & set(figures)} or set(usable)
+    for block in found:
+        if block in wanted:
+            _add_rows(table, block, above, sheet)
+        else:
+            table.unread.append(_place(table.path, sheet, block.lines[0][0]))
+
+
+def _add_rows(table: Table, block: _Block, above: titles.Titles, sheet: str | None) -> None:
+    matched, (header_line, header) = block.matched, block.lines[0]
     folded_header = [folded(cell) for cell in header]
     names = {column: name for name, column in matched.items()}
     extras: dict[str, None] = {}  # an ordered set
     for column, heading in enumerate(header):
         if column in names:
             if folded_header.count(folded_header[column]) > 1:
-                raise BadInput(f"{_place(table.path, sheet, number)}: two columns are named {heading!r}. Rename one.")
+                raise BadInput(
+                    f"{_place(table.path, sheet, header_line)}: two columns are named {heading!r}. Rename one."
+                )
         elif folded_header[column]:
             name = "table." + "_".join(re.findall(r"[^\W_]+", str(heading).casefold()))[:60]
             names[column] = f"{name}_{column + 1}" if name in extras else name
             extras[names[column]] = None
     table.extra_columns = list(dict.fromkeys([*table.extra_columns, *extras]))
-    table.headings |= {name: str(header[column]) for column, name in names.items()}
+    headings = {name: str(header[column]) for column, name in names.items()}
+    table.headings |= headings
     width = max(names) + 1
 
-    def is_header(cells: list[Cell]) -> bool:
-        return all(folded(cell) == word for cell, word in zip_longest(cells, folded_header, fillvalue=""))
-
-    header_line, lines = number, [line for line in lines if any(map(folded, line[1]))]  # no rulers, such as |---|
-    titles, title_lines = _titles(lines, {number for number, cells in lines if is_header(cells)})
-    above: tuple[str, ...] = ()
-    for number, cells in lines:
-        above = titles.get(number, above)
-        if number < header_line:
-            continue
-        if is_header(cells):
-            header_line = number
-            continue
+    for number, cells in block.lines[1:]:
         filled = [str(cell) for cell in cells if cell != ""]
         is_remark = filled[0].startswith("# ") or _TOTALS.fullmatch(filled[0])
         by_name = {name: cells[column] for column, name in sorted(names.items()) if column < len(cells)}
-        row = Row(table, number, by_name, sheet, above, header_line)
+        row = Row(table, number, by_name, sheet, above.by_line[number], header_line, headings)
         if is_remark:
             table.remarks.append(row)
             continue
-        is_lone = len(filled) == 1 and (len(names) > 2 or number in title_lines)
+        is_lone = len(filled) == 1 and (len(names) > 2 or number in above.between)
         if not is_lone and any(cell != "" for cell in cells[width:]):
             raise BadInput(
                 f"{_place(table.path, sheet, number)} has more cells than there are headings. "
                 "Give each column a heading, and put quotes around a value with a comma, such as 1,234."
             )
-        if number not in title_lines and any(cell != "" for column, cell in enumerate(cells) if column not in names):
+        if number not in above.between and any(cell != "" for column, cell in enumerate(cells) if column not in names):
             table.unheaded.append(row)
         if any(map(row.text, matched)):  # otherwise it is a row of units, or a remark that runs on
             (table.lone_rows if is_lone else table.rows).append(row)
-
-
-def _titles(lines: list[Line], headers: set[int]) -> tuple[dict[int, tuple[str, ...]], set[int]]:
-    """The titles that apply from each line on, and the lines of text that stand between tables.
-
-    A table's titles are its Markdown headings, or else the line of one cell above it. If its first row has one cell,
-    every such row is the title of the rows below it."""
-    titles: dict[int, tuple[str, ...]] = {}
-    between: set[int] = set()
-    pending: dict[int, str] = {}
-    outline: dict[int, str] = {}  # by level
-    above: tuple[str, ...] = ()
-    is_first_row = has_sections = False
-    for number, cells in lines:
-        filled = [str(cell) for cell in cells if cell != ""]
-        if number in headers:
-            marked = [match for line in pending.values() if (match := _MARKDOWN_HEADING.fullmatch(line))]
-            for match in marked:
-                outline = {level: title for level, title in outline.items() if level < len(match[1])}
-                outline[len(match[1])] = match[2]
-            titles[number] = above = (*outline.values(), *([] if marked else list(pending.values())[-1:]))
-            between.update(pending)
-            pending, is_first_row = {}, True
-        elif len(filled) == 1:
-            pending[number] = filled[0]
-        elif titles:
-            has_sections = bool(pending) if is_first_row else has_sections
-            if has_sections and pending:
-                titles[number] = (*above, pending[max(pending)])
-            pending, is_first_row = {}, False
-    return titles, between
 
 
 def _place(path: Path, sheet: str | None, line: int) -> str:
