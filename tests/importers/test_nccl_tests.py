@@ -156,7 +156,7 @@ def test_a_damaged_log_is_judged_or_refused():
             continue
         json.dumps([[run.sizes, run.avg_busbw] for run in runs], allow_nan=False)
         peers = parse(log(["c", "d"], 375, per_node=1))
-        outcomes.add(judge(runs + peers, links=capacity.parse("32x800G")).verdict)
+        outcomes.add(judge(runs + peers, links=capacity.parse("1x3200G")).verdict)
         outcomes.add(judge(runs + peers).verdict)
     assert outcomes == {"pass", "fail", "inconclusive"}
 
