@@ -12,7 +12,8 @@ import matplotlib
 from scalemark.analysis import faults, grouping, history, labels, scaling, selection, tables
 from scalemark.analysis.compare import published
 from scalemark.analysis.compare.decision import decide
-from scalemark.analysis.compare.prices import Prices, read_prices
+from scalemark.analysis.compare.price_list import read_prices
+from scalemark.analysis.compare.prices import Prices
 from scalemark.analysis.load import load_all
 from scalemark.analysis.report import (
     appendix,

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from scalemark.analysis import contrasts, differences, faults, labels, scaling, tables
 from scalemark.analysis.compare.decision import Card, Decision, Ranking
 from scalemark.analysis.formats import DASH, money, small
-from scalemark.analysis.report import charts, recommendation, remarks
+from scalemark.analysis.report import charts, cost_section, recommendation, remarks
 from scalemark.analysis.report.document import Block, Chart, Section, Study, Table, truncated
 from scalemark.analysis.report.recommendation import name, size
 from scalemark.analysis.statistics import Estimate
-from scalemark.names import without_brand
+from scalemark.names import is_more_specific, names_card, without_brand
 from scalemark.terminal import count, rate, some
 
 COLUMNS = ["device", "workload", "gpus", "total_ips", "cost_per_million", "rank"]
@@ -46,6 +46,17 @@ def _unranked(study: Study) -> list[str]:
 def _disturbed_cards(study: Study) -> set[str]:
     ranked = {card.device for card in study.decision.chosen.cards} if study.decision else set()
     return {device for run in study.disturbed if (device := run.system.get("device"))} - ranked
+
+
+def _absent_cards(study: Study, ranking: Ranking) -> list[str]:
+    """The cards that are not in the ranking. An imported "H100" is not a card apart from an "H100 PCIe"."""
+    fuller = {
+        short: [device for device in study.devices if is_more_specific(device, short) and names_card(short, device)]
+        for short in study.devices
+    }
+    present = {card.device for card in ranking.cards}
+    present |= {full[0] for short, full in fuller.items() if short in present and len(full) == 1}
+    return sorted(device for device in study.devices - _disturbed_cards(study) - present if not fuller[device])
 
 
 def _table(ranking: Ranking, currency: str) -> Table:
@@ -102,7 +113,9 @@ def _notes(study: Study, ranking: Ranking) -> list[str]:
         notes.append(f"Left out: {count(len(left_out), 'run')} in which {faults.in_words(left_out)}.")
     if study.prices and (unpriced := [name(card) for card in cards if not card.hourly]):
         notes.append(f"No usable price for {some(unpriced)}{'' if ranking.by_cost else ', so the rank is by speed'}.")
-    if absent := len(study.devices - _disturbed_cards(study) - devices):
+    if study.prices:
+        notes += cost_section.price_notes(study.prices, [card.device for card in cards])
+    if absent := len(_absent_cards(study, ranking)):
         notes.append(f"The appendix has {count(absent, 'more card')}, with no result for this workload and size.")
     return notes
 
@@ -161,7 +174,7 @@ def _confounders(ranking: Ranking) -> list[str]:
 
 def _other_workloads(study: Study, decision: Decision) -> list[Block]:
     blocks: list[Block] = []
-    if absent := sorted(study.devices - _disturbed_cards(study) - {card.device for card in decision.chosen.cards}):
+    if absent := _absent_cards(study, decision.chosen):
         blocks.append(f"Not in the decision, having no result for its workload and size: {'; '.join(absent)}.")
     rankings = [r for r in (*decision.sizes, *decision.others) if len(r.ranked) > 1 and r is not decision.chosen]
     rows = [

@@ -5,7 +5,7 @@ import pytest
 
 from scalemark.analysis import scaling, tables
 from scalemark.analysis.compare.decision import decide
-from scalemark.analysis.compare.prices import Prices, Purchase
+from scalemark.analysis.compare.prices import Offer, Ownership, Prices
 from scalemark.analysis.report import batch_section, contrast_sections, decision_section, hardware_section
 from scalemark.analysis.report.command import files_of
 from scalemark.analysis.report.document import Study, Table
@@ -79,7 +79,7 @@ def test_recipes_are_not_mixed():
 def test_prices_rank_by_cost_whatever_batch_a_card_ran():
     cards = [("H100", 256, 3000), ("A100", 256, 1500), ("L40S", 128, 1400), ("T4", 64, 300)]
     runs = [result(1, ips, device=name, batch=batch) for name, batch, ips in cards]
-    prices = Prices({"H100": 3, "A100": 2, "L40S": 0.5}, "EUR")
+    prices = Prices([Offer("H100", 3), Offer("A100", 2), Offer("L40S", 0.5)], "EUR")
     assert said(runs, prices) == (
         "With 1 GPU, the L40S costs least, at 0.0992 EUR per million images. The next best, the H100, costs 180% more. "
         "The H100 is the fastest, at 2.14 times the speed of the L40S, and costs 180% more for the same work."
@@ -96,7 +96,7 @@ def test_prices_rank_by_cost_whatever_batch_a_card_ran():
 
 def test_efficiency_energy_and_electricity_come_from_the_runs():
     runs = [result(1, 1000), result(8, metrics={"total_ips": 7200, "images_per_joule": 1.8})]  # 500 W a GPU
-    prices = Prices({}, "", {"H100": Purchase(8760, 1, per_kwh=0.4)})
+    prices = Prices([Offer("H100", 8760, ownership=Ownership(1, per_kwh=0.4))], "")
     (card,) = study(runs, prices).decision.chosen.cards
     assert (card.efficiency, card.hourly, card.watt_hours) == pytest.approx((90, 1.2, 4000 / 7200 * 1e6 / 3600))
     assert card.cost == pytest.approx(9.6 / 25.92)  # an hour costs 9.6, and gives 25.92 million images

@@ -2,8 +2,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scalemark.analysis.compare.prices import Purchase, read_prices
+from scalemark.analysis import scaling
+from scalemark.analysis.compare.decision import decide
+from scalemark.analysis.compare.price_list import read_prices
+from scalemark.analysis.compare.prices import Offer, Ownership
+from scalemark.analysis.report import decision_section
+from scalemark.analysis.report.document import Study
 from scalemark.errors import BadInput
+from support.made import result
+from support.savings import savings
 
 BOUGHT = "device,purchase_price,lifetime_years,utilisation,electricity_per_kwh,watts\n"
 
@@ -35,7 +42,7 @@ def test_a_purchase_is_spread_over_its_busy_hours(tmp_path, text):
 
 
 def test_electricity_uses_the_measured_power_and_is_never_left_out_silently(tmp_path):
-    prices = read(tmp_path, BOUGHT + "H100,8760,1,,0.2,\nA100,8760,1,,,")
+    prices = read(tmp_path, BOUGHT + "H100,8760,1,,0.2,\nA100,8760,1,,0,")
     assert prices.per_hour("H100", 250) == pytest.approx(1.05)
     assert (prices.per_hour("H100", None), prices.per_hour("A100", None)) == (None, 1)
 
@@ -47,7 +54,8 @@ def test_renting_and_buying_can_share_a_list(tmp_path):
 
 @given(st.floats(100, 1e6), st.floats(0.5, 10), st.floats(0.05, 1))
 def test_the_hours_of_a_life_add_up_to_the_purchase_price(price, years, utilisation):
-    assert Purchase(price, years, utilisation).hourly(700) * years * 365 * 24 * utilisation == pytest.approx(price)
+    hourly = Offer("H100", price, ownership=Ownership(years, utilisation)).per_gpu_hour(700)
+    assert hourly * years * 365 * 24 * utilisation == pytest.approx(price)
 
 
 @pytest.mark.parametrize(
@@ -56,7 +64,31 @@ def test_the_hours_of_a_life_add_up_to_the_purchase_price(price, years, utilisat
         ("device,price\nH100,30000", "lifetime_years"),
         ("device,price_per_hour\nH100,$3\nA100,2 €", "one currency"),
         ("device,price_per_hour\nH100,0", "above 0"),
-        ("gpu,gpus,price per hour\nH100,8,98.3", "for 8 GPUs"),
+        ("device,Price (USD/hr)\nH100,3 €", "one currency"),
+        ("device,USD/hr\nH100,3\n\ndevice,EUR/hr\nA100,2", "one currency"),
+        ("device,price_per_hour\nH100,$2000 / month", "not a number"),
+        ("device,price per node hour\nH100,24", "number of GPUs"),
+        ("device,price_per_hour\nH100,24/node", "number of GPUs"),
+        ("device,gpus,price_per_gpu_hour\nH100,8,24/node", "both for a GPU and for a node"),
+        ("device,gpus,price_per_hour\n8x H100,4,24", "does not agree"),
+        ("device,gpus,price_per_hour,price_per_gpu_hour\nH100,8,24,2", "does not agree"),
+        ("device,gpus,price_per_hour\nH100,,24\nA100,8,12", "line 2 has no gpus"),
+        ("device,gpus,price_per_hour\nH100,0,24", "not a count"),
+        ("device,gpus,price_per_hour\nH100,8,24\nH100,1,4", "second price"),
+        ("device,Qty,price_per_hour\nH100,8,24", "left out of the cost"),
+        ("device,gpus,nodes,price_per_hour\nH100,8,2,48", "left out of the cost"),
+        ("device,gpus,nodes,price_per_hour\nH100,8,8,192", "left out of the cost"),
+        ("instance,device,price_per_hour\n8x H100 SXM,H100,24", "left out of the cost"),
+        ("device,price_per_hour,discount\nH100,3,30%", "left out of the cost"),
+        ("GPUs per node,8\n\ndevice,price_per_hour\nH100,24", "line 1 is outside the table"),
+        ("device,,price_per_hour\nH100,8,24", "under no heading"),
+        ("device,gpus,unit price,years\nH100,8,30000,4", "1 GPU or 8"),
+        ("device,price_per_hour,purchase_price\nH100,3,\nA100,,9000", "no lifetime"),
+        ("device,price,years,months\nH100,30000,4,6", "does not agree"),
+        ("device,price,years,Electricity (¢/kWh)\nH100,30000,4,20", "cents"),
+        (BOUGHT + "8x H100,240000,4,,0.2,5600", "whole server"),
+        (BOUGHT + "H100,30000,4,50%,0.2,700\nA100,25000,4,,,", "line 3 has no utilisation"),
+        (BOUGHT + "H100,30000,4,50%,0.2,700\nA100,25000,4,50%,,", "line 3 has no electricity"),
         ("device,purchase_price,years,gpu_utilisation\nH100,30000,4,50%", "left out of the cost"),
         (BOUGHT + "H100,$30000,3,,20,700", "Write it as 0.2"),
         (BOUGHT + "H100,30000,,,,", "no lifetime"),
@@ -70,3 +102,60 @@ def test_the_hours_of_a_life_add_up_to_the_purchase_price(price, years, utilisat
 def test_a_price_list_that_could_mislead_is_refused(tmp_path, text, words):
     with pytest.raises(BadInput, match=words):
         read(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "instance,device,AcceleratorCount,price_per_hour\nbig,H100,8,24.00\nsmall,L40S,1,1.50",
+        "device,gpus,price_per_gpu_hour\nH100,8,3.00\nL40S,4,1.50",
+        "device,price_per_hour\nH100,$3.00 / hr\nL40S,$1.50 / hr",
+        "device,price_per_hour\n8x H100,24\n1x H100,3\nL40S x4,6",
+        "GPU,GPUs per node,Price\nH100,8x,$3/GPU/hr\nL40S,4 GPUs,$6 per hour",
+        "GPU,GPU count,vCPU count,$/hr,$/GPU/hr\nH100,8,208,24,3\nL40S,4,48,6,1.5",
+        "device,price_per_hour\n1x H100,3.00E+00\n\nprice,years,gpus,device\n52560,1,4,L40S",
+        "GPU,Server price,Years,GPUs\nH100,210240,1 year,8\nL40S,13140,1 year,1",
+    ],
+)
+def test_a_price_is_divided_by_its_count_unless_it_is_for_each_gpu(tmp_path, text):
+    prices = read(tmp_path, text)
+    assert [prices.per_hour(card, None) for card in ("NVIDIA H100 PCIe", "NVIDIA L40S")] == pytest.approx([3, 1.5])
+
+
+def test_the_first_page_says_what_was_divided_and_what_was_not_used(tmp_path):
+    prices = read(tmp_path, "region,device,gpus,price_per_hour,spot\neast,H100,8,24,9\neast,L40S,1,1.5,")
+    runs = [result(8, 34000, device="H100", host="a"), result(8, 11000, device="L40S", host="b")]
+    decision = decide(scaling.measurements(scaling.curves(runs)), prices)
+    section = decision_section.decision(Study(runs, prices=prices, decision=decision))
+    assert decision.chosen.cards[0].device == "H100"
+    assert all(words in section.blocks[-1] for words in ("24 / 8 = 3.00", "region, spot (for H100)"))
+
+
+@given(
+    rows=st.lists(st.tuples(st.integers(20, 9000), st.sampled_from([1, 2, 4, 8, 72])), min_size=3, max_size=3),
+    count=st.sampled_from(["gpus", "AcceleratorCount", "GPUs per node", "# GPUs", "in the name"]),
+    heading=st.sampled_from(["price_per_hour", "Price ($/hr)", "USD per node-hour", "Price/GPU/hr", "Price"]),
+    bought=st.booleans(),
+    cell=st.sampled_from(["{}", "${}", "{} USD"]),
+    saving=savings,
+)
+def test_a_price_list_reads_back_however_it_is_saved(tmp_path_factory, rows, count, heading, bought, cell, saving):
+    cards, per_gpu = ["H100", "A100", "L40S"], "GPU" in heading
+    if bought:  # over one year, half of it idle
+        heading = "Purchase price per GPU" if per_gpu else "Purchase price"
+    table = [["Device", count, heading, "Years", "Utilisation"]]
+    for card, (cents, gpus) in zip(cards, rows, strict=True):
+        price = cents / 100 * (1 if per_gpu else gpus) * (4380 if bought else 1)
+        written = cell.format(saving.number(price)) + (" / hr" if heading == "Price" else "")
+        table.append(
+            [
+                f"{gpus}x {card}" if " name" in count else card,
+                gpus,
+                price if written == saving.number(price) else written,
+                1,
+                "50%",
+            ]
+        )
+    table = [[value for column, value in enumerate(row) if column != 1 or " name" not in count] for row in table]
+    prices = read_prices(saving.write(tmp_path_factory.getbasetemp(), table))
+    assert [prices.per_hour(card, None) for card in cards] == pytest.approx([cents / 100 for cents, _ in rows])

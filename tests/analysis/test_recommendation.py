@@ -6,7 +6,7 @@ import pytest
 
 from scalemark.analysis import scaling
 from scalemark.analysis.compare.decision import decide
-from scalemark.analysis.compare.prices import Prices
+from scalemark.analysis.compare.prices import Offer, Prices
 from scalemark.analysis.formats import money
 from scalemark.analysis.report import charts, decision_section, recommendation
 from scalemark.analysis.report.document import Chart, Study, Table
@@ -25,7 +25,9 @@ def runs_of(speeds, settings=None, spread=0.01):
 
 
 def decided(runs, prices=None):
-    return decide(scaling.measurements(scaling.curves(runs)), prices and Prices(prices, "$"))
+    return decide(
+        scaling.measurements(scaling.curves(runs)), prices and Prices([Offer(*row) for row in prices.items()], "$")
+    )
 
 
 def said(runs, prices=None):
@@ -95,7 +97,7 @@ def test_noise_alone_names_no_winner_and_no_reversal():
 def test_a_small_win_on_images_does_not_hide_a_large_loss_on_tokens():
     runs = runs_of({"A100": 1030, "H100": 2000}, spread=0.001) + runs_of({"A100": 10, "H100": 27.6}, LLAMA)
     decision = decided(runs, {"A100": 1, "H100": 2})
-    section = decision_section.decision(Study(runs, prices=Prices({}, "$"), decision=decision))
+    section = decision_section.decision(Study(runs, prices=Prices([], "$"), decision=decision))
     assert all(
         words in section.findings[0] for words in ("winners differ", "A100 costs 38% more", "H100 costs 3% more")
     )
@@ -154,3 +156,11 @@ def test_a_chart_on_a_phone_is_whole_and_readable(draw):
     assert 0 <= drawn.x0 < drawn.x1 <= width and 0 <= drawn.y0 < drawn.y1 <= height
     points = float(re.search(rb'width="([\d.]+)pt"', svg)[1])
     assert charts.STYLE["font.size"] * 365 / points >= 11  # pixels, within the page's margins
+
+
+@pytest.mark.parametrize(("other", "more"), [("H100", False), ("H200", True), ("NVIDIA H100 PCIe", True)])
+def test_a_shorter_name_for_a_ranked_card_is_not_one_more_card(other, more):
+    runs = [*runs_of({"NVIDIA H100 80GB HBM3": 2000, "A100": 1000}), result(2, 3000, device=other, host="elsewhere")]
+    points = scaling.measurements(scaling.curves(runs))
+    section = decision_section.decision(Study(runs, points=points, decision=decide(points)))
+    assert ("1 more card" in section.blocks[-1]) == more

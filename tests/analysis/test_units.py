@@ -4,7 +4,7 @@ import pytest
 
 from scalemark.analysis import history, listing, scaling, sweep_summary
 from scalemark.analysis.compare import command as compare
-from scalemark.analysis.compare.prices import read_prices
+from scalemark.analysis.compare.price_list import read_prices
 from scalemark.analysis.history import text as history_text
 from scalemark.analysis.report import command as report
 from scalemark.driver.results.metrics import in_tokens

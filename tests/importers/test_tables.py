@@ -1,7 +1,7 @@
 import openpyxl
 import pytest
 
-from scalemark.analysis.compare.prices import read_prices
+from scalemark.analysis.compare.price_list import read_prices
 from scalemark.analysis.report import charts, html, markdown
 from scalemark.analysis.report.document import Document, Section, Table
 from scalemark.analysis.statistics import Estimate
@@ -114,7 +114,7 @@ def test_a_mean_with_its_spread_or_an_exponent_is_a_number(read, heading, cell):
 
 def test_an_exponent_in_a_price_is_not_a_currency(write):
     found = read_prices(write("device,price_per_hour,currency\nA100,1.85E+00,EUR\nV100,€9.2E-01,EUR\n"))
-    assert (found.hourly, found.currency) == ({"A100": 1.85, "V100": 0.92}, "EUR")
+    assert ([offer.price for offer in found.offers], found.currency) == ([1.85, 0.92], "EUR")
 
 
 def test_a_count_is_not_the_card_of_a_price(write):

@@ -44,6 +44,12 @@ def currency(text: str) -> str | None:
     return match[0].strip() if (match := _CURRENCY_AFFIX.search(text)) else None
 
 
+def currency_in(heading: str) -> str | None:
+    """The sign or code in a heading such as "Price (USD/hr)" or "price_eur"."""
+    match = re.search(rf"(?<![A-Z]){_CURRENCY}(?![A-Z])", heading.upper())
+    return match[0] if match else None
+
+
 def positive(value: object) -> float | None:
     """A rate or a time from a program's output. None for 0, NaN, an implausible size or a non-number."""
     if isinstance(value, bool) or not isinstance(value, (str, int, float)):

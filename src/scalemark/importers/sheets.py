@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise, zip_longest
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from scalemark.importers import grids, numerals, text, titles
 from scalemark.importers.grids import Cell, Line
 
 _Columns = dict[str, int]  # from our name for a column to its index
+_Spellings = dict[str, dict[str, int]]  # for each column, its folded headings and their order of preference
 
 HEADER_WITHIN = 50  # rows
 _MISSING = re.compile(r"[-\u2013\u2014?]*|#?n/?a|n\.a\.|nan|null|unknown", re.IGNORECASE)
@@ -120,7 +121,7 @@ def read_table(
     figures are the columns whose heading may end in a statistic, such as "(mean ± std)". Of several tables, each
     is read by its own headings, and those with none of the figures are passed over.
     """
-    spellings = {name: [folded(word) for word in (name, *synonyms)] for name, synonyms in columns.items()}
+    spellings = {name: _ranked((name, *synonyms)) for name, synonyms in columns.items()}
     with text.readable(path):
         is_workbook = grids.is_workbook(path)
         # The candidates are a workbook's sheets, or a text file as split by each delimiter.
@@ -154,6 +155,16 @@ def folded(heading: Cell) -> str:
     return re.sub(r"[\W_]", "", re.sub(r"^#\s?(?=gpu\b|of )|(?<=gpu)\s?#$", "num", letters))
 
 
+@cache
+def _ranked(synonyms: tuple[str, ...]) -> dict[str, int]:
+    return {word: rank for rank, word in enumerate(dict.fromkeys(map(folded, synonyms)))}
+
+
+def _is_heading(cell: Cell, spellings: _Spellings) -> bool:
+    word = folded(cell)
+    return any(word in words for words in spellings.values())
+
+
 def _check_width(path: Path, candidates: Iterable[list[Line]]) -> None:
     for lines in candidates:
         for number, cells in lines[:HEADER_WITHIN]:
@@ -165,18 +176,18 @@ def _check_width(path: Path, candidates: Iterable[list[Line]]) -> None:
 
 
 def _find_header(
-    lines: list[Line], spellings: dict[str, list[str]], required: Sequence[str], figures: Sequence[str]
+    lines: list[Line], spellings: _Spellings, required: Sequence[str], figures: Sequence[str]
 ) -> tuple[int, _Columns]:
     """The position of the likeliest row of headings, and the column of each name in it."""
     rows = enumerate(_matched(cells, spellings, figures) for _, cells in lines[:HEADER_WITHIN])
     return max(rows, key=lambda row: _rank(row[1], required), default=(0, {}))
 
 
-def _matched(cells: list[Cell], spellings: dict[str, list[str]], figures: Sequence[str]) -> _Columns:
+def _matched(cells: list[Cell], spellings: _Spellings, figures: Sequence[str]) -> _Columns:
     words = {folded(cell): column for column, cell in enumerate(cells[: grids.COLUMN_LIMIT]) if cell}
     matched = {}
     for name, synonyms in spellings.items():
-        if word := next((word for word in synonyms if word in words), None):
+        if word := min((word for word in words if word in synonyms), key=synonyms.__getitem__, default=None):
             matched[name] = words.pop(word)
     if not any(name in matched for name in figures):
         bare = {folded(_STATISTIC.sub("", str(cells[column])[:200])): column for column in words.values()}
@@ -184,9 +195,8 @@ def _matched(cells: list[Cell], spellings: dict[str, list[str]], figures: Sequen
     return matched
 
 
-def _blocks(lines: list[Line], position: int, spellings: dict[str, list[str]], figures: Sequence[str]) -> list[_Block]:
+def _blocks(lines: list[Line], position: int, spellings: _Spellings, figures: Sequence[str]) -> list[_Block]:
     """What stands above the first table, then each table. position is that of one row of headings."""
-    known = {word for words in spellings.values() for word in words}
     main_number, main = lines[position][0], [folded(cell) for cell in lines[position][1]]
     blocks = [_Block({}, [])]
     for (before, above), (number, cells), (_, below) in zip(
@@ -198,7 +208,7 @@ def _blocks(lines: list[Line], position: int, spellings: dict[str, list[str]], f
         is_units = blocks[-1].matched and len(blocks[-1].lines) == 1
         if not is_header and not is_units and _filled(cells) > 1 and not any(map(_is_number, cells)):
             is_markdown = _filled(below) > 1 and _is_ruler(below) and (before < number - 1 or _filled(above) == 1)
-            is_header = is_markdown or sum(folded(cell) in known for cell in cells) > 1
+            is_header = is_markdown or sum(_is_heading(cell, spellings) for cell in cells) > 1
             is_header &= is_markdown or number > main_number or any(map(_is_number, below))
         if is_header:
             blocks.append(_Block(_matched(cells, spellings, figures), []))
@@ -219,14 +229,13 @@ def _filled(cells: list[Cell]) -> int:
     return len(cells) - cells.count("")
 
 
-def _first_labelled_value(lines: list[Line], spellings: dict[str, list[str]]) -> int | None:
+def _first_labelled_value(lines: list[Line], spellings: _Spellings) -> int | None:
     """The first line with a known heading that has a value to its right or below it."""
-    known = {word for words in spellings.values() for word in words}
     lines = [line for line in lines if not _is_ruler(line[1])]
     for (number, cells), (_, below) in pairwise([*lines, (0, [])]):
         for column, cell in enumerate(cells[: grids.COLUMN_LIMIT]):
             neighbours = [*cells[column + 1 : column + 2], *below[column : column + 1]]
-            if folded(cell) in known and any(re.search(r"\d", str(each)) for each in neighbours):
+            if _is_heading(cell, spellings) and any(re.search(r"\d", str(each)) for each in neighbours):
                 return number
     return None
 
@@ -238,7 +247,7 @@ def _rank(matched: _Columns, required: Sequence[str]) -> tuple[bool, int]:
 def _add_blocks(
     table: Table,
     blocks: list[_Block],
-    spellings: dict[str, list[str]],
+    spellings: _Spellings,
     required: Sequence[str],
     figures: Sequence[str],
     sheet: str | None,

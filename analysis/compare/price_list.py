@@ -1,0 +1,295 @@
+"""Reads a price list: hourly rates, or purchase prices with their running costs."""
+
+import itertools
+import math
+import re
+from pathlib import Path
+
+from scalemark import names
+from scalemark.analysis.compare.prices import Offer, Ownership, Prices
+from scalemark.errors import BadInput, one_line
+from scalemark.importers import numerals
+from scalemark.importers.sheets import Row, Table, read_table
+
+
+def _phrases(*parts: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(" ".join, itertools.product(*parts)))
+
+
+_IN_CURRENCY = ("", "usd", "eur", "gbp")
+_PRICE = (*_phrases(("price", "cost"), _IN_CURRENCY), "usd", "eur", "gbp")
+_RATE = (*_PRICE, "rate", "on demand", "on demand price", "")  # all that is left of "$/hr" is "hr"
+_HOUR = _phrases(("per", ""), ("hour", "hr", "h"))
+_HOURLY = ("hourly price", "hourly cost", "hourly rate")
+_GPU = _phrases(("per", ""), ("gpu", "card", "accelerator"))
+_NODE = _phrases(("per", ""), ("node", "instance", "server", "machine", "vm"))
+_PURCHASE = ("purchase price", "purchase cost", "purchase", "capex", "list price")
+_ELECTRICITY = ("electricity", "electricity price", "electricity cost", "electricity rate")
+
+
+def _hourly(of: tuple[str, ...]) -> tuple[str, ...]:
+    stems = [*_phrases(_RATE, of, _HOUR), *_phrases(_RATE, _HOUR, of), *_phrases(_HOURLY, of)]
+    return _phrases((*stems, *_phrases(of, ("price", "cost"), _HOUR)), _IN_CURRENCY)
+
+
+def _to_buy(of: tuple[str, ...]) -> tuple[str, ...]:
+    price = (*_PURCHASE, "price", "cost")
+    return _phrases((*_phrases(price, of), *_phrases(of, price)), _IN_CURRENCY)
+
+
+# The columns that may hold a row's price, in order of preference. A bare "price" could be either kind,
+# so it is hourly only if its cell says so, and a purchase only beside a lifetime.
+_HOURLY_COLUMNS = {
+    "price_per_gpu_hour": _hourly(_GPU),
+    "price_per_node_hour": _hourly(_NODE),
+    "price_per_hour": _hourly(("",)),
+}
+_PURCHASE_COLUMNS = {
+    "purchase_price_per_gpu": _to_buy(_GPU),
+    "purchase_price_per_node": _to_buy(_NODE),
+    "purchase_price": (*_phrases(_PURCHASE, _IN_CURRENCY), *_PRICE),
+    "unit_price": _phrases(("unit price",), _IN_CURRENCY),
+}
+_PRICES = (*_HOURLY_COLUMNS, *_PURCHASE_COLUMNS)
+_OWNERSHIP_COLUMNS = {
+    "lifetime_years": ("lifetime", "years", "life years", "service life", "depreciation years"),
+    "lifetime_months": ("months",),
+    "utilisation": _phrases(("utilisation", "utilization"), ("", "percent", "pct", "rate")),
+    "electricity_per_kwh": (
+        *_phrases((*_ELECTRICITY, "price", "cost"), _IN_CURRENCY, ("per kwh", "kwh")),
+        *_ELECTRICITY,
+    ),
+    "watts": ("watts per gpu", "power w", "power watts", "tdp", "tdp w", "tdp watts", "power"),
+}
+_COLUMNS = {
+    "device": (
+        *("device", "gpu", "card", "gpu name", "gpu model", "gpu type"),
+        *("accelerator", "accelerator name", "accelerator type", "name"),
+    ),
+    **_HOURLY_COLUMNS,
+    **_PURCHASE_COLUMNS,
+    **_OWNERSHIP_COLUMNS,
+    "currency": ("currency",),
+    "gpus": (
+        *_phrases(("gpus", "cards", "accelerators"), ("", *_NODE)),
+        *_phrases(("gpu", "card", "accelerator"), ("count", "num", "qty", "quantity")),
+        *_phrases(("num", "n", "number of", "no of"), ("gpus", "gpu", "cards", "accelerators")),
+    ),
+}
+
+# The unit that may follow the number in a cell.
+_PER = r"(?: ?/ ?| per | an? |[- ])"
+_PRICE_UNIT = re.compile(
+    rf"{_PER}(?:(?P<hour>hour|hr|h)|(?P<gpu>gpu|card)|(?P<node>node|instance|server))\.?$", re.IGNORECASE
+)
+_UNITS = {
+    "electricity_per_kwh": rf"{_PER}kwh",
+    "watts": r" ?w(atts)?",
+    "lifetime_years": r" ?(years?|yrs?|y)",
+    "lifetime_months": r" ?months?",
+    "gpus": r" ?([x\xd7]|gpus?)",
+}
+# Each optional column's range, and how to write it.
+_LIMITS = {
+    "lifetime_years": (0.1, 20, "years, such as 4"),
+    "lifetime_months": (1, 240, "months, such as 48"),
+    "electricity_per_kwh": (0, 1000, "the price of a kWh, such as 0.20"),
+    "watts": (10, 10_000, "the watts of one GPU, such as 700"),
+}
+_MOST_WATTS_IN_A_SERVER = 2000  # for each GPU, with its share of the rest. More is the whole server's.
+_CURRENCIES = {"€": "EUR", "£": "GBP"}
+
+# Other columns are only named in the report. Leaving out one of these would change the cost, so it is refused.
+_RUNNING_COST = re.compile(r"utili|usage|duty|electric|kwh|energy|watt|tdp|power|(^|[._])pue($|_)")
+_COUNT = re.compile(
+    r"(^|[._])(gpus?|accelerators?|cards?|devices?|nodes?|servers?|instances?|qty|quantity|count|units)"
+)
+_NOT_GPUS = re.compile(r"cpu|core|mem|ram|gi?b|disk|nic|price|cost|hour|hr|tdp|watt|power|flop|avail|id$")
+_TERMS = re.compile(r"discount|rebate|surcharge|^table\.((price|pricing|billing)_)?(unit|basis|per|period)$")
+
+
+def read_prices(path: Path) -> Prices:
+    table = read_table(path, _COLUMNS, ["device"], _PRICES)
+    table.refuse_stray_values()
+    units = [_take_units(row) for row in table.rows]  # before any number is read, so that all show their decimal mark
+    priced = [(row, offer) for row, unit in zip(table.rows, units, strict=True) if (offer := _offer(row, unit))]
+    if not priced:
+        raise BadInput(
+            f"{path} has no prices. It needs the columns device and price_per_hour, "
+            "or device, purchase_price and lifetime_years."
+        )
+    first: dict[str, Offer] = {}
+    for row, offer in priced:
+        if not first.setdefault(offer.device, offer).agrees_with(offer):
+            raise BadInput(f"{row.place}: {offer.device} has a second price. Keep one.")
+        _refuse_unread_terms(row, offer)
+    bought = [row for row, offer in priced if offer.ownership]
+    _refuse_blank(bought, "utilisation", "Write 100% if it is never idle")
+    _refuse_blank(bought, "electricity_per_kwh", "Write 0 if it is free")
+    _refuse_blank_count(priced)
+    prices = Prices(list(first.values()), _currency(table, priced))
+    dearest = max((offer.ownership.per_kwh for offer in prices.offers if offer.ownership), default=0)
+    in_cents = "¢" in table.headings.get("electricity_per_kwh", "")
+    if in_cents or (dearest > 2 and prices.currency in ("$", "USD", "EUR", "GBP")):
+        raise BadInput(f"{path}: {dearest:g} a kWh looks like cents. Write it as {dearest / 100:g}, with no ¢.")
+    return prices
+
+
+def _take_units(row: Row) -> dict[str, set[str]]:
+    """Strips the units from the cells. Returns what each price is for: any of hour, gpu and node."""
+    for column, unit in _UNITS.items():
+        if isinstance(cell := row.cells.get(column), str) and len(cell) < 60:
+            row.cells[column] = re.sub(rf"(?<=.){unit}$", "", cell, flags=re.IGNORECASE)
+    units = {}
+    for column in filter(row.text, _PRICES):
+        units[column] = {word for word in ("hour", "gpu", "node") if word in column}
+        while isinstance(cell := row.cells[column], str) and len(cell) < 60 and (match := _PRICE_UNIT.search(cell)):
+            row.cells[column] = cell[: match.start()]
+            units[column].add(match.lastgroup or "")
+        if units[column] >= {"gpu", "node"}:
+            raise row.error(column, "is both for a GPU and for a node. Make the cell and its heading agree")
+    return units
+
+
+def _offer(row: Row, units: dict[str, set[str]]) -> Offer | None:
+    """None for a row with no price."""
+    hourly = [column for column in units if "hour" in units[column]]
+    is_bare = not row.table.headings.keys() & {"lifetime_years", "lifetime_months", *_HOURLY_COLUMNS}
+    if not (columns := hourly or list(units)) or (is_bare and not hourly):
+        return None
+    device, count = _device_and_count(row)
+    ownership = None if hourly else _ownership(row, columns[0], count)
+    quotes = [_quote(row, column, units[column], count) for column in columns]
+    (price, gpus), used = quotes[0], {"device", "currency", *columns}
+    for column, (other, its_gpus) in zip(columns, quotes, strict=True):
+        if not math.isclose(other / its_gpus, price / gpus, rel_tol=0.01, abs_tol=0.005):
+            raise row.error(column, f"does not agree with {row.headings[columns[0]]}. Keep one of those columns")
+    if ownership and price / gpus < 50:
+        raise row.error(columns[0], "is too low to buy a card. Put an hourly rate under price_per_hour")
+    if any("gpu" not in units[column] for column in columns):
+        used.add("gpus")
+    if ownership:
+        used |= _OWNERSHIP_COLUMNS.keys() - (set() if ownership.per_kwh else {"watts"})
+    unused = tuple(heading for name, heading in row.headings.items() if name not in used and row.text(name))
+    return Offer(device, price, gpus, ownership, unused)
+
+
+def _device_and_count(row: Row) -> tuple[str, int | None]:
+    if (written := row.text("device")) is None:
+        raise BadInput(f"{row.place} has a price but no device. Name the card, or delete the row.")
+    if written.isdecimal() and len(written) < 3:
+        raise row.error("device", "is a count, not a card. Name that column gpus, and the cards' column device")
+    in_name, device = names.counted_card(written)
+    count = row.number("gpus", whole=True)
+    if count is None:
+        count = in_name
+    elif in_name not in (None, count):
+        raise row.error("gpus", f"does not agree with {one_line(written, 60)!r}. Correct one")
+    if count is not None and (count % 1 or not 1 <= count <= 10**6):
+        raise row.error("gpus" if row.text("gpus") else "device", "is not a count of GPUs. Give a whole number from 1")
+    return device, None if count is None else int(count)
+
+
+def _quote(row: Row, column: str, unit: set[str], count: int | None) -> tuple[float, int]:
+    """The price, and how many GPUs it covers."""
+    price = (row.number(column) or 0) if "hour" in unit else _large_number(row, column)
+    if not 1e-6 < price < 1e12:
+        raise row.error(column, "cannot be a price. Give one above 0, or leave the cell empty")
+    if "node" in unit and not count:
+        raise row.error(column, "is for a node. Give its number of GPUs in a column named gpus")
+    if column == "unit_price" and (count or 1) > 1 and not unit & {"gpu", "node"}:
+        raise row.error(column, f"may be for 1 GPU or {count}. Name the column price_per_gpu or price_per_node")
+    return price, 1 if "gpu" in unit else count or 1
+
+
+def _ownership(row: Row, price_column: str, count: int | None) -> Ownership:
+    years, months = _bounded(row, "lifetime_years"), _bounded(row, "lifetime_months")
+    if years and months and not math.isclose(12 * years, months):
+        raise row.error("lifetime_months", f"does not agree with {years:g} years. Keep one")
+    if not (years := years or (months or 0) / 12):
+        raise row.error(price_column, "has no lifetime. Give it under lifetime_years")
+    watts = _bounded(row, "watts")
+    if watts and watts > _MOST_WATTS_IN_A_SERVER and (count or 1) > 1:
+        raise row.error("watts", f"looks like the whole server's. Give the watts of one GPU: divide by {count}")
+    return Ownership(years, _utilisation(row), _bounded(row, "electricity_per_kwh") or 0, watts)
+
+
+def _refuse_unread_terms(row: Row, offer: Offer) -> None:
+    for name in row.table.extra_columns:
+        if not (cell := row.text(name)):
+            continue
+        count, card = names.counted_card(cell[:200])
+        is_count = _COUNT.search(name) and not _NOT_GPUS.search(name) and cell.isdecimal() and cell != "1"
+        names_a_count = names.is_known_card(card) and count not in (None, offer.gpus)
+        if offer.ownership and _RUNNING_COST.search(name):
+            advice = "Name it utilisation, electricity_per_kwh or watts"
+        elif _TERMS.search(name):
+            advice = "Work it into the price"
+        elif (is_count or names_a_count) and not _is_per_gpu(row):
+            advice = "Give the number of GPUs that the price covers under gpus"
+        else:
+            continue
+        raise row.error(name, f"would be left out of the cost. {advice}, or delete that column")
+
+
+def _is_per_gpu(row: Row) -> bool:
+    return bool(row.text("price_per_gpu_hour") or row.text("purchase_price_per_gpu"))
+
+
+def _refuse_blank(rows: list[Row], column: str, advice: str) -> None:
+    """A default would favour the row that says least."""
+    filled = next((row for row in rows if row.text(column)), None)
+    if filled and (blank := next((row for row in rows if not row.text(column)), None)):
+        raise BadInput(f"{blank.place} has no {filled.headings[column]}, though line {filled.line} has. {advice}.")
+
+
+def _refuse_blank_count(priced: list[tuple[Row, Offer]]) -> None:
+    """A count in the card's name, or a price for each GPU, needs no cell."""
+    rows = [
+        row
+        for row, _ in priced
+        if row.text("gpus") or not (_is_per_gpu(row) or names.counted_card(row.text("device") or "")[0])
+    ]
+    _refuse_blank(rows, "gpus", "Write how many GPUs its price covers")
+
+
+def _currency(table: Table, priced: list[tuple[Row, Offer]]) -> str:
+    signs = []
+    for row, offer in priced:
+        used = [name for name in (*_PRICES, "electricity_per_kwh") if row.text(name)]
+        used = [name for name in used if row.headings[name] not in offer.unused]
+        signs += [row.text("currency"), *(numerals.currency(row.text(name) or "") for name in used)]
+        signs += [numerals.currency_in(row.headings[name]) for name in used]
+    currencies = {_CURRENCIES.get(sign, sign.upper().rstrip(".")) for sign in signs if sign}
+    if any(code.endswith("D") for code in currencies):
+        currencies.discard("$")  # it agrees with USD, CAD and the like
+    if len(currencies) > 1:
+        raise BadInput(f"{table.path} mixes {' and '.join(sorted(currencies))}. Convert the prices to one currency.")
+    return max(currencies, default="")
+
+
+def _large_number(row: Row, column: str) -> float:
+    """Reads 30,000 and 30.000 as thirty thousand."""
+    cell = row.cells[column]
+    readings = numerals.readings(cell) if isinstance(cell, str) else {}
+    return max(readings.values()) if readings else row.number(column) or 0
+
+
+def _bounded(row: Row, column: str) -> float | None:
+    if row.text(column) is None:
+        return None
+    low, high, advice = _LIMITS[column]
+    value = _large_number(row, column) if column == "watts" else row.number(column) or 0
+    if not low <= value <= high:
+        raise row.error(column, f"is not between {low:g} and {high:,}. Give {advice}")
+    return value
+
+
+def _utilisation(row: Row) -> float:
+    """Reads 70%, 70 and 0.7 alike."""
+    text = row.text("utilisation") or "1"
+    value = min(numerals.readings(text.removesuffix("%")).values(), default=0)
+    share = value / 100 if value > 1 or text.endswith("%") else value
+    if not 0 < share <= 1:
+        raise row.error("utilisation", "is not a share of the time. Give a percentage, such as 70%")
+    return share
