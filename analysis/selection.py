@@ -130,7 +130,7 @@ def _match(key: str, typed: str, value: str) -> bool:
     if key in ("id", "sweep"):
         return typed == value
     normalise = {"model": names.model, "precision": names.precision}.get(key, str.lower)
-    return normalise(typed).replace(" ", "") == value.lower().replace(" ", "")
+    return normalise(typed).lower().replace(" ", "") == value.lower().replace(" ", "")
 
 
 def _texts(key: str, value: Any) -> list[str]:

@@ -35,7 +35,9 @@ _SEVERAL_FORMS = {"p100", "v100", "a100", "a800", "h100", "h800", "h200"}  # chi
 
 
 def model(name: str) -> str:
-    """An unknown name is kept, in lower case."""
+    """An unknown name is kept, in lower case. package.module:function is Python, so it keeps its case."""
+    if re.fullmatch(r"(?!timm:)[\w.]+:[\w./-]+", name.strip(), re.IGNORECASE):
+        return name.strip()
     key = _alphanumeric(name)
     if depth := re.fullmatch(r"(?:resnet|rn)(18|34|50|101|152)(v15)?", key):
         return f"resnet{depth[1]}"
@@ -49,6 +51,11 @@ def model(name: str) -> str:
 def precision(name: str) -> str:
     key = _alphanumeric(name)
     return next((ours for ours, theirs in _PRECISIONS.items() if key in (ours, *theirs)), name.strip().lower())
+
+
+def is_precision(name: str) -> bool:
+    """False for spellings that may mean something else out of context, such as "single" and "16"."""
+    return re.fullmatch(r"(fp|bf|tf|b?float)(8|16|32)|amp|mixedprecision", _alphanumeric(name)) is not None
 
 
 @functools.lru_cache(4096)

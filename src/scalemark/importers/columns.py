@@ -25,7 +25,6 @@ class Role(Enum):
     KEPT = "by --keep-column"
     TEXT = "free text"
     INDEX = "an index or a date"
-    FOLLOWS_RATE = "moves with the rate"
     OUTCOME = "a measurement"
     IGNORED = "by --ignore-column"
 
@@ -57,20 +56,35 @@ class Decisions:
     roles: dict[str, Role]  # by heading
     doubtful_pools: int  # sets of rows that count as repeats, though their rates are over 10% apart
     doubtful_columns: list[str]  # the ignored columns in which those rows differ
+    curve_breakers: list[str]  # the settings that change with the number of GPUs, and so split a scaling curve
+
+
+def are_far_apart(rates: Sequence[float]) -> bool:
+    return max(rates) > _DOUBTFUL_SPREAD * min(rates)
 
 
 def decisions(rows: Sequence[tuple[list[Extra], Result]]) -> Decisions:
     roles = {extra.heading: extra.role_given(result.requested) for extras, result in rows for extra in extras}
-    pools = defaultdict(list)
+    pools, counts = defaultdict(list), defaultdict[str, defaultdict[str, set[int]]](lambda: defaultdict(set))
     for extras, result in rows:
-        if extras and result.valid:
+        if result.valid and result.id.startswith("table-"):
             cells = {extra.heading: extra.value for extra in extras}
-            pools[digest([result.spec, result.system, result.method])].append((result.ips, cells))
-    differences = []
-    for pool in pools.values():
-        if max(rate for rate, _ in pool) > _DOUBTFUL_SPREAD * min(rate for rate, _ in pool):
-            differences.append({heading for heading in roles if len({cells.get(heading) for _, cells in pool}) > 1})
-    return Decisions(roles, sum(map(bool, differences)), sorted(set().union(*differences)))
+            pools[digest([result.spec, result.system, result.method, result.started])].append((result.ips, cells))
+            for heading, value in cells.items():
+                counts[heading][value].add(result.spec.get("gpus") or 0)
+    differences = [
+        {heading for heading in roles if len({cells.get(heading) for _, cells in pool}) > 1}
+        for pool in pools.values()
+        if are_far_apart([rate for rate, _ in pool])
+    ]
+    breakers = [heading for heading, gpus in counts.items() if roles[heading].is_setting and _splits_counts(gpus)]
+    return Decisions(roles, len(differences), sorted(set().union(*differences)), breakers)
+
+
+def _splits_counts(gpus_by_value: dict[str, set[int]]) -> bool:
+    """Whether there are several GPU counts, and the largest shares no value with another."""
+    counts = set().union(*gpus_by_value.values())
+    return len(counts) > 1 and all(len(gpus) == 1 for gpus in gpus_by_value.values() if max(counts) in gpus)
 
 
 @cache

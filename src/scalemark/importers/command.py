@@ -123,6 +123,7 @@ class _Writer:
     def _import_file(self, runs: list[Run], path: Path) -> None:
         for run in runs:
             run.keep_stored_id(self._stored_ids)
+            self._summary.cautions += run.cautions
         known = [run.id for run in runs if run.id in self._stored_ids]
         stored = {run: stores.load_or_refuse(run, path, self._store, self._summary) for run in known}
         continued = self._earlier.continued(path, list(filter(None, stored.values())))

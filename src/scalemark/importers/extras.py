@@ -6,6 +6,7 @@ import unicodedata
 from collections import defaultdict
 from typing import NamedTuple
 
+from scalemark import names
 from scalemark.errors import BadInput
 from scalemark.files import digest
 from scalemark.importers import numerals, roles
@@ -15,6 +16,8 @@ from scalemark.importers.sheets import Row, Table, folded
 from scalemark.importers.text import without_controls
 
 _CARD_COLUMNS = ("table.accelerator", "table.card", "table.hardware")  # extra if a column named GPU was matched first
+_GPUS_PER_NODE = re.compile(r"table\.(num_|n_?)?gpus?(_num|_count)?_(per_)?(node|machine|server)")
+_TITLE = "table.heading"
 
 
 class RowRun(NamedTuple):
@@ -30,15 +33,18 @@ def cells(row: Row) -> dict[str, str]:
 def interpret(table: Table, runs: list[RowRun]) -> None:
     for _, run, row_cells in runs:
         _clean(run, row_cells)
-    settled = _read_gpu_numbers(table, runs) | _read_spellings(runs)
+    settled = _read_gpu_numbers(table, runs) | _read_spellings(runs) | _read_titles(runs)
     for row, run, row_cells in runs:
+        _read_gpus_per_node(row, run, row_cells)
         for name, value in (("table.sheet", row.sheet), ("table.mode", run.stated.pop("table.mode", None))):
             if value is not None:
                 row_cells[name], settled[name] = _plain(str(value)), Role.SETTING
     rated = [each for each in runs if each.run.status == "ok"]
-    names = dict.fromkeys(name for each in runs for name in each.cells if name not in settled)
+    undecided = dict.fromkeys(name for each in runs for name in each.cells if name not in settled)
     decided = settled | roles.decide(
-        [_figure(each, settled) for each in rated], [_column(name, runs) for name in names]
+        [digest([each.run.stated, [each.cells.get(name) for name in settled]]) for each in rated],
+        [_rate(each.run) for each in rated],
+        [roles.Column(name, [each.cells.get(name) for each in rated]) for name in undecided],
     )
     for _, run, row_cells in runs:
         run.extras = [Extra(name, value, decided[name]) for name, value in row_cells.items() if value != "None"]
@@ -123,22 +129,31 @@ def _read_spellings(runs: list[RowRun]) -> dict[str, Role]:
     return settled
 
 
-def _figure(each: RowRun, settled: dict[str, Role]) -> roles.Figure:
-    stated = each.run.stated
-    gpus = stated.get("gpus", 1)
-    rate = each.run.metrics.get("total_ips") or (each.run.per_gpu_ips or 1) * gpus
-    setup = digest([stated, [each.cells.get(name) for name in settled]])
-    return roles.Figure(setup, rate, gpus, stated.get("batch") or stated.get("global_batch", gpus) / gpus)
+def _read_titles(runs: list[RowRun]) -> dict[str, Role]:
+    """Tables under different titles are kept apart. A title or a sheet's name such as FP16 is the precision."""
+    has_several = len({each.row.titles for each in runs}) > 1
+    for row, run, row_cells in runs:
+        for title in filter(None, (*reversed(row.titles), row.sheet)):
+            if names.is_precision(title):
+                run.stated.setdefault("precision", names.precision(title))
+        if has_several and (title := _plain(" / ".join(row.titles))):
+            row_cells[_TITLE] = title if len(title) < 200 else f"{digest(title)} ...{title[-150:]}"
+    return {_TITLE: Role.SETTING} if has_several else {}
 
 
-def _column(name: str, runs: list[RowRun]) -> roles.Column:
-    rated = [each.cells.get(name) for each in runs if each.run.status == "ok"]
-    unrated = [each.cells[name] for each in runs if each.run.status != "ok" and name in each.cells]
-    numbers = {cell: _number(cell) for cell in set(rated) if cell}
-    return roles.Column(name, rated, [numbers.get(cell or "") for cell in rated], unrated)
+def _read_gpus_per_node(row: Row, run: Run, row_cells: dict[str, str]) -> None:
+    """With either the number of nodes or that of GPUs, it gives the other."""
+    for name in filter(_GPUS_PER_NODE.fullmatch, list(row_cells)):
+        per_node, stated = numerals.count(row_cells[name]), run.stated
+        if not per_node or not stated.keys() & {"gpus", "nodes"}:
+            continue
+        gpus = stated.setdefault("gpus", stated.get("nodes", 0) * per_node)
+        if stated.get("nodes", gpus // per_node) * per_node == gpus:  # otherwise it is the nodes' size, and not in use
+            stated["nodes"] = gpus // per_node
+            del row_cells[name]
 
 
-def _number(cell: str) -> float | None:
-    """Parses leniently, dropping units and accepting ambiguous numbers: the value only decides a column's role."""
-    bare = re.sub(r"(?<=\d) ?(%|x|m?s|sec|min|W|[KMG]i?B)$", "", numerals.without_spread(cell))
-    return next(iter(numerals.readings(bare).values()), None)
+def _rate(run: Run) -> float:
+    """In whichever unit the row has."""
+    totals = run.metrics.get("tokens_per_s") or run.metrics.get("total_ips")
+    return totals or (run.per_gpu_ips or run.per_gpu_tokens or 1) * run.stated.get("gpus", 1)

@@ -27,22 +27,23 @@ _RATE_TOLERANCE = 0.05  # between a file's throughput and the one that its step 
 @dataclass
 class Run:
     id: str = ""
-    former_id: str | None = None  # if an earlier release gave it another
+    former_ids: list[str] = field(default_factory=list)  # those that earlier releases gave it
     stated: Flat = field(default_factory=dict)  # what the file says: spec keys, device, host, method, software.NAME
     implied: Flat = field(default_factory=dict)  # inferred from the file, so --set overrides it
     metrics: dict[Metric, float] = field(default_factory=dict)
     per_gpu_ips: float | None = None  # becomes total_ips once gpus is known
+    per_gpu_tokens: float | None = None  # the same, once seq_len is known too
     status: Status = "ok"
     reason: str | None = None
     not_understood: str | None = None  # why a log's run cannot be read; it is then not stored
     started: str | None = None
     findings: list[Finding] = field(default_factory=list)
     extras: list[Extra] = field(default_factory=list)  # a table's other cells, some of which are settings
+    cautions: list[str] = field(default_factory=list)  # about its file; printed, and not stored
 
     def keep_stored_id(self, stored_ids: Container[str]) -> None:
         """So that a run that an earlier release imported is not added again."""
-        if self.former_id and self.id not in stored_ids and self.former_id in stored_ids:
-            self.id = self.former_id
+        self.id = next((each for each in (self.id, *self.former_ids) if each in stored_ids), self.id)
 
     def set_from_file(self, key: str, value: object) -> None:
         """Stores the normalised value. An empty or malformed one is skipped, so the key stays unknown."""
@@ -59,7 +60,7 @@ class Run:
 
     def fail(self, status: Status, reason: str) -> None:
         self.status, self.reason = status, one_line(reason, 240)
-        self.metrics, self.per_gpu_ips = {}, None
+        self.metrics, self.per_gpu_ips, self.per_gpu_tokens = {}, None, None
 
     def contradictions(self, raw_overrides: Flat) -> Flat:
         """The file's value for each key of --set that conflicts with it."""
@@ -123,6 +124,13 @@ class Run:
         gpus, batch, global_batch = spec.get("gpus"), spec.get("batch"), spec.get("global_batch")
         step_ips = 1000 * global_batch / metrics["step_ms"] if global_batch and "step_ms" in metrics else None
         derived_ips = self.per_gpu_ips * gpus if self.per_gpu_ips and gpus else step_ips
+        if self.per_gpu_tokens and gpus:
+            metrics["tokens_per_s"] = self.per_gpu_tokens * gpus
+        elif self.per_gpu_tokens:
+            metrics["tokens_per_s_per_gpu"] = self.per_gpu_tokens
+        if self.per_gpu_tokens or "tokens_per_s" in metrics:
+            tokens, seq_len = metrics.get("tokens_per_s"), spec.get("seq_len")
+            derived_ips = tokens / seq_len if tokens and seq_len else None
         if derived_ips:
             metrics.setdefault("total_ips", derived_ips)
         if "total_ips" not in metrics:

@@ -12,10 +12,12 @@ from scalemark.protocol.fabric import Measurement
 from scalemark.protocol.findings import Code
 from scalemark.protocol.result import Result
 from scalemark.protocol.spec import Flat
+from scalemark.protocol.units import IMAGES
 from scalemark.store.records import Store
 from scalemark.terminal import count, say, some, warn
 
 _MAX_ROWS = 25
+_TOKEN_METRICS = {"tokens_per_s", "tokens_per_s_per_gpu"}
 _MAIN_SETTINGS = {  # each with the placeholder that a --set hint shows
     "device": "NAME",
     "model": "NAME",
@@ -37,6 +39,7 @@ class Summary:
     ignored: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # reasons, by --set value
     continued: dict[Path, EarlierImport] = field(default_factory=dict)  # files that added runs to an earlier import
     tables: dict[Path, Decisions] = field(default_factory=dict)
+    cautions: list[str] = field(default_factory=list)
     verdicts: int = 0  # added from other stores
     refused: int = 0
     rows_of_logs: int = 0  # DLBS rows skipped because their log is in the store
@@ -76,6 +79,8 @@ class Summary:
             say(f"{count(self.superseded, 'earlier DLBS result')} now count only once, through their logs.")
         _say_first_ten([_continuation(path, earlier) for path, earlier in self.continued.items()])
         _say_columns(self.tables)
+        for caution in self.cautions:
+            warn(caution)
         if self.unrelated:
             names = ", ".join(map(str, self.unrelated[:5])) + (", ..." if self.unrelated[5:] else "")
             say(f"Skipped {count(len(self.unrelated), 'file')} with no results: {names}")
@@ -95,10 +100,11 @@ def _say_table(results: list[Result]) -> None:
         values = _settings(result)
         figure = result.metrics.get("total_ips")
         rate = terminal.rate(result.unit.from_samples(figure)) if figure else "-"
-        rate += " tokens/s" if figure and result.spec.get("seq_len") else ""
+        rate += f" {result.unit.rate}" if figure and result.unit != IMAGES else ""
         cells = [one_line(values.get(key, "-"), 40) for key in _MAIN_SETTINGS]
         rows.append([_source(result), *cells, rate, result.method if result.status == "ok" else result.status])
-    say(terminal.table(["from", *_MAIN_SETTINGS, "img/s", "method"], rows))
+    heading = "img/s" if all(result.unit == IMAGES for result in results) else "rate"
+    say(terminal.table(["from", *_MAIN_SETTINGS, heading, "method"], rows))
     if results[_MAX_ROWS:]:
         say(f"... and {len(results) - _MAX_ROWS:,} more.")
 
@@ -131,10 +137,20 @@ def _say_columns(tables: dict[Path, Decisions]) -> None:
                 verdict = "Kept as settings" if role.is_setting else "Not settings"
                 reason = "rows that differ in them are not pooled" if role is Role.SETTING else role.value
                 lines.append(f"  {verdict} ({reason}): {one_line(', '.join(headings))}")
-        if table.doubtful_pools:
+        if table.curve_breakers:
+            lines.append(
+                f"  Check {some(table.curve_breakers)}: rows with different GPU counts differ there too, "
+                "so they are not on one scaling curve."
+            )
+        if table.doubtful_columns:
             lines.append(
                 f"  Check {some(table.doubtful_columns)}: in {count(table.doubtful_pools, 'set')} of rows that differ "
                 "only there, and so count as repeats, the rates are over 10% apart."
+            )
+        elif table.doubtful_pools:
+            warn(
+                f"{path.name} has {count(table.doubtful_pools, 'set')} of rows with equal settings, which count as "
+                "repeats, though the rates are over 10% apart. If they are not repeats, add a column that says why."
             )
         if table.roles:
             paragraphs.append("\n".join(lines))
@@ -145,8 +161,9 @@ def _say_columns(tables: dict[Path, Decisions]) -> None:
 
 def _say_unknown(results: list[Result]) -> None:
     lines = []
-    for key, example in _MAIN_SETTINGS.items():
-        if missing := [result for result in results if result.status == "ok" and key not in _settings(result)]:
+    for key, example in (_MAIN_SETTINGS | {"seq_len": "N"}).items():
+        wanted = [result for result in results if key != "seq_len" or result.metrics.keys() & _TOKEN_METRICS]
+        if missing := [result for result in wanted if result.status == "ok" and key not in _settings(result)]:
             sources = list(dict.fromkeys(map(_source, missing)))
             where = sources[0] + (f" and {count(len(sources) - 1, 'other file')}" if sources[1:] else "")
             lines.append(f"  --set {key}={example}  for {count(len(missing), 'run')} of {where}")

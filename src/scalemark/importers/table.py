@@ -1,17 +1,17 @@
 """Imports a table that has one result in each row."""
 
 import contextlib
-import itertools
 import re
 from pathlib import Path
 
-from scalemark.errors import BadInput
+from scalemark.errors import BadInput, one_line
 from scalemark.files import digest
-from scalemark.importers import dates, extras, grids, numerals, settings, sheets
+from scalemark.importers import dates, extras, grids, headings, numerals, settings, sheets
 from scalemark.importers.extras import RowRun
 from scalemark.importers.run import Run, assign_ids
 from scalemark.importers.sheets import Row, Table
 from scalemark.importers.text import Unrecognised
+from scalemark.terminal import count
 
 SHAPE = (
     "A table needs one result in each row, under headings such as: "
@@ -19,57 +19,9 @@ SHAPE = (
 )
 
 
-def _phrases(*parts: tuple[str, ...]) -> tuple[str, ...]:
-    """Every phrase that takes one word from each part."""
-    return tuple(" ".join(words) for words in itertools.product(*parts))
-
-
-_UNITS = (*_phrases(("images", "image", "imgs", "img", "samples"), ("", "per"), ("second", "sec", "s")), "ips")
-_RATES = (*_UNITS, *_phrases(("throughput", "speed", "performance", "rate", "mean", "average"), _UNITS), "throughput")
-RATE_COLUMNS = {
-    "images_per_second": (*_phrases(("total", ""), _RATES), *_phrases(_RATES, ("total",))),
-    "train_ips": _phrases(("train", "training"), ("", "total"), _RATES),
-    "infer_ips": _phrases(("infer", "inference"), _RATES),
-    "per_gpu_ips": (*_phrases(_RATES, ("per gpu", "gpu", "per device")), *_phrases(("per gpu",), _RATES)),
-    "tokens_per_s": _phrases(("total", ""), ("tokens", "tok"), ("", "per"), ("second", "sec", "s")),
-}
-_SETTING_COLUMNS = {
-    "device": (
-        "gpu name", "gpu model", "gpu type", "name gpu", "device name", "gpu", "accelerator", "card", "hardware",
-    ),
-    "model": ("model name", "network", "arch", "architecture", "net"),
-    "gpus": (
-        *_phrases(("num", "n", "number of", "num of", "no of", "total"), ("gpus", "gpu")),
-        "gpu count",
-        "gpu num",
-        "world size",
-    ),
-    "nodes": ("num nodes", "number of nodes", "node count"),
-    "batch": (
-        *_phrases(("batch", "batch size"), ("per gpu", "gpu", "per device")),
-        *_phrases(("per gpu", "per device", "local", "replica", "train", "infer", ""), ("batch", "batch size")),
-        "bs",
-    ),
-    "global_batch": _phrases(("global", "total", "effective"), ("batch", "batch size")),
-    "precision": ("dtype", "data type"),
-    "phase": ("mode",),
-    "backend": ("framework",),
-    "tool": (),
-    "data": ("data source", "dataset"),
-    "image_size": ("img size", "train img size", "infer img size", "resolution", "input size"),
-    "seq_len": ("sequence length", "seq length", "context length"),
-    "host": ("hostname", "hosts", "machine", "server"),
-    "method": (),
-}  # fmt: skip
-COLUMNS = {
-    **RATE_COLUMNS,
-    **_SETTING_COLUMNS,
-    "compute_ips": ("train compute ips",),
-    "step_ms": ("step time ms", "ms per step", "batch time ms", "train step time", "infer step time"),
-    "status": (),
-}
 SUFFIXES = (".csv", ".tsv", ".xlsx")
-_SINCE_0_2 = {"seq_len", "tokens_per_s"}
+COLUMNS = headings.COLUMNS
+RATE_COLUMNS = {name: COLUMNS[name] for name in headings.RATES}
 _SUCCESS = ("ok", "success", "succeeded", "pass", "passed", "done", "finished", "complete", "completed")
 
 
@@ -87,46 +39,85 @@ def read(path: Path) -> list[Run]:
             return []
         error_type = BadInput if has_table_suffix and len(known_columns) > 1 else Unrecognised
         raise error_type(
-            f"{path} has no column of images per second. {SHAPE} "
+            f"{path} has no column of images or tokens per second. {SHAPE} "
             "Turn a wide table, with a column for each model, into that shape."
         )
     if not table.rows:
         raise BadInput(f"{path} has headings but no rows. {SHAPE}")
     runs = _with_ids(table)
-    if table.headings.keys() & _SINCE_0_2:
-        _add_former_ids(path, runs)
+    _refuse_unclear_unit(table)
+    _add_former_ids(table, runs)
+    runs[0].run.cautions += [f"{place}: this table has other headings, and was not read." for place in table.unread]
     return _interpreted(table, runs)
 
 
 def runs_of(table: Table) -> list[Run]:
     """For a table that was read with COLUMNS, and has one of RATE_COLUMNS."""
+    _refuse_unclear_unit(table)
+    for row in table.rows:
+        if not row.text("seq_len") and (column := next(filter(row.text, headings.TOKEN_RATES), None)):
+            raise row.error(column, "needs the length of the sequences. Add a seq_len column")
     return _interpreted(table, _with_ids(table))
+
+
+def _refuse_unclear_unit(table: Table) -> None:
+    """Tokens that were taken for sequences would be multiplied by seq_len."""
+    for row in table.rows:
+        if row.text("seq_len") and not any(map(row.text, headings.TOKEN_RATES)):
+            for name in filter(row.text, headings.RATES):
+                if not re.search(r"im(age|g)|sample|ips", sheets.folded(table.headings[name])):
+                    raise row.error(name, "could count tokens or sequences. Put tokens/s or samples/s in its heading")
 
 
 def _interpreted(table: Table, runs: list[RowRun]) -> list[Run]:
     extras.interpret(table, runs)
-    for each, date in zip(runs, dates.of_rows([each.cells for each in runs]), strict=True):
+    cells = [each.cells for each in runs]
+    column = dates.column(cells)
+    unread = []
+    for each, date in zip(runs, dates.of_rows(cells), strict=True):
         each.run.started = date
+        if date is None and column in each.cells:
+            unread.append(f"line {each.row.line}, {one_line(each.cells[column], 40)!r}")
+    if unread:
+        runs[0].run.cautions.append(
+            f"{table.path.name}: {count(len(unread), 'date')} could not be read, or may have the day or the month "
+            f"first ({unread[0]}). History leaves those rows out. Write dates as 2026-01-31."
+        )
     return [each.run for each in runs]
 
 
 def _with_ids(table: Table) -> list[RowRun]:
-    """A row's id is a hash of its raw cells, so a change in how columns are interpreted does not change it."""
+    """Ids are given before the extra columns are interpreted, so that a change there does not change them."""
     runs = [RowRun(row, run, extras.cells(row)) for row in table.rows for run in _runs(row)]
-    contents = [[run.stated, run.metrics, run.per_gpu_ips, run.status, cells, row.sheet] for row, run, cells in runs]
-    assign_ids("table", [(each.run, digest(content)) for each, content in zip(runs, contents, strict=True)])
+    assign_ids("table", [(each.run, _content(each)) for each in runs])
     return runs
 
 
-def _add_former_ids(path: Path, runs: list[RowRun]) -> None:
-    """0.1.0 read the newer columns as extra ones, which gave their rows other ids."""
-    columns = {name: words for name, words in COLUMNS.items() if name not in _SINCE_0_2}
-    rates = [name for name in RATE_COLUMNS if name in columns]
-    with contextlib.suppress(BadInput):  # it refused the table
-        table = sheets.read_table(path, columns, (), rates)
-        former = _with_ids(table) if table.headings.keys() & rates else []
-        for now, then in zip(runs, former if len(former) == len(runs) else [], strict=False):
-            now.run.former_id = then.run.id
+def _content(each: RowRun) -> str:
+    row, run, cells = each
+    stated = {key: value.lower() if key == "model" else value for key, value in run.stated.items()}
+    per_gpu = run.per_gpu_ips or (run.per_gpu_tokens and {"tokens": run.per_gpu_tokens})
+    return digest([stated, run.metrics, per_gpu, run.status, cells, row.sheet])
+
+
+def _add_former_ids(table: Table, runs: list[RowRun]) -> None:
+    """An earlier release read the headings that it did not know as extra columns, which gave the rows other ids."""
+    by_place = {_place(each): each.run for each in runs}
+    known = {sheets.folded(heading) for name, heading in table.headings.items() if name in COLUMNS}
+    for columns in headings.FORMER_COLUMNS:
+        if known <= {sheets.folded(word) for name, words in columns.items() for word in (name, *words)}:
+            continue
+        rates = [name for name in headings.RATES if name in columns]
+        with contextlib.suppress(BadInput):  # that release refused the table
+            former = sheets.read_table(table.path, columns, (), rates)
+            for each in _with_ids(former) if former.headings.keys() & rates else []:
+                if run := by_place.get(_place(each)):
+                    run.former_ids.append(each.run.id)
+
+
+def _place(each: RowRun) -> tuple[str | None, int, bool]:
+    """A row has at most two runs, of which one is for inference."""
+    return each.row.sheet, each.row.line, each.run.stated.get("phase") == "infer"
 
 
 def _has_rate_heading(path: Path) -> bool:
@@ -140,10 +131,12 @@ def _runs(row: Row) -> list[Run]:
     """One run, unless the table has a column for training and another for inference."""
     phases = {"train_ips": "train", "infer_ips": "infer"}
     columns = [name for name in phases if name in row.table.headings]
-    if row.text("tokens_per_s"):
-        columns = ["tokens_per_s"]
+    filled = list(filter(row.text, headings.RATES))
+    tokens = [name for name in filled if name in headings.TOKEN_RATES]
+    if tokens and (row.text("seq_len") or tokens == filled):
+        columns = tokens[:1]
     if not columns:
-        columns = [next(name for name in RATE_COLUMNS if name in row.table.headings)]
+        columns = filled[:1] or [next(name for name in headings.RATES if name in row.table.headings)]
     runs = []
     for column in [name for name in columns if row.text(name)] or columns[:1]:
         run = Run()
@@ -161,7 +154,7 @@ def _runs(row: Row) -> list[Run]:
 
 
 def _set_settings(row: Row, run: Run) -> None:
-    for name in _SETTING_COLUMNS:
+    for name in headings.SETTINGS:
         if (written := row.text(name)) is None:
             continue
         value: object = written
@@ -199,11 +192,11 @@ def _set_outcome(row: Row, column: str, run: Run) -> None:
     else:
         if column == "per_gpu_ips":
             run.per_gpu_ips = rate
+        elif column == "per_gpu_tokens":
+            run.per_gpu_tokens = rate
         elif column == "tokens_per_s":
-            if "seq_len" not in run.stated:
-                raise row.error(column, "needs the length of the sequences. Add a seq_len column")
             run.set_metric("tokens_per_s", rate)
-            run.set_metric("total_ips", rate / run.stated["seq_len"])
+            run.set_metric("total_ips", rate / run.stated["seq_len"] if "seq_len" in run.stated else None)
         else:
             run.set_metric("total_ips", rate)
         run.set_metric("compute_ips", numerals.positive(row.number("compute_ips")))

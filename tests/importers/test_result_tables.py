@@ -1,0 +1,157 @@
+"""Scaling tables, language-model tables and dated tables, as people publish and save them."""
+
+import csv
+import io
+import random
+from datetime import date, timedelta
+
+import openpyxl
+import pytest
+
+from scalemark.analysis import scaling, selection
+from scalemark.errors import BadInput
+from scalemark.importers import detect
+
+KNOWN = {"device": "V100", "model": "resnet50", "batch": "128"}
+
+
+def pools(results):
+    return [len(point.runs) for point in scaling.measurements(scaling.curves(results))]
+
+
+@pytest.mark.parametrize(
+    ("headings", "counts"),
+    [
+        ("node_num,gpu_num", ["1,1", "1,8", "2,16", "4,32"]),
+        ("# Nodes,# GPUs", ["1,1", "1,8", "2,16", "4,32"]),
+        ("nnodes,gpu_num_per_node", ["1,1", "1,8", "2,8", "4,8"]),
+        ("GPUs,GPUs per node", ["1,1", "8,8", "16,8", "32,8"]),
+    ],
+)
+def test_node_counts_lie_on_one_curve(read, headings, counts):
+    rows = [f"{cells},{rate}" for cells, rate in zip(counts, (400, 3000, 5200, 8000), strict=True)]
+    results = read("\n".join([f"{headings},samples/s", *rows]), **KNOWN)
+    [curve] = scaling.curves(results)
+    assert [point.efficiency.value for point in curve.points] == pytest.approx([100, 93.75, 81.25, 62.5])
+    assert [result.spec["nodes"] for result in results] == [1, 1, 2, 4]
+
+
+def test_a_setting_that_splits_a_curve_is_pointed_out(write, importing):
+    path = write("racks,gpus,ips\n1,1,400\n1,8,3000\n2,16,5200\n")
+    assert "Check racks" in importing(path)[1]
+    assert "Check racks" not in importing(path, ignore=["racks"])[1]
+
+
+@pytest.mark.parametrize(
+    ("titles", "precisions"), [(("## FP32", "## FP16"), ["fp32", "fp16"]), (("Before", "After"), [None, None])]
+)
+def test_tables_under_different_titles_are_kept_apart(read, titles, precisions):
+    table = "{}\n\n| gpus | img/s |\n|---|---|\n| 1 | 400 |\n| 8 | 3000 |\n\n"
+    results = read("".join(map(table.format, titles)), **KNOWN)
+    assert pools(results) == [1] * 4 and len(scaling.curves(results)) == 2
+    assert [result.spec["precision"] for result in results[::2]] == precisions
+
+
+def test_far_apart_rows_with_nothing_between_them_are_pointed_out(write, importing):
+    assert "over 10% apart" in importing(write("gpus,ips\n8,3000\n8,8800\n"))[1]
+
+
+def test_sources_are_kept_apart_even_on_different_days(read):
+    results = read("gpus,ips,date,source\n8,17000,2026-01-05,vendor\n8,16900,2026-02-05,lab\n", **KNOWN)
+    assert [result.spec["table.source"] for result in results] == ["vendor", "lab"]
+
+
+def test_a_note_or_a_measurement_does_not_split_a_history(read):
+    first, second = read("gpus,ips,date,note,loss\n8,23000,2026-01-05,,6.1\n8,19000,2026-02-05,new driver,6.2\n")
+    assert first.spec == second.spec
+
+
+@pytest.mark.parametrize("heading", ["Tokens / sec / GPU", "TPS/GPU", "Throughput (T/s/GPU)", "tokens/GPU/s"])
+def test_tokens_for_each_gpu_are_multiplied(read, heading):
+    results = read(f"| Model | # GPUs | Sequence Length | {heading} |\n|m|8|8192|9100|\n|m|16|8192|8900|\n")
+    assert [result.speed for result in results] == [72_800, 142_400]
+
+
+@pytest.mark.parametrize(("heading", "tokens"), [("tok/s", 41_000), ("tok/s/GPU", 82_000)])
+def test_set_supplies_what_a_token_rate_lacks(write, importing, store, heading, tokens):
+    path = write(f"model,global batch,step_ms,{heading}\nllama_1b,8,400,41000\n")
+    assert "--set seq_len=N" in importing(path)[1] and not store.load()[0].valid
+    importing(path, settings=["seq_len=2048", "gpus=2"])
+    [result] = store.load()
+    assert (result.speed, result.metrics["tokens_per_s"]) == (tokens, tokens)
+
+
+def test_a_throughput_that_may_be_tokens_or_sequences_is_refused(read):
+    with pytest.raises(BadInput, match="tokens or sequences"):
+        read("model,seq_len,throughput\nllama_1b,2048,41000\n")
+
+
+def test_a_model_of_the_users_own_keeps_its_case(read):
+    results = read("model,ips\nsteady:Net,50\nMyNet,50\n")
+    assert [result.spec["model"] for result in results] == ["steady:Net", "mynet"]
+    assert selection.select(results, selection.parse(["model=steady:Net"])) == results[:1]
+
+
+@pytest.mark.parametrize(
+    ("cell", "time"),
+    [
+        *((cell, "00:00") for cell in ("2 Mar 2026", "March 2nd, 2026", "Mon, 02-Mar-26", "46083", "20260302")),
+        *((cell, "18:00") for cell in ("Mar 2, 2026 6:00 PM", "46083.75", "1772474400", "2026-03-02 19:00+01:00")),
+    ],
+)
+def test_a_date_in_any_usual_form_is_read(read, cell, time):
+    assert read(f"date;gpus;ips\n{cell};1;5\n")[0].started == f"2026-03-02T{time}:00Z"
+
+
+@pytest.mark.parametrize("cell", ["01/02/2026", "2 mars 2026", "31 Feb 2026", "12"])
+def test_a_date_that_is_not_read_is_named(write, importing, store, cell):
+    printed = " ".join(importing(write(f"date,gpus,ips\n2026-01-05,1,5\n{cell},1,5\n"))[1].split())
+    assert "1 date could not be read" in printed and f"line 3, '{cell}'" in printed
+    assert sum(result.started is None for result in store.load()) == 1
+
+
+def saved(rng, rows, path):
+    """As a workbook, Markdown or CSV, in one of three locales. Some have a title, or empty rows."""
+    rows = [["Our results"]] * rng.randrange(2) + [each for row in rows for each in [row, []][: rng.randint(1, 2)]]
+    kind = rng.choice([",", ",", ";", ";", "\t", "\t", "|", "|", "xlsx"])
+    if kind == "xlsx":
+        book = openpyxl.Workbook()
+        for row in rows:
+            book.active.append(row)
+        return book.save(path)
+    marks = str.maketrans(rng.choice([{",": ""}, {}, {",": ".", ".": ","}]))
+    days = rng.choice(["%Y-%m-%d", "%d %b %Y", "%B %d, %Y", "%d-%b-%y", "%d.%m.%Y", "%m/%d/%Y", None])
+
+    def text(cell):
+        if isinstance(cell, date):
+            return cell.strftime(days) if days else (cell - date(1899, 12, 30)).days
+        return f"{cell:,.2f}".translate(marks) if isinstance(cell, float) else cell
+
+    out = io.StringIO()
+    csv.writer(out, delimiter=kind, lineterminator=rng.choice(["\n", "\r\n"])).writerows(map(text, row) for row in rows)
+    return path.write_bytes(out.getvalue().encode(rng.choice(["utf-8", "utf-8-sig", "utf-16"])))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_table_reads_back_however_it_is_saved(tmp_path, seed):
+    rng = random.Random(seed)
+    is_tokens, is_per_gpu = rng.random() < 0.5, rng.random() < 0.5
+    unit = rng.choice(["tokens/s", "Tokens per second"] if is_tokens else ["img/s", "Throughput (images/sec)"])
+    gpus, rates = [8, 16, 64], [round(rng.uniform(100, 90_000), 2) for _ in range(3)]
+    days = [date(2026, rng.randint(1, 12), 13) + timedelta(rng.randrange(15)) for _ in gpus]
+    columns = [
+        [rng.choice(["gpus", "# GPUs", "gpu_num"]), *gpus],
+        [rng.choice(["nodes", "node_num", "Number of nodes"]), 1, 2, 8],
+        [unit + rng.choice([" per GPU", "/GPU"]) * is_per_gpu, *rates],
+        [rng.choice(["Date", "timestamp"]), *days],
+        ["MFU", *(round(rng.uniform(20, 50), 2) for _ in gpus)],
+        *([[rng.choice(["seq_len", "Sequence Length"]), 4096, 4096, 4096]] if is_tokens else []),
+    ]
+    rng.shuffle(columns)
+    saved(rng, list(zip(*columns, strict=True)), tmp_path / "results")
+    results = detect.read(tmp_path / "results", KNOWN)
+    totals = [rate * (count if is_per_gpu else 1) for rate, count in zip(rates, gpus, strict=True)]
+    assert [result.speed for result in results] == pytest.approx(totals)
+    assert [(result.spec["gpus"], result.spec["nodes"]) for result in results] == [(8, 1), (16, 2), (64, 8)]
+    assert [result.started[:10] for result in results] == [day.isoformat() for day in days]
+    assert len(scaling.curves(results)) == 1
