@@ -155,3 +155,8 @@ def test_a_table_reads_back_however_it_is_saved(tmp_path, seed):
     assert [(result.spec["gpus"], result.spec["nodes"]) for result in results] == [(8, 1), (16, 2), (64, 8)]
     assert [result.started[:10] for result in results] == [day.isoformat() for day in days]
     assert len(scaling.curves(results)) == 1
+
+
+def test_a_batch_that_is_given_in_tokens_too_does_not_split_a_curve(read):
+    results = read("gpus,GBS,GBS (T),seq_len,tok/s\n8,16,32768,2048,38000\n16,32,65536,2048,75000\n", device="H100")
+    assert len(scaling.curves(results)) == 1

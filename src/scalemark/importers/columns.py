@@ -26,6 +26,7 @@ class Role(Enum):
     TEXT = "free text"
     INDEX = "an index or a date"
     OUTCOME = "a measurement"
+    DERIVED = "the global batch, in tokens"
     IGNORED = "by --ignore-column"
 
     @property

@@ -41,10 +41,11 @@ def interpret(table: Table, runs: list[RowRun]) -> None:
                 row_cells[name], settled[name] = _plain(str(value)), Role.SETTING
     rated = [each for each in runs if each.run.status == "ok"]
     undecided = dict.fromkeys(name for each in runs for name in each.cells if name not in settled)
+    settled |= {name: Role.DERIVED for name in undecided if _is_batch_in_tokens(name, rated)}
     decided = settled | roles.decide(
         [digest([each.run.stated, [each.cells.get(name) for name in settled]]) for each in rated],
         [_rate(each.run) for each in rated],
-        [roles.Column(name, [each.cells.get(name) for each in rated]) for name in undecided],
+        [roles.Column(name, [each.cells.get(name) for each in rated]) for name in undecided if name not in settled],
     )
     for _, run, row_cells in runs:
         run.extras = [Extra(name, value, decided[name]) for name, value in row_cells.items() if value != "None"]
@@ -151,6 +152,11 @@ def _read_gpus_per_node(row: Row, run: Run, row_cells: dict[str, str]) -> None:
         if stated.get("nodes", gpus // per_node) * per_node == gpus:  # otherwise it is the nodes' size, and not in use
             stated["nodes"] = gpus // per_node
             del row_cells[name]
+
+
+def _is_batch_in_tokens(name: str, runs: list[RowRun]) -> bool:
+    tokens = (each.run.stated.get("global_batch", 0) * each.run.stated.get("seq_len", 0) for each in runs)
+    return bool(runs) and all(numerals.count(each.cells.get(name)) == n for each, n in zip(runs, tokens, strict=True))
 
 
 def _rate(run: Run) -> float:

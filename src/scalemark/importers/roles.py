@@ -73,10 +73,10 @@ class Column:
 
 def decide(known: Sequence[Hashable], rates: Sequence[float], columns: Sequence[Column]) -> dict[str, Role]:
     """known is each row's settings in the other columns. Takes time in proportion to the number of cells."""
-    setups = _split([list(range(len(known)))], known)
+    setups = coarsest = _split([list(range(len(known)))], known)
     roles = {}
     for column in sorted(columns, key=lambda column: min(column.counters, default=2) < 2):  # possible row counts last
-        roles[column.name] = _apparent_role(column, setups)
+        roles[column.name] = _apparent_role(column, any(_counts_rows(column, each) for each in (coarsest, setups)))
         if roles[column.name].is_setting:
             setups = _split(setups, column.cells)
     unexplained = setups  # rows that nothing shows to be repeats
@@ -93,7 +93,7 @@ def decide(known: Sequence[Hashable], rates: Sequence[float], columns: Sequence[
     return roles
 
 
-def _apparent_role(column: Column, setups: Setups) -> Role:
+def _apparent_role(column: Column, counts_rows: bool) -> Role:
     name, numbers = column.name, column.numbers
     is_power_limit = "power" in name and len(numbers) > 1 and all(watts % 25 == 0 for watts in numbers)
     if _LIMIT.search(name) or is_power_limit:
@@ -104,7 +104,7 @@ def _apparent_role(column: Column, setups: Setups) -> Role:
         return Role.SETTING
     if _SOURCE.search(name) or _TEXT.search(name):
         return Role.TEXT
-    if column.marks_repeats or _counts_rows(column.counters, setups):
+    if column.marks_repeats or counts_rows:
         return Role.INDEX
     if _INDEX.search(name) or _REPEAT.search(name):  # a run may be called a1f9, or "tuned"
         return Role.INDEX if all(re.search(r"\d", value) for value in column.values) else Role.TEXT
@@ -112,8 +112,9 @@ def _apparent_role(column: Column, setups: Setups) -> Role:
     return Role.OUTCOME if is_fractional and len(numbers) > max(1, len(column.cells) / 2) else Role.SETTING
 
 
-def _counts_rows(counters: list[int], setups: Setups) -> bool:
+def _counts_rows(column: Column, setups: Setups) -> bool:
     """Whether it goes 1, 2, 3 or 0, 1, 2, through the file or through each setup."""
+    counters = column.counters
     if len(set(counters)) < 3 or (first := min(counters)) > 1:
         return False
     runs = ([counters], [[counters[row] for row in rows] for rows in setups])
