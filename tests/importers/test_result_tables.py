@@ -160,3 +160,9 @@ def test_a_table_reads_back_however_it_is_saved(tmp_path, seed):
 def test_a_batch_that_is_given_in_tokens_too_does_not_split_a_curve(read):
     results = read("gpus,GBS,GBS (T),seq_len,tok/s\n8,16,32768,2048,38000\n16,32,65536,2048,75000\n", device="H100")
     assert len(scaling.curves(results)) == 1
+
+
+def test_each_table_of_a_page_is_read_by_its_own_headings(write, importing, store):
+    tables = ["|gpus|img/s|\n|-|-|\n|8|3000|", "|img/s/GPU|gpus|\n|-|-|\n|500|8|", "|model|gpus|\n|-|-|\n|vgg16|4|"]
+    printed = importing(write("".join(f"## Part {n}\n{table}\n\n" for n, table in enumerate(tables))))[1]
+    assert sorted(result.ips for result in store.load()) == [3000, 4000] and "not read" in printed

@@ -148,7 +148,7 @@ def _read_gpus_per_node(row: Row, run: Run, row_cells: dict[str, str]) -> None:
         per_node, stated = numerals.count(row_cells[name]), run.stated
         if not per_node or not stated.keys() & {"gpus", "nodes"}:
             continue
-        gpus = stated.setdefault("gpus", stated.get("nodes", 0) * per_node)
+        gpus = stated["gpus"] = stated.get("gpus") or stated["nodes"] * per_node
         if stated.get("nodes", gpus // per_node) * per_node == gpus:  # otherwise it is the nodes' size, and not in use
             stated["nodes"] = gpus // per_node
             del row_cells[name]

@@ -1,6 +1,7 @@
 """The summary that `scalemark import` prints."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -79,8 +80,7 @@ class Summary:
             say(f"{count(self.superseded, 'earlier DLBS result')} now count only once, through their logs.")
         _say_first_ten([_continuation(path, earlier) for path, earlier in self.continued.items()])
         _say_columns(self.tables)
-        for caution in self.cautions:
-            warn(caution)
+        _say_first_ten(self.cautions, warn)
         if self.unrelated:
             names = ", ".join(map(str, self.unrelated[:5])) + (", ..." if self.unrelated[5:] else "")
             say(f"Skipped {count(len(self.unrelated), 'file')} with no results: {names}")
@@ -198,8 +198,8 @@ def _source(result: Result) -> str:
     return one_line(Path(result.origin).name if result.origin else result.id, 60)
 
 
-def _say_first_ten(lines: list[str]) -> None:
+def _say_first_ten(lines: list[str], show: Callable[[str], None] = say) -> None:
     for line in lines[:10]:
-        say(line)
+        show(line)
     if lines[10:]:
-        say(f"... and {len(lines) - 10:,} more like these.")
+        show(f"... and {len(lines) - 10:,} more like these.")

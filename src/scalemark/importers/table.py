@@ -44,10 +44,10 @@ def read(path: Path) -> list[Run]:
         )
     if not table.rows:
         raise BadInput(f"{path} has headings but no rows. {SHAPE}")
-    runs = _with_ids(table)
     _refuse_unclear_unit(table)
+    runs = _with_ids(table)
     _add_former_ids(table, runs)
-    runs[0].run.cautions += [f"{place}: this table has other headings, and was not read." for place in table.unread]
+    runs[0].run.cautions += [f"{place} is outside the tables of results, and was not read." for place in table.unread]
     return _interpreted(table, runs)
 
 
@@ -65,7 +65,7 @@ def _refuse_unclear_unit(table: Table) -> None:
     for row in table.rows:
         if row.text("seq_len") and not any(map(row.text, headings.TOKEN_RATES)):
             for name in filter(row.text, headings.RATES):
-                if not re.search(r"im(age|g)|sample|ips", sheets.folded(table.headings[name])):
+                if not re.search(r"im(age|g)|sample|ips", sheets.folded(row.headings[name])):
                     raise row.error(name, "could count tokens or sequences. Put tokens/s or samples/s in its heading")
 
 
@@ -103,7 +103,8 @@ def _content(each: RowRun) -> str:
 def _add_former_ids(table: Table, runs: list[RowRun]) -> None:
     """An earlier release read the headings that it did not know as extra columns, which gave the rows other ids."""
     by_place = {_place(each): each.run for each in runs}
-    known = {sheets.folded(heading) for name, heading in table.headings.items() if name in COLUMNS}
+    written = {heading for row in table.rows for name, heading in row.headings.items() if name in COLUMNS}
+    known = set(map(sheets.folded, written))
     for columns in headings.FORMER_COLUMNS:
         if known <= {sheets.folded(word) for name, words in columns.items() for word in (name, *words)}:
             continue
@@ -130,13 +131,13 @@ def _has_rate_heading(path: Path) -> bool:
 def _runs(row: Row) -> list[Run]:
     """One run, unless the table has a column for training and another for inference."""
     phases = {"train_ips": "train", "infer_ips": "infer"}
-    columns = [name for name in phases if name in row.table.headings]
+    columns = [name for name in phases if name in row.headings]
     filled = list(filter(row.text, headings.RATES))
     tokens = [name for name in filled if name in headings.TOKEN_RATES]
     if tokens and (row.text("seq_len") or tokens == filled):
         columns = tokens[:1]
     if not columns:
-        columns = filled[:1] or [next(name for name in headings.RATES if name in row.table.headings)]
+        columns = filled[:1] or [headings.RATES[0]]
     runs = []
     for column in [name for name in columns if row.text(name)] or columns[:1]:
         run = Run()
@@ -145,7 +146,7 @@ def _runs(row: Row) -> list[Run]:
         _set_outcome(row, column, run)
         if len(columns) > 1:  # drop the columns whose headings name the other phase
             other_phase = "infer" if column == "train_ips" else "train"
-            dropped = {name for name, heading in row.table.headings.items() if heading.lower().startswith(other_phase)}
+            dropped = {name for name, heading in row.headings.items() if heading.lower().startswith(other_phase)}
             for name in dropped & {"batch", "image_size"}:
                 run.stated.pop(name, None)
             run.metrics = {metric: value for metric, value in run.metrics.items() if metric not in dropped}
@@ -165,7 +166,7 @@ def _set_settings(row: Row, run: Run) -> None:
         try:
             run.stated[name] = settings.normal(name, value)
         except ValueError as error:
-            if name != "phase" or sheets.folded(row.table.headings[name]) != "mode":
+            if name != "phase" or sheets.folded(row.headings[name]) != "mode":
                 raise row.error(name, str(error)) from None
             run.set_from_file("table.mode", written)  # such as "weak" or "eager"
     if counted := re.fullmatch(r"([1-9]\d{0,3}) ?[x\xd7] ?([A-Za-z].*)", run.stated.get("device", "")):  # "4x L4"
