@@ -110,7 +110,7 @@ _TERMS = re.compile(r"discount|rebate|surcharge|^table\.((price|pricing|billing)
 
 def read_prices(path: Path) -> Prices:
     table = read_table(path, _COLUMNS, ["device"], _PRICES)
-    table.refuse_stray_values()
+    table.refuse_unread()
     units = [_take_units(row) for row in table.rows]  # before any number is read, so that all show their decimal mark
     priced = [(row, offer) for row, unit in zip(table.rows, units, strict=True) if (offer := _offer(row, unit))]
     if not priced:
@@ -129,7 +129,7 @@ def read_prices(path: Path) -> Prices:
     _refuse_blank_count(priced)
     prices = Prices(list(first.values()), _currency(table, priced))
     dearest = max((offer.ownership.per_kwh for offer in prices.offers if offer.ownership), default=0)
-    in_cents = "¢" in table.headings.get("electricity_per_kwh", "")
+    in_cents = any("¢" in row.headings.get("electricity_per_kwh", "") for row in bought)
     if in_cents or (dearest > 2 and prices.currency in ("$", "USD", "EUR", "GBP")):
         raise BadInput(f"{path}: {dearest:g} a kWh looks like cents. Write it as {dearest / 100:g}, with no ¢.")
     return prices
@@ -171,7 +171,7 @@ def _offer(row: Row, units: dict[str, set[str]]) -> Offer | None:
     if ownership:
         used |= _OWNERSHIP_COLUMNS.keys() - (set() if ownership.per_kwh else {"watts"})
     unused = tuple(heading for name, heading in row.headings.items() if name not in used and row.text(name))
-    return Offer(device, price, gpus, ownership, unused)
+    return Offer(device, price, gpus, ownership, (*unused, "one with no heading") if row.has_unheaded else unused)
 
 
 def _device_and_count(row: Row) -> tuple[str, int | None]:

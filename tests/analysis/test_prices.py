@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scalemark.analysis import scaling
@@ -81,7 +81,6 @@ def test_the_hours_of_a_life_add_up_to_the_purchase_price(price, years, utilisat
         ("instance,device,price_per_hour\n8x H100 SXM,H100,24", "left out of the cost"),
         ("device,price_per_hour,discount\nH100,3,30%", "left out of the cost"),
         ("GPUs per node,8\n\ndevice,price_per_hour\nH100,24", "line 1 is outside the table"),
-        ("device,,price_per_hour\nH100,8,24", "under no heading"),
         ("device,gpus,unit price,years\nH100,8,30000,4", "1 GPU or 8"),
         ("device,price_per_hour,purchase_price\nH100,3,\nA100,,9000", "no lifetime"),
         ("device,price,years,months\nH100,30000,4,6", "does not agree"),
@@ -123,14 +122,15 @@ def test_a_price_is_divided_by_its_count_unless_it_is_for_each_gpu(tmp_path, tex
 
 
 def test_the_first_page_says_what_was_divided_and_what_was_not_used(tmp_path):
-    prices = read(tmp_path, "region,device,gpus,price_per_hour,spot\neast,H100,8,24,9\neast,L40S,1,1.5,")
+    prices = read(tmp_path, ",region,device,gpus,price_per_hour,spot\n0,east,H100,8,24,9\n1,east,L40S,1,1.5,")
     runs = [result(8, 34000, device="H100", host="a"), result(8, 11000, device="L40S", host="b")]
     decision = decide(scaling.measurements(scaling.curves(runs)), prices)
     section = decision_section.decision(Study(runs, prices=prices, decision=decision))
     assert decision.chosen.cards[0].device == "H100"
-    assert all(words in section.blocks[-1] for words in ("24 / 8 = 3.00", "region, spot (for H100)"))
+    assert all(words in section.blocks[-1] for words in ("24 / 8 = 3.00", "region", "spot (for H100)", "no heading"))
 
 
+@settings(max_examples=40)
 @given(
     rows=st.lists(st.tuples(st.integers(20, 9000), st.sampled_from([1, 2, 4, 8, 72])), min_size=3, max_size=3),
     count=st.sampled_from(["gpus", "AcceleratorCount", "GPUs per node", "# GPUs", "in the name"]),

@@ -41,14 +41,12 @@ class Table:
         marks = self._marks[name] or self._usual_marks
         return next(iter(marks)) if len(marks) == 1 else None
 
-    def refuse_stray_values(self) -> None:
+    def refuse_unread(self) -> None:
         """For a file that decides money or a verdict, in which any value may matter."""
         for place in self.unread:
             raise BadInput(
                 f"{place} is outside the table, and would be ignored. Make it one table, or delete that part."
             )
-        for row in self.unheaded:
-            raise BadInput(f"{row.place} has a value under no heading. Give that column a heading, such as notes.")
 
     @cached_property
     def _marks(self) -> dict[str, set[str]]:
@@ -75,6 +73,7 @@ class Row:
     titles: tuple[str, ...] = ()  # the headings above its table, outermost first
     header_line: int = 0  # rows of one sheet that differ in this are from different tables
     headings: dict[str, str] = field(default_factory=dict, repr=False)  # of its own table
+    has_unheaded: bool = False  # whether it has a value under no heading
 
     def text(self, name: str) -> str | None:
         cell = self.cells.get(name, "")
@@ -114,12 +113,17 @@ class _Block:
 
 
 def read_table(
-    path: Path, columns: dict[str, tuple[str, ...]], required: Sequence[str], figures: Sequence[str] = ()
+    path: Path,
+    columns: dict[str, tuple[str, ...]],
+    required: Sequence[str],
+    figures: Sequence[str] = (),
+    *,
+    every_table: bool = False,
 ) -> Table:
     """columns maps each name to its synonyms. If a file has several of them, the earliest listed is used.
 
     figures are the columns whose heading may end in a statistic, such as "(mean ± std)". Of several tables, each
-    is read by its own headings, and those with none of the figures are passed over.
+    is read by its own headings, and those with none of the figures are passed over, unless every_table is set.
     """
     spellings = {name: _ranked((name, *synonyms)) for name, synonyms in columns.items()}
     with text.readable(path):
@@ -143,7 +147,8 @@ def read_table(
             if matched and key in sheets:
                 lines = candidates[key] if is_workbook else grids.delimited(path, key)
                 blocks = _blocks(lines, headers[key][0], spellings, figures)
-                _add_blocks(table, blocks, spellings, required, figures, key if len(sheets) > 1 else None)
+                wanted = () if every_table else figures
+                _add_blocks(table, blocks, spellings, required, wanted, key if len(sheets) > 1 else None)
             elif line := _first_labelled_value(candidates[key][:HEADER_WITHIN], spellings):
                 table.unread.append(_place(path, key if is_workbook else None, line))
     return table
@@ -289,7 +294,8 @@ def _add_rows(table: Table, block: _Block, above: titles.Titles, sheet: str | No
         filled = [str(cell) for cell in cells if cell != ""]
         is_remark = filled[0].startswith("# ") or _TOTALS.fullmatch(filled[0])
         by_name = {name: cells[column] for column, name in sorted(names.items()) if column < len(cells)}
-        row = Row(table, number, by_name, sheet, above.by_line[number], header_line, headings)
+        has_unheaded = any(cell != "" for column, cell in enumerate(cells) if column not in names)
+        row = Row(table, number, by_name, sheet, above.by_line[number], header_line, headings, has_unheaded)
         if is_remark:
             table.remarks.append(row)
             continue
@@ -299,7 +305,7 @@ def _add_rows(table: Table, block: _Block, above: titles.Titles, sheet: str | No
                 f"{_place(table.path, sheet, number)} has more cells than there are headings. "
                 "Give each column a heading, and put quotes around a value with a comma, such as 1,234."
             )
-        if number not in above.between and any(cell != "" for column, cell in enumerate(cells) if column not in names):
+        if has_unheaded and number not in above.between:
             table.unheaded.append(row)
         if any(map(row.text, matched)):  # otherwise it is a row of units, or a remark that runs on
             (table.lone_rows if is_lone else table.rows).append(row)

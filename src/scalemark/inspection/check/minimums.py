@@ -36,6 +36,7 @@ _REMARK = re.compile(r"table\.(notes?|comments?|remarks?|description|source|refe
 _SIZE = re.compile(r"table\.(message_|max_)?size_")  # such as "size (GB)"
 _SPLIT_NUMBER = re.compile(r"\d{1,3},(\d{3}\b.*|\d+)")
 _UNSPLIT = re.compile(r"[;,|\t]\s*\d+\s*[;,|\t].*\d")  # a row that has another delimiter
+_PRECISION = re.compile(r"(fp|bf|tf)\d+|amp", re.IGNORECASE)
 _BY_NAME = {str(probe): collective for probe, collective in BY_PROBE.items()}
 _MOST = {"matrix_tflops": 1e5, "host_copy_gb_s": 1e4}  # ten times any card's, so the unit is wrong
 
@@ -54,8 +55,9 @@ def read(path: Path) -> Minimums:
     _refuse_untested_columns(sheet)
     rows = [*sheet.rows, *(row for row in sheet.lone_rows if any(map(row.text, _FIGURES)) and _starts_a_number(row))]
     _refuse_misread_rows(sheet, rows)
+    _refuse_terms_in_titles(rows)
     remarks = [row for row in (*sheet.lone_rows, *sheet.remarks) if not any(row is each for each in rows)]
-    training = [row for row in rows if _is_for_training(row)]
+    training = [dataclasses.replace(row, titles=()) for row in rows if _is_for_training(row)]
     if training and not sheet.headings.keys() & table.RATE_COLUMNS.keys():
         raise BadInput(f"{path}, line {training[0].line} has no usable figure. Fill it in, or delete that row.")
     runs = table.runs_of(dataclasses.replace(sheet, rows=training, extra_columns=[])) if training else []
@@ -71,7 +73,7 @@ def _table(path: Path) -> Table | None:
     """None for any other file that `import` reads, and for one that it refuses with a better message."""
     surely = path.suffix.lower() in table.SUFFIXES
     try:
-        sheet = sheets.read_table(path, _COLUMNS, (), list(table.RATE_COLUMNS))
+        sheet = sheets.read_table(path, _COLUMNS, (), list(table.RATE_COLUMNS), every_table=True)
     except BadInput:
         if surely:
             raise
@@ -81,7 +83,8 @@ def _table(path: Path) -> Table | None:
 
 
 def _refuse_untested_columns(sheet: Table) -> None:
-    for name, heading in sheet.headings.items():
+    of_each_table = (pair for row in (*sheet.rows, *sheet.lone_rows) for pair in row.headings.items())
+    for name, heading in dict.fromkeys([*sheet.headings.items(), *of_each_table]):
         shown = f"{sheet.path.name} has a column {one_line(heading, 60)!r}"
         if _SIZE.match(name):
             raise BadInput(f"{shown}. A size needs its unit in the cell, such as 8G. Name the column size.")
@@ -97,6 +100,7 @@ def _refuse_untested_columns(sheet: Table) -> None:
 
 def _refuse_misread_rows(sheet: Table, rows: list[Row]) -> None:
     """`import` passes over totals and stray cells. Here any of them may be a requirement."""
+    sheet.refuse_unread()
     for row in sheet.remarks:
         if any((row.text(name) or "")[:1].isdigit() for name in _FIGURES):
             raise BadInput(f"{row.place} has a figure, but begins like a total or a comment. Reword it, or delete it.")
@@ -110,6 +114,23 @@ def _refuse_misread_rows(sheet: Table, rows: list[Row]) -> None:
             is_split = isinstance(cell, str) and _SPLIT_NUMBER.fullmatch(f"{cell},{rest}")
             if is_split and name in _FIGURES and _REMARK.fullmatch(following):
                 raise row.error(name, f"may be part of {cell},{rest}. Write it with no comma, or reword the remark")
+
+
+def _refuse_terms_in_titles(rows: list[Row]) -> None:
+    """Only cells are tested, so a row under "A100" with no device would bind every card."""
+    has_several = len({(row.sheet, row.titles) for row in rows}) > 1
+    for row in rows:
+        for word in re.findall(r"\w+", " ".join([row.sheet or "", *row.titles])):
+            if _PRECISION.fullmatch(word) and any(map(row.text, (*table.RATE_COLUMNS, "matrix_tflops"))):
+                column = "precision"
+            elif has_several and re.fullmatch(r"[A-Za-z]+\d+\w?", word) and names.is_known_card(word):
+                column = "device"
+            else:
+                continue
+            if not row.text(column):
+                raise BadInput(
+                    f"{row.place} stands under a title that says {word}. Give it in a column named {column}."
+                )
 
 
 def _has_a_digit(row: Row) -> bool:
