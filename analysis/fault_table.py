@@ -209,14 +209,14 @@ def _is_two_generations_low(card: CardReading) -> bool:
     return (_due_generation(card) or 0) - (card.get("pcie_generation") or 99) >= 2
 
 
-def _layout(card: CardReading) -> str | None:
-    variant = cards.variant(card.get("name"))
-    return variant.nvlink.layout if variant and variant.nvlink else None
+def _nvlinks_join_all(card: CardReading) -> bool:
+    design = cards.nvlink(card.get("name"))
+    return bool(design and design.joins_all)
 
 
 def _needs_nvlinks(card: CardReading) -> bool:
     """A bridge is optional, and a cloud's slice of one GPU has its links off."""
-    return _layout(card) in ("board", "mesh") and card.get("gpus_on_node") != 1
+    return not cards.plugs_in(card.get("name")) and card.get("gpus_on_node") != 1
 
 
 def _nvlinks_down(card: CardReading, _: HealthLimits) -> str | None:
@@ -238,7 +238,7 @@ def _unknown_links(*, any_up: bool) -> Test:
 
     def test(card: CardReading, _: HealthLimits) -> str | None:
         up, links = card.get("nvlinks_up"), card.get("nvlinks") or 0
-        applies = not _layout(card) and card.get("gpus_on_node") != 1 and bool(up) == any_up
+        applies = not cards.nvlink(card.get("name")) and card.get("gpus_on_node") != 1 and bool(up) == any_up
         return f"{up:g} NVLinks up of {links:g}" if applies and up is not None and up < links else None
 
     return test
@@ -299,7 +299,7 @@ TABLE = (
           None, spreads=True),
     Fault("nvlink-xid", _xids(_NVLINK_XIDS.__contains__), "fail", "reset", Code.LINK_ERRORS, spreads=True),
     Fault("nvlinks-down", _nvlinks_down, "fail", "reset", Code.NVLINKS_DOWN,
-          _NVLINKS_UP._replace(is_no_design=lambda card: _layout(card) == "board"), spreads=True),
+          _NVLINKS_UP._replace(is_no_design=_nvlinks_join_all), spreads=True),
     Fault("fewer-nvlinks", _unknown_links(any_up=True), "fail", "reset", None, _NVLINKS_UP, spreads=True),
     # It may only lack a bridge.
     Fault("no-nvlink", _unknown_links(any_up=False), "inconclusive", "reset", None, _NVLINKS_UP),

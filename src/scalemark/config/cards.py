@@ -11,6 +11,7 @@ from scalemark import names
 from scalemark.protocol.microbenchmarks import OwnFigures
 
 _TABLE = Path(__file__).parents[1] / "conf" / "cards.yaml"
+BOARD_GPUS = 8  # on an HGX or OAM board. A node with fewer may have only some of their links.
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,20 @@ class NvLink:
     links: int
     gb_s: float  # of all its links, one way
     spans_nodes: bool = False  # as in a GB200 rack
+
+    @property
+    def joins_all(self) -> bool:
+        """Whether any two of a node's cards can use all of their links."""
+        return self.layout == "board"
+
+    @property
+    def optional(self) -> bool:
+        return self.layout == "bridge"
+
+    @property
+    def board_gpus(self) -> int | None:
+        """How many cards a whole node has, if the design fixes that."""
+        return BOARD_GPUS if self.joins_all and not self.spans_nodes else None
 
 
 @dataclass(frozen=True)
@@ -73,6 +88,12 @@ def variant(card: str | None) -> Variant | None:
     return next((each for each in variants() if names.matches_pattern(each.match, card)), None)
 
 
+def nvlink(card: str | None) -> NvLink | None:
+    """None for a card that has none, or is unknown."""
+    known = variant(card)
+    return known.nvlink if known else None
+
+
 def is_desktop(card: str | None) -> bool:
     """Such a card's fan lets it reach a target temperature, and its board's slots often differ."""
     return bool(re.search(r"(GeForce|Quadro|TITAN|RTX)(?!.*Server)", card or ""))
@@ -80,8 +101,8 @@ def is_desktop(card: str | None) -> bool:
 
 def plugs_in(card: str | None) -> bool:
     """A module, such as an SXM card, sits on a board whose slots are all alike. Slots for other cards may differ."""
-    known = variant(card)
-    return not (known and known.nvlink) or known.nvlink.layout == "bridge"
+    design = nvlink(card)
+    return not design or design.optional
 
 
 def fewest_lanes(card: str | None, widest: float) -> float:

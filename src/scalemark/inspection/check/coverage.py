@@ -13,8 +13,6 @@ from scalemark.inspection.judgement import Judgement
 from scalemark.protocol.result import Result
 from scalemark.terminal import some
 
-_FULL_NODE = 8  # GPUs
-
 
 def of_points(
     points: Sequence[BaselinePoint], launches: Sequence[Result], broken: Sequence[Result], judgement: Judgement
@@ -69,14 +67,14 @@ def of_rows_without_nodes(baseline: Baseline, records: Sequence[Result], judgeme
     ]
     for test, name, runs in rows:
         spans = min((run.spec.get("nodes") or 1 for run in runs), default=0)
-        if runs and spans > math.ceil(runs[0].spec["gpus"] / _FULL_NODE):
+        if runs and spans > math.ceil(runs[0].spec["gpus"] / cards.BOARD_GPUS):
             judgement.add_missing(
                 test,
-                f"{name} ran on {spans} nodes, and a row with no `nodes` is for nodes of {_FULL_NODE} GPUs. "
+                f"{name} ran on {spans} nodes, and a row with no `nodes` is for nodes of {cards.BOARD_GPUS} GPUs. "
                 f"Run nvidia-smi on them. If they are built with fewer, add a `nodes` column with {spans} in that row.",
             )
 
 
 def _is_on_a_board(run: Result) -> bool:
-    variant = cards.variant(run.system.get("device"))
-    return bool(variant and variant.nvlink and variant.nvlink.layout == "board" and not variant.nvlink.spans_nodes)
+    design = cards.nvlink(run.system.get("device"))
+    return bool(design and design.board_gpus)

@@ -14,7 +14,6 @@ from scalemark.protocol.verdicts import Given
 from scalemark.terminal import count, some
 
 TEST = "health"
-_BOARD = 8  # no board of NVLinked cards holds seven
 
 
 @dataclass
@@ -76,8 +75,8 @@ def _check(target: Target, node: _Node, most: int, *, chosen: bool) -> Check:
     if node.cards < most and not (chosen and node.on_bus):
         message = f"It shows {count(node.cards, 'GPU')}, and another node {most}. Run nvidia-smi there."
         return Check(TEST, target, INCONCLUSIVE, message)
-    variant = cards.variant(node.model)
-    if node.on_bus == _BOARD - 1 and variant and variant.nvlink and variant.nvlink.layout == "board" and not chosen:
-        message = f"Its bus shows {node.on_bus} GPUs, and such a board holds {_BOARD}. Run lspci there."
+    design = cards.nvlink(node.model)
+    if design and design.board_gpus and node.on_bus == design.board_gpus - 1 and not chosen:  # no board holds seven
+        message = f"Its bus shows {node.on_bus} GPUs, and such a board holds {design.board_gpus}. Run lspci there."
         return Check(TEST, target, INCONCLUSIVE, message)
     return Check(TEST, target, PASS, "No GPU is missing.")

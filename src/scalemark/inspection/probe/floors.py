@@ -79,7 +79,7 @@ def peer_copy(card: ProbedCard, path: str | None, all_paths: Sequence[str | None
     whole = _listed(variant, "peer") or Floor(_USABLE * design.gb_s, _estimate(variant))
     if design.layout == "direct":
         return whole
-    if design.layout == "board":  # every pair has as many links as the best
+    if design.joins_all:  # every pair has as many links as the best
         floor = whole.times((max(map(_links, all_paths)) or design.links) / design.links)
         return floor if path else replace(floor, fails=0)
     if links:
@@ -103,11 +103,11 @@ def collective(card: ProbedCard, paths: Sequence[Sequence[str | None]], size: in
         fewest = min(design.links, *map(sum, counts))
         if design.layout == "direct":
             floor = whole.times(min(1, (gpus - 1) / design.links))
-        elif design.layout == "board":
+        elif design.joins_all:
             usable = min(design.links, (gpus - 1) * max(map(max, counts))) or design.links
             floor = whole.times(usable / design.links * (0.85 if gpus == 2 else 1))
             floor = floor if all(map(all, paths)) else replace(floor, fails=0)
-        elif design.layout == "mesh" and (fewest == design.links or gpus >= 8):
+        elif design.layout == "mesh" and (fewest == design.links or gpus >= cards.BOARD_GPUS):
             floor = whole
         elif all(map(all, counts)):  # a part of a mesh, or cards that are all bridged
             floor = replace(whole.times(0.85 * fewest / design.links), fails=0)
