@@ -4,15 +4,21 @@ import io
 import itertools
 import json
 import shlex
+from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 from scalemark.cli import main
+from scalemark.importers import nccl_tests
 from scalemark.inspection import output
+from scalemark.inspection.fabric import capacity
+from scalemark.inspection.fabric import judge as judging
 from support.made_network import log
 
 HOSTS = "abcdefgh"
+MADE_UP = Path(__file__).with_name("nccl_logs")
 
 
 @pytest.fixture
@@ -40,6 +46,101 @@ def pairs(tmp_path, speed=lambda a, b: 400, hosts=HOSTS, name="", **options):
 def test_a_real_sound_cluster_passes(samples, judge):
     answer = judge(samples / "samples/nccl_tests/pairs_10_nodes", "--links", "8xNDR")
     assert (answer["verdict"], len(answer["measurements"])) == ("pass", 90)
+
+
+@pytest.mark.parametrize(
+    ("name", "links", "verdict", "words"),
+    [
+        ("same_pair_slow_once", "2x200G", "fail", ["tuesday.log gave 6.1"]),
+        ("no_mpi_one_after_another.log", "2x200G", "inconclusive", ["MPI=1"]),
+        ("no_mpi_interleaved.log", "2x200G", "inconclusive", ["MPI=1", '["n1", "n2"]']),
+        ("h800_sound.log", "nvlink4", "pass", []),
+        ("nvl72_sound.log", "4x400G,nvlink5", "pass", []),
+        ("nvl72_sound.log", None, "pass", []),
+        ("nvl72_sound.log", "4x400G", "inconclusive", ["NCCL_MNNVL_ENABLE"]),
+        ("one_gpu_two_nics_half.log", "2x100G", "inconclusive", ["1 of the 2"]),
+        ("one_port_four_lanes.log", "4xEDR", "fail", ["one NIC", "ibstat"]),
+        ("one_port_four_lanes.log", "EDR", "pass", []),
+        ("tables_without_ranks", None, "inconclusive", ["Rank"]),
+        ("two_nodes_one_name.log", "4x400G,nvlink4", "inconclusive", ["twice"]),
+        ("tag_inside_row.log", "2x400G", "pass", []),
+        ("mpich_rank_prefix.log", "2x200G", "fail", ["5.1 GB/s"]),
+        ("rccl_algo_columns.log", "2x400G", "pass", []),
+    ],
+)
+def test_logs_as_people_bring_them(name, links, verdict, words, judge):
+    answer = judge(MADE_UP / name, *(["--links", links] if links else []))
+    reasons = json.dumps([answer["faults"], answer["missing"]])
+    assert (answer["verdict"], answer["blamed"]) == (verdict, [])
+    assert [word for word in words if word not in reasons] == []
+
+
+def judged(logs, links):
+    runs = [run for number, text in enumerate(logs) for run in nccl_tests.parse(text.splitlines(), f"{number}.log")]
+    return judging.judge(runs, links=links and capacity.parse(links))
+
+
+@pytest.mark.parametrize(
+    ("card", "hosts", "per_node", "links", "gb_s", "verdict"),
+    [
+        ("A800-SXM4-80GB", "a", 8, "nvlink3", 155, "pass"),
+        ("A800-SXM4-80GB", "a", 8, "nvlink3", 80, "fail"),
+        ("H100 80GB HBM3", "a", 8, "nvlink=900GB/s", 370, "pass"),
+        ("H100 80GB HBM3", "a", 8, "nvlink4", 160, "fail"),
+        ("X1", "a", 8, "nvlink=200GB/s", 160, "pass"),
+        ("X1", "a", 8, "nvlink=400GB/s", 160, "fail"),
+        ("H100 PCIe", "a", 8, "nvlink4", 20, "inconclusive"),
+        ("L40S", "ab", 8, "2x400G", 15, "inconclusive"),
+        ("L40S", "ab", 1, "200G", 5, "fail"),
+        ("GB10", "ab", 1, "2x100G", 23, "pass"),
+        ("GB10", "ab", 1, "2x100G", 15, "inconclusive"),
+        ("GB10", "ab", 1, "2x100G", 3, "fail"),
+        ("GB200", "abc", 4, "4x400G,nvlink5", 190, "pass"),
+        ("GB200", "abc", 4, "4x400G,nvlink5", 480, "inconclusive"),
+        ("GB200", "abc", 4, "4x400G,nvlink5", 60, "fail"),
+        ("GH200 480GB", "ab", 1, None, 23, "inconclusive"),
+    ],
+)
+def test_a_log_is_held_to_the_links_that_its_card_has(card, hosts, per_node, links, gb_s, verdict):
+    assert judged([log(hosts, gb_s, per_node=per_node, card=card)], links).verdict == verdict
+
+
+@pytest.mark.parametrize(("gb_s", "verdict"), [(370, "pass"), (30, "inconclusive")])
+@pytest.mark.parametrize("others", [["ac"], ["ac", "ab", "bc"]])
+@pytest.mark.parametrize("finished", [True, False])
+def test_healthy_logs_do_not_hide_a_slow_one_of_another_size(others, finished, gb_s, verdict):
+    logs = [log(pair, 370) for pair in ("ab", "bc", "ac")]
+    logs += [log(pair, gb_s, sizes=[2**30], finished=finished) for pair in others]
+    assert judged(logs, "8x400G").verdict == verdict
+
+
+@pytest.mark.parametrize(("gb_s", "verdict"), [(150, "pass"), (3, "inconclusive")])
+def test_latency_excuses_a_short_log_only_so_far(gb_s, verdict):
+    assert judged([log("ab", 370), log("ab", gb_s, sizes=[2**26])], "8x400G").verdict == verdict
+
+
+@pytest.mark.parametrize(("hosts", "peers"), [("ab", []), (["localhost"], []), ("ab", ["ac", "bc", "ad", "bd", "cd"])])
+def test_a_slow_cycle_counts(hosts, peers):
+    def cycle(number, hosts, gb_s):
+        [run] = nccl_tests.parse(log(hosts, gb_s).splitlines(), "".join(hosts))
+        return replace(run, round=number)
+
+    runs = [cycle(0, hosts, 370), cycle(1, hosts, 30), cycle(2, hosts, 370), *(cycle(0, each, 370) for each in peers)]
+    judgement = judging.judge(runs, links=capacity.parse("8x400G,nvlink4" if len(hosts) > 1 else "nvlink4"))
+    assert judgement.verdict == "fail"
+    assert [each.located for each in judgement.suspects] == [True] * bool(peers)
+
+
+@pytest.mark.parametrize(("wrong", "verdict"), [(0, "inconclusive"), (1, "fail")])
+def test_a_log_of_unknown_shape_blames_no_node_and_is_no_peer(wrong, verdict):
+    alone = [log(host, 370, card="H100 80GB HBM3") for host in "abc"]
+    judgement = judged([*alone, log("aa", 190, per_node=4, wrong=wrong, card="H100 80GB HBM3")], None)
+    assert (judgement.verdict, judgement.suspects) == (verdict, [])
+
+
+@pytest.mark.parametrize(("links", "verdict"), [(None, "inconclusive"), ("8x400G", "fail")])
+def test_pairs_that_are_all_slow_do_not_pass(links, verdict):
+    assert judged([log(pair, 1.2) for pair in itertools.combinations("abcd", 2)], links).verdict == verdict
 
 
 def test_suspects_are_ranked_and_only_suspicions(tmp_path, judge):
@@ -71,8 +172,10 @@ def test_a_good_log_does_not_clear_a_link_that_is_slower_than_its_peers(tmp_path
 def test_a_log_of_nothing_but_a_crash_fails(tmp_path, judge):
     folder = pairs(tmp_path, hosts="ab")
     (folder / "crash.log").write_text("c: Test NCCL failure common.cu:958 'unhandled system error'\n")
-    [fault] = judge(folder, "--links=8x400G")["faults"]
-    assert "crash.log" in fault
+    answer = judge(folder, "--links=8x400G")
+    [fault] = answer["faults"]
+    assert "crash.log" in fault and "on c" in fault
+    assert [run["failed_on"] for run in answer["measurements"]] == [[], ["c"]]
 
 
 def test_logs_of_unlike_nodes_go_with_the_lesser_card(tmp_path, judge):

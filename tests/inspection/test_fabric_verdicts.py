@@ -199,6 +199,7 @@ def test_runs_are_compared_at_a_size_that_both_timed():
 def test_links_are_named_in_gigabits_or_by_generation():
     assert capacity.parse("8x400G") == capacity.parse("8 x NDR") == capacity.Links(8, 400, named=True)
     assert capacity.parse("200Gb/s,nvlink3") == capacity.Links(1, 200, 300, named=True)
-    for text in ("", "0G", "50GB/s", "0x400G", "nvlink9", "NDR,HDR"):
+    assert capacity.parse("nvlink=200GB/s") == capacity.parse("NVLink:200") == capacity.Links(0, 0, 200, named=True)
+    for text in ("", "nvlink=0", "nvlink=200,nvlink4", "0G", "50GB/s", "0x400G", "nvlink9", "NDR,HDR"):
         with pytest.raises(BadInput, match="8x400G"):
             capacity.parse(text)

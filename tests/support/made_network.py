@@ -135,13 +135,15 @@ class Network:
         collectives.add_crossing(links, group, None if stuck else crossed, stuck)
 
 
-def log(hosts, gb_s, program="all_reduce_perf", per_node=8, wrong=0, sizes=(2**31, 2**32, 2**33), finished=True):
+def log(
+    hosts, gb_s, program="all_reduce_perf", per_node=8, wrong=0, sizes=(2**31, 2**32, 2**33), finished=True, card="H100"
+):
     """An all-reduce, as nccl-tests 2.17 prints it."""
     ranks = [host for host in hosts for _ in range(per_node)]
     lines = [f"# Collective test starting: {program}"] if program else []
     lines += ["# nThread 1 nGpus 1 minBytes 8 maxBytes 8589934592 step: 2(factor) warmup iters: 5", "# Using devices"]
     for rank, host in enumerate(ranks):
-        lines.append(f"#  Rank {rank:2} Group  0 Pid  12345 on {host} device  {rank % per_node} [0x1b] NVIDIA H100")
+        lines.append(f"#  Rank {rank:2} Group  0 Pid  12345 on {host} device  {rank % per_node} [0x1b] NVIDIA {card}")
     lines.append("#  size  count  type  redop  root  time  algbw  busbw  #wrong  time  algbw  busbw  #wrong")
     algbw = gb_s * len(ranks) / (2 * len(ranks) - 2)
     for size in sizes:

@@ -1,10 +1,10 @@
 """Runs against what their links should carry, which finds a fault that every node shares."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from scalemark.inspection.fabric import capacity, shares
+from scalemark.inspection.fabric import capacity, routes, shares
 from scalemark.inspection.fabric.blame import TEST
 from scalemark.inspection.fabric.capacity import HEALTHY, Expectation, Links, ran_on_cpu, through_pcie
 from scalemark.inspection.fabric.crossings import Crossings
@@ -14,8 +14,8 @@ from scalemark.inspection.fabric.judgement import (
     add_fault_of,
     is_disturbed,
 )
-from scalemark.inspection.fabric.shares import Hosts, Rated, place
-from scalemark.protocol.fabric import Measurement, NodeLinks
+from scalemark.inspection.fabric.shares import Hosts, Rated, place, source
+from scalemark.protocol.fabric import NodeLinks
 from scalemark.terminal import count, some
 
 # Shares of what the links should carry. Links at half their rate give about 0.53.
@@ -25,13 +25,7 @@ _NEARLY = 0.9  # of the NICs' rate: a run that is held to this much tests them
 _CROSSING = 0.55  # a slower crossing would not show a link at 40%
 _IF_PCIE = "If its PCIe is that slow by design, give its allreduce in gpu.healthy."
 _Timed = tuple[Rated, float, Expectation]  # with its GB/s
-
-
-def _expected(run: Measurement, nodes: dict[str, NodeLinks], named: Links | None) -> Expectation | None:
-    """Over the links of its least node."""
-    ends = {capacity.of_node(nodes.get(host, {}), run, named) for host in run.hosts}
-    each = [capacity.expect(run, links) for links in ends]
-    return min(filter(None, each), key=lambda expected: expected.gb_s) if each and all(each) else None
+_Kind = tuple[int, str, int, str, bool, float]  # nodes, collective, GPUs and build. The best NICs sort first.
 
 
 def judge_rates(
@@ -40,17 +34,19 @@ def judge_rates(
     nodes: dict[str, NodeLinks],
     named: Links | None,
     crowded: float,
-) -> set[int]:
-    """Judges the best run of each kind, to find a fault that every node shares. Returns the ids of the runs covered."""
-    kinds: dict[tuple[int, str, int, str, bool, float], list[_Timed]] = defaultdict(list)  # the best NICs sort first
+) -> dict[Rated, Expectation]:
+    """Judges the best run of each kind, to find a fault that every node shares. Returns the runs covered."""
+    kinds: dict[_Kind, list[_Timed]] = defaultdict(list)
+    cut_short: dict[_Kind, list[_Timed]] = defaultdict(list)
     for run in rated:
         each = run.measurement
-        if run.finished and run.gb_s is not None and (expected := _expected(each, nodes, named)):
+        if run.gb_s is not None and not each.doubt and (expected := routes.expected(each, nodes, named)):
             card, pcie, fitted = shares.build(each)
-            kinds[len(each.hosts), each.collective, each.gpus, card, pcie, -fitted].append(
-                (run, shares.figure(each, each.largest_bytes), expected)
-            )
-    checked: set[int] = set()
+            kind: _Kind = len(each.hosts), each.collective, each.gpus, card, pcie, -fitted
+            timed = run, shares.figure(each, each.largest_bytes), expected
+            (kinds if run.finished else cut_short)[kind].append(timed)
+    checked: dict[Rated, Expectation] = {}
+    lagging: list[_Timed] = []
     pairs_are_healthy = False
     filled = set()  # the kinds in which nodes with better NICs were healthy, so that neither PCIe nor TCP is the limit
     for kind, runs in sorted(kinds.items()):
@@ -59,17 +55,17 @@ def judge_rates(
         each, share = best.measurement, gb_s / expected.gb_s
         nics_named = bool(named and named.nics and size > 1)
         healthy = HEALTHY if nics_named or not ran_on_cpu(each) else _FAULTY
-        which = "The best run" if gb_s / expected.gb_s >= max(map(_share, runs)) else each.origin
+        which = "The best run" if gb_s / expected.gb_s >= max(map(_share, runs)) else source(each)
         which = which if len(runs) > 1 else "It"
         sentence = (
             f"On {count(size, 'node')}, {each.collective} should reach about {expected.gb_s:.3g} GB/s over "
             f"{expected.links}. {which} gave {gb_s:.3g} GB/s."
         )
         common = shares.in_all([run.measurement for run, *_ in runs])
-        # With trees or in-switch reduction, all-reduce sends each byte over a NIC once and counts it twice.
-        most = expected.unhindered_gb_s * (2.4 if each.collective == "all_reduce" else 1.5)
-        if gb_s > most and (nics_named or (named and named.nvlink_gb_s and size == 1)):
-            judgement.add_missing(TEST, f"{sentence} That is more than they carry: count every NIC, as in 8x400G.")
+        hint = routes.one_nic_hint(gb_s, expected) if nics_named else ""
+        if gb_s > routes.most_gb_s(each, expected) and named and (named.nics if expected.nics else named.nvlink_gb_s):
+            advice = "count every NIC, as in 8x400G" if expected.nics else "check the NVLink in --links"
+            judgement.add_missing(TEST, f"{sentence} That is more than they carry: {advice}.")
         elif share >= healthy:
             judgement.notes.append(sentence)
             pairs_are_healthy |= size == 2
@@ -80,7 +76,13 @@ def judge_rates(
                     advice = SHARED if is_disturbed(run) else _IF_PCIE
                     judgement.add_missing(TEST, f"{reason} {advice}", run.measurement.hosts)
             least = healthy * shares.LIMIT * crowded
-            checked.update(id(run) for run, own, due in runs if own >= least * due.gb_s and _is_like(run, best))
+            for run, own, due in [*runs, *cut_short[kind]]:
+                is_log = run.measurement.stage == "log"
+                if own < (healthy if is_log and not run.reference else least) * due.gb_s:
+                    if is_log and not run.slow and _shows_bandwidth(run, own, due):  # no peer shows it
+                        lagging.append((run, own, due))
+                elif run.finished and (is_log or run.reference or run.measurement.hosts == each.hosts):
+                    checked[run] = due
         elif not capacity.saturates(each, expected):
             judgement.notes.append(f"{sentence} Its sizes are too small to fill the links: test up to 8 GB.")
         elif ran_on_cpu(each) and not nics_named:
@@ -97,12 +99,15 @@ def judge_rates(
             )
         elif share < _FAULTY and expected.certain:
             where = f", and each run includes {some(common)}" if common else " on every node"
-            add_fault_of(judgement, best, f"{sentence} That is too low{where if len(runs) > 1 else ''}.")
+            add_fault_of(judgement, best, f"{sentence} That is too low{where if len(runs) > 1 else ''}.{hint}")
         else:
-            advice = "That is low, unless PCIe or TCP is the limit."
+            advice = f"That is low, unless PCIe or TCP is the limit.{hint}"
+            if size > 1 and not expected.nics:
+                advice = "That is low, unless the nodes are in several racks."
             advice += f" {_IF_PCIE}" if through_pcie(each) and size == 1 else ""
             judgement.add_missing(TEST, f"{sentence} {SHARED if is_disturbed(best) else advice}", common)
-    if not kinds:
+    _slow_logs(judgement, lagging)
+    if not kinds and any(run.gb_s is not None for run in rated):
         judgement.notes.append(
             "The links' rates are not known for these runs, so a fault that all share would not show."
         )
@@ -115,35 +120,57 @@ def _share(timed: _Timed) -> float:
     return timed[1] / timed[2].gb_s
 
 
+def _shows_bandwidth(run: Rated, gb_s: float, due: Expectation) -> bool:
+    """Latency does not explain a size that fills the links, nor a smaller one that took four times as long."""
+    each = run.measurement
+    slower = replace(due, gb_s=4 * gb_s)
+    return capacity.saturates(each, due) or (
+        each.largest_bytes >= shares.LARGE_BYTES and capacity.saturates(each, slower)
+    )
+
+
+def _slow_logs(judgement: NetworkJudgement, lagging: Sequence[_Timed]) -> None:
+    """Logs that are slow for their links, where the best of their kind is healthy and no peer ran their sizes."""
+    if lagging:
+        run, gb_s, due = min(lagging, key=_share)
+        each, hosts = run.measurement, {host for run, *_ in lagging for host in place(run.measurement)}
+        reason = f"In {source(each)}, {each.collective} gave {gb_s:.3g} of {due.gb_s:.3g} GB/s over {due.links}."
+        reason += f" In all, {len(lagging):,} runs are low." if len(lagging) > 1 else ""
+        advice = "Test again with the same sizes as the healthy logs."
+        judgement.add_missing(TEST, f"{reason} {advice}", tuple(sorted(hosts)))
+
+
 def _worst_logs(runs: Sequence[_Timed]) -> list[_Timed]:
     """Of several logs of the same nodes that have no peers, only the worst that is large enough to fill the links."""
-    worst: dict[Hosts, _Timed] = {}
+    worst: dict[Hosts | str, _Timed] = {}
     for timed in sorted(runs, key=_share):
         run = timed[0].measurement
-        if run.stage == "log" and place(run) and not timed[0].reference and capacity.saturates(run, timed[2]):
-            worst.setdefault(place(run), timed)
-    return [*worst.values(), *(timed for timed in runs if place(timed[0].measurement) not in worst)]
+        if run.stage == "log" and not timed[0].reference and capacity.saturates(run, timed[2]):
+            worst.setdefault(place(run) or run.origin, timed)
+    rest = (timed for timed in runs if (place(timed[0].measurement) or timed[0].measurement.origin) not in worst)
+    return [*worst.values(), *rest]
 
 
 def unfilled_nics(
     judgement: NetworkJudgement,
-    checked: Sequence[Rated],
+    checked: Mapping[Rated, Expectation],
     crossings: Crossings,
     nodes: dict[str, NodeLinks],
     named: Links | None,
 ) -> None:
     """A run that is as fast as PCIe or NVLink allows may still leave the NICs half idle. A crossing uses neither."""
     filled: set[str] = set()
-    for run in checked:
-        each, due = run.measurement, _expected(run.measurement, nodes, named)
-        if due and (due.gb_s >= _NEARLY * due.nics_gb_s or (run.gb_s or 0) >= HEALTHY * due.nics_gb_s):
-            filled.update(each.hosts)
+    for run, own in checked.items():
+        if own.gb_s >= _NEARLY * own.nics_gb_s or (run.gb_s or 0) >= HEALTHY * own.nics_gb_s:
+            filled.update(run.measurement.hosts)
     for each, fleet in crossings.fleet_rates:
-        due = _expected(replace(each, collective="all_gather"), nodes, named)
+        due = routes.expected(replace(each, collective="all_gather"), nodes, named)
         if due and fleet.gb_s >= HEALTHY * due.nics_gb_s:
             filled.update(each.hosts)
-    rest = [run.measurement for run in checked if not filled.issuperset(run.measurement.hosts)]
-    networked = [run for run in rest if len(run.hosts) > 1]
+    networked = [
+        run.measurement for run, own in checked.items() if own.nics and not filled.issuperset(run.measurement.hosts)
+    ]
+    _unused_nics(judgement, checked, named)
     if not (named and named.nics):
         if any(map(through_pcie, networked)):
             judgement.not_checked.append(
@@ -154,13 +181,37 @@ def unfilled_nics(
         hosts = {host for run in networked for host in run.hosts} - filled
         advice = "Include alltoall, or time one NIC with one GPU a node, as with devices=[0]."
         judgement.add_missing(TEST, f"{reason} {advice}", tuple(sorted(hosts)))
-    elif judgement.hosts and all(len(run.hosts) < 2 for run in judgement.measurements):
-        reason = "--links names NICs, and no run used them. Test two or more nodes, or leave the NICs out."
-        judgement.add_missing(TEST, reason, tuple(judgement.hosts))
 
 
-def _is_like(run: Rated, best: Rated) -> bool:
-    return bool(run.reference) or run.measurement.hosts == best.measurement.hosts
+def _unused_nics(judgement: NetworkJudgement, checked: Mapping[Rated, Expectation], named: Links | None) -> None:
+    """NICs that no run had to use: it stayed in one node or on NVLink, or had too few GPUs for them all."""
+    runs, nics = judgement.measurements, named.nics if named else 0
+    from_logs = all(run.stage == "log" for run in runs)
+    if runs and all(len(run.hosts) == 1 and not run.doubt for run in runs):
+        mpi = " Unless it is built with MPI=1, nccl-tests runs on each host alone." if from_logs else ""
+        if nics:
+            reason = "--links names NICs, and no run used them. Test two or more nodes, or leave the NICs out."
+            judgement.add_missing(TEST, reason + mpi, tuple(judgement.hosts))
+        elif from_logs:
+            judgement.not_checked.append(
+                f"the network, since each run had one node.{mpi if len(judgement.hosts) > 1 else ''}"
+            )
+    used: dict[str, int] = {}  # by host, the most NICs in a healthy run with others
+    for run, due in checked.items() if from_logs else ():
+        for host in run.measurement.hosts if len(run.measurement.hosts) > 1 else ():
+            used[host] = max(used.get(host, 0), due.nics)
+    if joined := sorted(host for host in used if not used[host]):
+        reason = "since NVLink joins these nodes. To time the NICs, set NCCL_MNNVL_ENABLE=0."
+        if named and not named.nvlink_gb_s:
+            judgement.add_missing(TEST, f"--links names only NICs, and no run used them, {reason}", tuple(joined))
+        else:
+            judgement.not_checked.append(f"the NICs, {reason}")
+    elif used and named and named.nvlink_gb_s and any(map(capacity.may_bypass_nics, runs)):
+        judgement.not_checked.append("NVLink between nodes, since these figures fit the NICs.")
+    if partly := sorted(host for host in used if 0 < used[host] < nics):
+        reason = f"The figures account for only {used[partly[0]]} of the {nics} NICs that --links names."
+        advice = "Test with all of a node's GPUs. If these were all, the other NICs are idle: check NCCL_IB_HCA."
+        judgement.add_missing(TEST, f"{reason} {advice}", tuple(partly))
 
 
 def gpus_per_node(judgement: NetworkJudgement) -> int:
@@ -183,7 +234,7 @@ def weak_crossings(
     if judgement.faults or launched.issuperset(crossings.shares):
         return
     for run, fleet in crossings.fleet_rates:
-        expected = _expected(replace(run, collective="all_gather"), nodes, named)
+        expected = routes.expected(replace(run, collective="all_gather"), nodes, named)
         if expected and not ran_on_cpu(run) and fleet.gb_s < _CROSSING * expected.gb_s:
             reason = f"In one launch, pairs exchanged {fleet.gb_s:.3g} of {expected.gb_s:.3g} GB/s"
             judgement.add_missing(TEST, f"{reason}, which is too little to show a slow link. Give --every-pair.")

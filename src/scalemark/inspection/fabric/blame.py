@@ -182,7 +182,7 @@ class Blame:
 
     def _sound_since(self, host: str, bad: Iterable[Group]) -> bool:
         """Whether it has run well since those pairs went bad. A node can fail halfway through the test."""
-        first = min(run.measurement.round for pair in bad for run in pair.faults)
+        first = min(0 if pair.from_logs else run.measurement.round for pair in bad for run in pair.faults)
         return any(run.measurement.round >= first for pair in self._good[host] for run in pair.runs)
 
     def _blame_node(self, host: str) -> None:

@@ -17,12 +17,11 @@ _NIC_YIELD, _NVLINK_YIELD = 0.9, 0.78
 HEALTHY = 0.8  # of what the links should carry
 _PCIE_SHARE = 1 / 16  # of the NICs' rate. A ring through PCIe that carries less proves nothing about them.
 _GEN4_GB_S = 25  # what 16 lanes of PCIe deliver. Each generation doubles it.
-_GPUS_PER_NODE = 8  # a node with 16 or 32 NICs has several for each GPU
 _TCP_GBIT = 25  # sockets seldom fill a faster link
 _INFINIBAND_GBIT = {"qdr": 32, "fdr": 56, "edr": 100, "hdr100": 100, "hdr": 200, "ndr200": 200, "ndr": 400, "xdr": 800}
 _NVLINK_GB_S = {"nvlink1": 80, "nvlink2": 150, "nvlink3": 300, "nvlink4": 450, "nvlink5": 900}  # a GPU, one way
 _NICS = re.compile(r"(?:([1-9]\d{0,2})[x\u00d7*])?(?:(\d{1,4}(?:\.\d+)?)(?:[Gg](?:b(?:it|ps|e)?|bE|BE)?)(?:/s)?|(\w+))")
-_BOARD = 8  # GPUs. With fewer, a node may have only some of their NVLinks.
+_NVLINK_RATE = re.compile(r"nvlink[=:]([1-9]\d{1,3}(?:\.\d+)?)(?:GB/s)?", re.I)
 _MANAGEMENT_GBIT = 25  # an Ethernet port of no more than this need not be meant for RDMA
 
 
@@ -49,22 +48,24 @@ class Expectation:
     certain: bool  # nothing but a fault explains a much lower figure
     unhindered_gb_s: float  # were NVLink and PCIe no limit
     nics_gb_s: float = math.inf  # what fills the NICs, as far as their slots allow. Nothing within one node does.
+    nics: int = 0  # how many of a node's NICs carry it
 
 
 def parse(text: str) -> Links:
-    """Links as a user names them: 8x400G, 200Gb/s, 4xHDR, nvlink4, or 8xNDR,nvlink4."""
+    """Links as a user names them: 8x400G, 200Gb/s, 4xHDR, nvlink4, nvlink=200GB/s, or 8xNDR,nvlink4."""
     nics, gbit, nvlink = 0, 0.0, None
     for word in re.split("[,+]", text.replace(" ", "")):
         match = _NICS.fullmatch(word)
         speed = match and (float(match[2]) if match[2] else _INFINIBAND_GBIT.get(match[3].lower()))
-        if word.lower() in _NVLINK_GB_S and not nvlink:
-            nvlink = _NVLINK_GB_S[word.lower()]
+        rate = _NVLINK_RATE.fullmatch(word)
+        if (rate or word.lower() in _NVLINK_GB_S) and not nvlink:
+            nvlink = float(rate[1]) if rate else _NVLINK_GB_S[word.lower()]
         elif match and speed and not nics:
             nics, gbit = int(match[1] or 1), speed
         else:
             raise BadInput(
                 f"--links {text} is not understood. Give one node's NICs in gigabits (8x400G, 200Gb/s, 4xHDR, NDR), "
-                "its NVLink (nvlink1 to nvlink5), or both (8xNDR,nvlink4)."
+                "its NVLink (nvlink1 to nvlink5, or one way as in nvlink=200GB/s), or both (8xNDR,nvlink4)."
             )
     return Links(nics, gbit, nvlink, named=True)
 
@@ -80,13 +81,16 @@ def of_node(node: NodeLinks, run: Measurement, named: Links | None = None) -> Li
     else:
         nics = Links(1, min(node.get("ethernet_gbit") or 0, _TCP_GBIT), rdma=False)
     nics = replace(nics, pcie_generation=_pcie_generation(node, run.device))
+    found, design = node.get("nvlink_gb_s"), cards.nvlink(run.device)
+    per_node = run.gpus / max(1, len(run.hosts))
     if named and named.nvlink_gb_s:
-        return replace(nics, nvlink_gb_s=named.nvlink_gb_s, nvlink_certain=True)
-    found, design = node.get("nvlink_gb_s"), _nvlink_by_design(run)
+        # An H800 has H100's generation with fewer links, and most bridges join only two cards.
+        gb_s = min(named.nvlink_gb_s, design.gb_s) if design else named.nvlink_gb_s
+        return replace(nics, nvlink_gb_s=gb_s, nvlink_certain=not (design and design.optional and per_node > 2))
     if not found:
         nics = replace(nics, no_nvlink="nvlink_gb_s" in node, pcie_gb_s=_pcie_gb_s(node, run))
-    whole = run.gpus >= _BOARD * max(1, len(run.hosts))
-    if design and design.layout == "board":
+    whole = per_node >= cards.BOARD_GPUS
+    if design and design.joins_all:
         certain = whole or design.spans_nodes
         gb_s = min(design.gb_s, found) if found and not certain else design.gb_s
         return replace(nics, nvlink_gb_s=gb_s, nvlink_certain=certain)
@@ -144,7 +148,7 @@ def least_card(names: Iterable[str | None]) -> str | None:
 
     def links(name: str) -> tuple[float, int, str]:
         card = cards.variant(name) or cards.Variant(name)
-        joined = card.nvlink.gb_s if card.nvlink and card.nvlink.layout != "bridge" else 0
+        joined = card.nvlink.gb_s if card.nvlink and not card.nvlink.optional else 0
         return joined, card.pcie_generation or 0, name
 
     return min(filter(None, set(names)), key=links, default=None)
@@ -155,8 +159,8 @@ def by_least_card(run: Measurement) -> Measurement:
 
 
 def nics_for(links: Links, gpus: int) -> int:
-    """How many of a node's NICs that many of its GPUs use."""
-    return min(links.nics, gpus * max(1, links.nics // _GPUS_PER_NODE))
+    """How many of a node's NICs that many of its GPUs use, at least. A node with 16 or 32 has several for each."""
+    return min(links.nics, gpus * max(1, links.nics // cards.BOARD_GPUS))
 
 
 def _nics_and_slots(node: NodeLinks, run: Measurement) -> tuple[float, float]:
@@ -191,10 +195,7 @@ def through_pcie(run: Measurement) -> bool:
     """Whether a node's GPUs had only PCIe between them, and are of a kind that needs no more."""
 
     def has_only_pcie(node: NodeLinks) -> bool:
-        if "nvlink_gb_s" not in node or node["nvlink_gb_s"]:
-            return False
-        card = cards.variant(node.get("card") or run.device)
-        return not card or not card.nvlink or card.nvlink.layout == "bridge"
+        return "nvlink_gb_s" in node and not node["nvlink_gb_s"] and cards.plugs_in(node.get("card") or run.device)
 
     return run.gpus > len(run.hosts) and any(map(has_only_pcie, run.links.values())) and not ran_on_cpu(run)
 
@@ -204,17 +205,12 @@ def clears_pcie_floor(run: Measurement, gb_s: float) -> bool:
     return gb_s >= HEALTHY * least
 
 
-def _nvlink_by_design(run: Measurement) -> cards.NvLink | None:
-    variant = cards.variant(run.device)
-    return variant.nvlink if variant else None
-
-
 def may_bypass_nics(run: Measurement) -> bool:
     """Whether NVLink may have carried it between nodes, as in a GB200 rack. We turn that off, but a log need not."""
     if len(run.hosts) < 2 or run.outcome != "ok":
         return False
     if not any("used" in node for node in run.links.values()):  # a log, or a record from before NCCL's log was read
-        return bool((design := _nvlink_by_design(run)) and design.spans_nodes)
+        return bool((design := cards.nvlink(run.device)) and design.spans_nodes)
     return any("P2P/MNNVL" in node.get("transports", []) for node in run.links.values())
 
 
@@ -239,10 +235,12 @@ def idle_ports(node: NodeLinks, gpus: int) -> list[RdmaPort]:
     return idle if len(used) < gpus or sysfs.total_gbit(idle[:1]) > sysfs.total_gbit(used) else []
 
 
-def expect(run: Measurement, links: Links) -> Expectation | None:
-    """The bus bandwidth that large messages should reach, if these links determine it."""
+def expect(run: Measurement, links: Links, *, every_nic: bool = False) -> Expectation | None:
+    """The bus bandwidth that large messages should reach, if these links determine it.
+
+    every_nic: its GPUs use all of a node's NICs, even if they are fewer."""
     nodes, ring = len(run.hosts), run.collective not in ("alltoall", "sendrecv")
-    if not nodes or run.gpus < 2 or run.collective in ("unknown", "gather", "scatter", "hypercube"):
+    if not nodes or run.gpus < 2 or run.collective in ("unknown", "gather", "scatter", "hypercube", "alltoallv"):
         return None
     nvlink = links.nvlink_gb_s and links.nvlink_gb_s * _NVLINK_YIELD
     if nodes == 1:
@@ -254,7 +252,7 @@ def expect(run: Measurement, links: Links) -> Expectation | None:
     if not links.nic_gbit or (run.collective == "sendrecv" and nodes > 2):  # NCCL gives it fewer channels there
         return None
     per_node = max(1, run.gpus // nodes)
-    nics = nics_for(links, per_node)
+    nics = links.nics if every_nic else nics_for(links, per_node)
     gb_s = nics * links.nic_gbit / 8 * _NIC_YIELD
     slots = min(1, per_node * _slot_gb_s(links.pcie_generation) / gb_s)
     if run.collective == "alltoall":  # a node's GPUs share its NICs, and some of their data stays in the node
@@ -266,7 +264,7 @@ def expect(run: Measurement, links: Links) -> Expectation | None:
         most = nvlink or max(links.pcie_gb_s or gb_s, _PCIE_SHARE * gb_s)
         certain &= links.nvlink_certain or bool(nvlink and not links.no_nvlink)
     words = f"{nics} x {links.nic_gbit:g} Gb/s" + (f", behind PCIe Gen{links.pcie_generation}" if slots < 1 else "")
-    return Expectation(min(gb_s * slots, most), words, certain, gb_s, gb_s * slots)
+    return Expectation(min(gb_s * slots, most), words, certain, gb_s, gb_s * slots, nics)
 
 
 def saturates(run: Measurement, expected: Expectation) -> bool:

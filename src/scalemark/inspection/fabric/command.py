@@ -24,7 +24,19 @@ from scalemark.terminal import count, some
 if TYPE_CHECKING:
     from scalemark.analysis.report.document import Section
 
-_OF_A_RUN = ("origin", "collective", "hosts", "gpus", "avg_busbw", "peak_busbw", "stage", "round", "outcome", "wrong")
+_OF_A_RUN = (
+    "origin",
+    "collective",
+    "hosts",
+    "gpus",
+    "avg_busbw",
+    "peak_busbw",
+    "stage",
+    "round",
+    "outcome",
+    "wrong",
+    "failed_on",
+)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import PurePath
 
 from scalemark.analysis.targets import FLEET
@@ -13,45 +13,62 @@ from scalemark.inspection.fabric.capacity import ran_on_cpu, through_pcie
 from scalemark.inspection.fabric.crossings import Crossings
 from scalemark.inspection.fabric.judgement import NetworkJudgement, has_suspect, is_disturbed
 from scalemark.inspection.fabric.shares import FleetRate, Rated, place
-from scalemark.protocol.fabric import Measurement
+from scalemark.protocol.fabric import Doubt, Measurement
 from scalemark.terminal import count, some
+
+_UNKNOWN_SHAPES: dict[Doubt | None, str] = {
+    None: "no Rank lines give the nodes and GPUs, so the figures cannot be compared. Give the whole log.",
+    "unjoined": "rank 0 appears twice, so the ranks never joined. Build nccl-tests with MPI=1.",
+    "shared_name": "a device appears twice, so the number of nodes is unknown. Give each machine a name of its own.",
+}
 
 
 def uncompared(
-    judgement: NetworkJudgement, blame: Blame, rated: Sequence[Rated], checked: set[int], live: bool
+    judgement: NetworkJudgement, blame: Blame, rated: Sequence[Rated], checked: Container[Rated], live: bool
 ) -> None:
     """A pass needs each host to have been set against its links, over the network if any run used it.
 
     For CPU ranks, peers are enough."""
     networked = len(judgement.hosts) > 1 if live else any(len(run.measurement.hosts) > 1 for run in rated)
     on_cpu = any(ran_on_cpu(run.measurement) for run in rated)
-    compared = [run for run in rated if id(run) in checked or (on_cpu and run.share is not None)]
+    compared = [run for run in rated if run in checked or (on_cpu and run.share is not None)]
     covered = {
         host
         for run in compared
         if len(run.measurement.hosts) > 1 or not networked
         for host in run.measurement.hosts
         if not has_suspect(run, blame) or not run.slow
-        if id(run) in checked or (run.reference and host not in run.reference.in_all)
+        if run in checked or (run.reference and host not in run.reference.in_all)
     }
     covered |= {host for check in judgement.checks for host in check.target.hosts}
     uncovered = tuple(host for host in judgement.hosts if host not in covered)
-    no_evidence = not (compared or judgement.suspects or any(map(is_disturbed, rated)))
+    explained = any(map(is_disturbed, rated)) or not all(map(shares.has_shape, judgement.measurements))
+    no_evidence = not (compared or judgement.suspects or explained)
     if all(check.target != FLEET for check in judgement.checks) and (uncovered or no_evidence):
         reason = "No result was shown to reach the rate of its links, and peers may all be slow."
         advice = "Give --links, and test sizes up to 8 GB."
         if on_cpu:
             reason, advice = "No result could be compared with a peer or with its links.", "Test three or more nodes."
         judgement.add_missing(TEST, f"{reason} {advice}", uncovered)
-    alone = [run.measurement for run in rated if run.gb_s and run.share is None and id(run) not in checked]
+    alone = [run.measurement for run in rated if run.gb_s and run.share is None and run not in checked]
     if compared and not live and alone:
         origins = list(dict.fromkeys(PurePath(run.origin).name for run in alone))
         judgement.notes.append(f"Not judged, since nothing like them ran on other nodes: runs in {some(origins)}.")
-    for run in rated:
-        if not live and run.finished and not run.measurement.sizes:
-            judgement.add_missing(TEST, f"No row of {run.measurement.origin} could be read.", place(run.measurement))
     if unknown := [run.measurement.origin for run in rated if run.measurement.collective == "unknown" and run.gb_s]:
         judgement.add_missing(TEST, f"The collective is not named in {some(unknown)}. Give --collective.")
+
+
+def says_nothing(run: Measurement) -> bool:
+    """A log of unknown shape can show only a crash or wrong values."""
+    return not (shares.has_shape(run) or run.wrong or run.outcome in ("hung", "failed"))
+
+
+def unknown_shapes(judgement: NetworkJudgement) -> None:
+    origins: dict[tuple[Doubt | None, tuple[str, ...]], dict[str, None]] = defaultdict(dict)
+    for run in filter(says_nothing, judgement.measurements):
+        origins[run.doubt, tuple(sorted(run.hosts))][run.origin] = None
+    for (doubt, hosts), logs in origins.items():
+        judgement.add_missing(TEST, f"In {some(list(logs))}, {_UNKNOWN_SHAPES[doubt]}", hosts)
 
 
 def outpaced(judgement: NetworkJudgement, blame: Blame, launches: Sequence[Rated], crossings: Crossings) -> None:
@@ -107,7 +124,7 @@ def lesser_builds(judgement: NetworkJudgement) -> None:
 
 
 def unequal_nodes(judgement: NetworkJudgement, measurements: Sequence[Measurement]) -> None:
-    if uneven := [run for run in measurements if run.hosts and run.gpus % len(run.hosts)]:
+    if uneven := [run for run in measurements if place(run) and run.gpus % len(run.hosts)]:
         run = uneven[0]
         reason = f"{run.origin} has {run.gpus} GPUs on {count(len(run.hosts), 'node')}. A node may have lost a GPU."
         judgement.add_missing(TEST, reason, shares.in_all(uneven))

@@ -16,9 +16,11 @@ from scalemark.inspection.fabric.coverage import (
     absent_logs,
     lesser_builds,
     outpaced,
+    says_nothing,
     uncompared,
     uncrossed,
     unequal_nodes,
+    unknown_shapes,
 )
 from scalemark.inspection.fabric.crossings import Crossings
 from scalemark.inspection.fabric.judgement import (
@@ -48,7 +50,7 @@ def judge(
     """hosts: those that should have been tested. links: as the user names them, in place of the inventory's.
     missing: any reasons why these are not all the measurements."""
     refused = pairing.refused(measurements)
-    left_out = set(map(id, refused))
+    left_out = set(map(id, [*refused, *filter(says_nothing, measurements)]))
     crossings = Crossings(measurements)
     rated = crossings.beside(shares.rate([run for run in pairing.granted(measurements) if id(run) not in left_out]))
     blame = Blame(rated)
@@ -63,6 +65,7 @@ def judge(
     )
     for reason in missing:
         judgement.add_missing(TEST, reason)
+    unknown_shapes(judgement)
     if refused:
         reason = f"No launch started in round {refused[-1].round}, so the test was stopped. Check the launcher."
         judgement.add_missing(TEST, f"{reason} {refused[-1].reason or ''}".rstrip())
@@ -96,7 +99,7 @@ def judge(
     checked = judge_rates(judgement, unblamed, nodes, named, crossings.crowded)
     live = any(run.stage != "log" for run in measurements)
     uncompared(judgement, blame, launches, checked, live)
-    unfilled_nics(judgement, [run for run in launches if id(run) in checked], crossings, nodes, named)
+    unfilled_nics(judgement, checked, crossings, nodes, named)
     outpaced(judgement, blame, launches, crossings)
     lesser_builds(judgement)
     unequal_nodes(judgement, measurements)
@@ -151,7 +154,7 @@ def _unexplained(judgement: NetworkJudgement, blame: Blame, rated: Sequence[Rate
     crowded = crossings.crowded
     for group in dict.fromkeys(blame.unsettled):
         noise = ", which is within this fleet's noise" if group.worst.slow else ""
-        judgement.add_missing(TEST, f"In {group.worst.measurement.origin}, {group.worst}{noise}.", group.hosts)
+        judgement.add_missing(TEST, f"In {shares.source(group.worst.measurement)}, {group.worst}{noise}.", group.hosts)
     recovered = []
     for run in rated:
         hosts = place(run.measurement)
@@ -160,11 +163,11 @@ def _unexplained(judgement: NetworkJudgement, blame: Blame, rated: Sequence[Rate
             continue
         if run.slow and run.measurement.stage == "cross" and any(map(through_pcie, judgement.measurements)):
             reason = "PCIe limits a retest on all GPUs, so add devices=[0] to confirm it."
-            judgement.add_missing(TEST, f"In {run.measurement.origin}, {run}. {reason}", hosts)
+            judgement.add_missing(TEST, f"In {shares.source(run.measurement)}, {run}. {reason}", hosts)
         elif run.slow and run.measurement.stage != "log" and not (len(hosts) == 1 and run.clearly_slow):
             recovered.append(run)
         elif run.slow or run.measurement.outcome in ("hung", "failed"):
-            judgement.add_missing(TEST, f"In {run.measurement.origin}, {run}, but not in another run.", hosts)
+            judgement.add_missing(TEST, f"In {shares.source(run.measurement)}, {run}, but not in another run.", hosts)
     cleared = {place(run.measurement) for run in rated if run.measurement.stage == "retest" and not run.slow}
     if len(cleared) > 2 * sum(each.verdict == FAIL for each in judgement.suspects):
         # Most retests cleared their nodes, so those that were never retested are likely healthy too.
@@ -247,7 +250,7 @@ def _larger_groups(judgement: NetworkJudgement, blame: Blame, rated: Sequence[Ra
         explained = has_suspect(run, blame) or any(link <= set(hosts) for link in links)
         if 0 < len(hosts) <= 2 or (explained and not run.wrong):
             continue
-        where = f"On {count(len(hosts), 'node')} together" if each.stage == "all" else f"In {each.origin}"
+        where = f"On {count(len(hosts), 'node')} together" if each.stage == "all" else f"In {shares.source(each)}"
         sentence = f"{where}, {run}."
         crashed = each.outcome in ("hung", "failed") and (each.stage == "log" or len(broken) > 1)
         build = shares.build(each)

@@ -10,12 +10,13 @@ from dataclasses import dataclass, replace
 from scalemark.inspection.fabric import capacity
 from scalemark.inspection.reference import best_group
 from scalemark.protocol.fabric import Measurement
+from scalemark.terminal import some
 
 Hosts = tuple[str, ...]
 LIMIT = 0.85  # healthy pairs in public logs fall to 89% of the best, by their path through the switches
 _LONE_LIMIT = 0.75  # against a single fast figure, which may be luck
 _LOWEST_LIMIT = 0.5
-_MIN_PARTIAL_BYTES = 2**26  # a log that stops below this size shows latency, not bandwidth
+LARGE_BYTES = 2**26  # a log that stops below this size shows latency, not bandwidth
 _MIN_SHARED_BYTES = 2**20
 _QUARTILE_TO_SD = 2.22  # Rousseeuw and Croux's Qn
 
@@ -65,12 +66,23 @@ class Rated:
         if self.share is not None and self.reference and (self.finished or self.slow):
             return f"{name} gave {self.gb_s:.3g} GB/s, {self.share:.0%} of the fleet's {self.reference.gb_s:.3g}"
         ending = {"ok": "finished", "incomplete": "stopped early"}.get(run.outcome, run.outcome)
+        ending += f" on {some(run.failed_on)}" if run.failed_on else ""
         return f"{name} {ending}" + (f" ({run.reason.rstrip('.')})" if run.reason else "")
 
 
 def place(run: Measurement) -> tuple[str, ...]:
     """The hosts, sorted. Empty if they are not named: many machines call themselves localhost."""
-    return () if run.hosts == ("localhost",) else tuple(sorted(set(run.hosts)))
+    return () if run.hosts == ("localhost",) or run.doubt else tuple(sorted(set(run.hosts)))
+
+
+def has_shape(run: Measurement) -> bool:
+    """Whether its nodes and GPUs are known. Without that, no figure can be called slow."""
+    return bool(run.gpus) and not run.doubt
+
+
+def source(run: Measurement) -> str:
+    """Where to find it, for a message."""
+    return f"cycle {run.round + 1} of {run.origin}" if run.stage == "log" and run.round else run.origin
 
 
 def in_all(runs: Sequence[Measurement]) -> tuple[str, ...]:
@@ -90,7 +102,7 @@ def rate(measurements: Sequence[Measurement]) -> list[Rated]:
     peers = defaultdict(list)
     for run in timed:
         # Retests have the network to themselves, so they would raise the bar for pairs that shared it.
-        if run.stage != "retest" and run.collective != "unknown":
+        if run.stage != "retest" and run.collective != "unknown" and has_shape(run):
             for size in {size["bytes"] for size in run.sizes}:
                 if (kinds[id(run)], size) in wanted:
                     peers[kinds[id(run)], size].append(run)
@@ -132,11 +144,11 @@ def build(run: Measurement) -> tuple[str, bool, float]:
 
 
 def _kind(run: Measurement) -> tuple[object, ...]:
-    return run.collective, len(run.hosts), run.gpus, build(run)
+    return run.collective, len(run.hosts), run.gpus, run.doubt, build(run)
 
 
 def _has_figure(run: Measurement) -> bool:
-    return run.gpus != 1 and run.largest_bytes >= (1 if run.outcome == "ok" else _MIN_PARTIAL_BYTES)
+    return run.gpus != 1 and run.largest_bytes >= (1 if run.outcome == "ok" else LARGE_BYTES)
 
 
 def fleet_rate(figures: list[float], noise: float = 0, hosts_in_all: Hosts = ()) -> FleetRate | None:
