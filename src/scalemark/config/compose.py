@@ -4,6 +4,8 @@ We compose and do not use hydra.main, which would start the first job before it 
 """
 
 import contextlib
+import copy
+import functools
 import itertools
 import json
 import math
@@ -27,7 +29,7 @@ from scalemark.config.schema import KEYS, Settings
 from scalemark.config.tree import CONF, GROUPS, OVERLAYS, Tree, own_keys
 from scalemark.errors import BadInput, one_line
 from scalemark.files import typed_path
-from scalemark.protocol.spec import flatten
+from scalemark.protocol.spec import Flat, flatten
 
 # --config-name is passed on as this override, so that it reaches job scripts and the sweep's name.
 CONFIG_NAME = "hydra.job.config_name="
@@ -193,12 +195,22 @@ def _settings(tree: Tree, chosen: list[str]) -> tuple[Settings, tuple[Path, ...]
     for name in flat.keys() - KEYS.keys():
         raise schema.unknown_key(name)
     setup = flat.pop("site.setup")  # lines of shell, whose ${NAME} is not an interpolation
-    resolved: Any = OmegaConf.to_container(OmegaConf.create(schema.nested(flat)), resolve=True)
-    flat = {name: _as_list(name, value) for name, value in flatten(resolved).items()} | {"site.setup": setup}
+    flat = {name: _as_list(name, value) for name, value in _resolved(flat).items()} | {"site.setup": setup}
     flat |= {name: str(flat[name]) for name in (*GROUPS, "experiment", "sweep") if type(flat.get(name)) is int}
     if flat["data.root"] == "" and "data.root" not in by_key and not os.environ.get("IMAGENET_DIR"):
         flat["data.root"] = None  # the variable is set, but empty
     return Settings.from_flat(flat | own_text), tuple(composed.files)
+
+
+def _resolved(flat: Flat) -> Flat:
+    """OmegaConf takes 30 ms over all the keys, so it gets them only when the user wrote an interpolation.
+
+    Those in the defaults refer to no other key."""
+    pending = {name: value for name, value in flat.items() if "${" in repr(value)}
+    if any(value != KEYS[name].default for name, value in pending.items()):
+        pending = flat
+    resolved: Any = OmegaConf.to_container(OmegaConf.create(schema.nested(pending)), resolve=True)
+    return copy.deepcopy(flat) | flatten(resolved)
 
 
 def _as_list(name: str, value: Any) -> Any:
@@ -219,8 +231,13 @@ def _profiles(tree: Tree) -> list[Profile]:
     built_in = [path for path in options.values() if path.parent == CONF / "gpu"]
     choices = [f"gpu={grammar.quoted(name)}" for name, path in options.items() if path not in built_in]
     users = [_settings(tree, [choice])[0].gpu for choice in choices]
-    # Reading the built-in files directly is quicker than composing them.
-    return users + [Profile(**yaml.safe_load(path.read_bytes())) for path in built_in]
+    return users + [_built_in_profile(path) for path in built_in]
+
+
+@functools.cache
+def _built_in_profile(path: Path) -> Profile:
+    """Reading the file directly is quicker than composing it."""
+    return Profile(**yaml.safe_load(path.read_bytes()))
 
 
 def _text(value: Any) -> str:
