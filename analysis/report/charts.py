@@ -217,13 +217,16 @@ def _draw_bars(axes: Axes, group: Sequence[Bar]) -> tuple[Axes, float]:
 
 def files(figure: Figure) -> dict[str, bytes]:
     """The figure's PNG and SVG, by extension."""
-    png = io.BytesIO()
-    # Text is measured once for each canvas and resolution, so the layout and the PNG share both.
-    FigureCanvasAgg(figure)
-    figure.set_dpi(_DPI)
-    svg = _svg(figure)
+    svg, png = as_svg(figure), io.BytesIO()
     figure.savefig(png, format="png", dpi=_DPI, pil_kwargs={"compress_level": 3})
     return {"png": png.getvalue(), "svg": svg}
+
+
+def as_svg(figure: Figure) -> bytes:
+    # Text is measured once for each canvas and resolution, so the layout and a later PNG share both.
+    FigureCanvasAgg(figure)
+    figure.set_dpi(_DPI)
+    return _svg(figure)
 
 
 def page_images(name: str, figure: Figure, svg: bytes) -> dict[str, bytes]:

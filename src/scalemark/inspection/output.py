@@ -66,7 +66,7 @@ def page(title: str, judgement: Judgement, next_steps: Sequence[str], sections: 
         ]
         svgs: dict[str, bytes] = {}
         for chart in (block for section in body for block in section.blocks if isinstance(block, Chart)):
-            svgs |= charts.page_images(chart.name, chart.figure, charts.files(chart.figure)["svg"])
+            svgs |= charts.page_images(chart.name, chart.figure, charts.as_svg(chart.figure))
     body = [section for section in body if section.blocks]
     return html.render(Document(f"{title}: {judgement.conclusion}", byline(), summary, body), svgs)
 

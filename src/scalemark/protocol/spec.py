@@ -166,7 +166,7 @@ class Spec:
 
     def flat(self) -> Flat:
         """The spec as records hold it, under the dotted keys that users type."""
-        values = dataclasses.asdict(self)
+        values = {**vars(self), "data": vars(self.data), "tuning": vars(self.tuning)}  # asdict is ten times slower
         for name, key in _DOTTED.items():
             values[key] = values.pop(name)
         values["image_size"] = self.image_size or None
