@@ -1,7 +1,10 @@
 """Python imports this at start-up, in each process that a test starts."""
 
+import gc
 import os
 import sys
+
+gc.set_threshold(50_000)  # at Python's 700, collecting takes a fifth of the time that torch takes to import
 
 if os.environ.get("WARM_PYTHON_FOR") == sys.executable:
     import warm_python
@@ -9,10 +12,11 @@ if os.environ.get("WARM_PYTHON_FOR") == sys.executable:
     warm_python.hand_over()
 
     import after_import
+    import warm_config
     import warm_database
     import warm_zipapp
 
-    after_import.call(warm_database.CHANGES)
+    after_import.call(warm_config.CHANGES | warm_database.CHANGES)
     warm_zipapp.keep_bytecode()
 if "CUDA_SIM" in os.environ:
     import support.cuda_sim.hooks  # noqa: F401

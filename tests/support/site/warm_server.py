@@ -28,7 +28,7 @@ _IMPORTS = {
         hydra jinja2 pandas psutil pydantic.main scipy.special
         matplotlib.backends.backend_agg matplotlib.backends.backend_svg
         mlflow mlflow.store.tracking.sqlalchemy_workspace_store alembic.config alembic.script sqlalchemy.dialects.sqlite
-        scalemark.config.compose scalemark.driver.sweep
+        scalemark.cli scalemark.config.compose scalemark.driver.sweep scalemark.analysis.report.command
     """,
 }
 _QUIET_MLFLOW = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_DISABLE_AGENT_HINT": "true"}
