@@ -93,7 +93,7 @@ def test_the_verdict_is_the_same_live_from_the_store_and_after_import(run, tmp_p
 )
 def test_what_format_2_stored_is_judged_as_that_release_judged_it(run, command, sweep, words, verdict):
     with tarfile.open(FORMAT_2) as archive:
-        archive.extractall(filter="data")
+        archive.extractall()
     for table in (Path("minimums.csv"), Path("high.csv")):  # the upgrade step for a row of other work than ResNet-50
         header, row, *bandwidths = table.read_text().splitlines()
         rows = [f"model,image_size,{header}", f"squeezenet1_1,32,{row}", *(f",,{each}" for each in bandwidths)]
@@ -108,7 +108,7 @@ def test_what_format_2_stored_is_judged_as_that_release_judged_it(run, command, 
 
 def test_a_format_2_check_whose_baseline_is_not_known_keeps_its_pass(run):
     with tarfile.open(FORMAT_2) as archive:
-        archive.extractall(filter="data")
+        archive.extractall()
     status, error = run("check", "--sweep=accepted", "tracking=offline")
     assert status == 2 and "--baseline" in error
     assert [each.verdict for each in verdicts.of_sweep(Store(Path("mlruns")), "accepted")] == ["pass"]

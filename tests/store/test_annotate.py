@@ -271,7 +271,7 @@ def test_a_report_that_fails_is_a_warning_and_the_next_sync_draws_it(new_folder,
 @pytest.mark.integration
 def test_a_released_store_is_summarised_even_when_it_cannot_be_written(tmp_path, monkeypatch, capsys):
     with tarfile.open(Path(__file__).with_name("format-1.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="data")
+        archive.extractall(tmp_path)
     store = Store(tmp_path / "mlruns")
     before = {path: path.stat().st_mtime_ns for path in store.path.rglob("*")}
     monkeypatch.setattr(Store, "writable", False)

@@ -40,7 +40,7 @@ def number(request):
 @pytest.fixture
 def site(number, tmp_path):
     with tarfile.open(Path(__file__).with_name(f"format-{number}.tar.xz")) as archive:
-        archive.extractall(tmp_path / "site", filter="data")
+        archive.extractall(tmp_path / "site")
     return tmp_path / "site"
 
 

@@ -1,6 +1,7 @@
 """The files of a small image, gathered from this machine: a shell, a Python, and links to the framework."""
 
 import importlib.metadata
+import os
 import re
 import shutil
 import sys
@@ -34,6 +35,7 @@ def current(root):
     """This Python, which finds the framework, and nothing else, once SITE_PACKAGES is mounted."""
     packages = _with_python(root, Path(sys.executable)) / "site-packages"
     packages.mkdir()
+    packages.with_name("dist-packages").symlink_to(packages.name)  # where Debian's Python looks
     for name in _top_level_names(FRAMEWORK):
         (packages / name).symlink_to(SITE_PACKAGES / name)
     return root
@@ -41,9 +43,8 @@ def current(root):
 
 def old(root):
     """Python 3.8 or older, with no framework."""
-    # pyenv keeps its versions side by side.
-    beside = sorted(Path(sys.base_prefix).parent.glob("3.[678].*/bin/python3"), reverse=True)
-    python = next(iter(beside), None) or shutil.which("python3.8")
+    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    python = max(pyenv.glob("versions/3.[678].*/bin/python3"), default=None) or shutil.which("python3.8")
     if not python:
         raise Unavailable("needs Python 3.8, from pyenv or on PATH")
     _with_python(root, python)
