@@ -1,6 +1,7 @@
 """The schema is the one statement of each key, and the documented recipes work."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -39,11 +40,12 @@ def test_every_default_is_valid():
 
 
 @pytest.mark.integration
-def test_the_recipes_for_a_key_a_loader_and_a_finding(tmp_path, cold):
+def test_the_recipes_for_a_key_a_loader_and_a_finding(tmp_path):
     """docs/architecture.md, followed in a copy of the project: two places for each."""
     for folder in ("src", "conf", "analysis", "scripts", "docs"):
         shutil.copytree(ROOT / folder, tmp_path / folder, symlinks=True)
-    package, env = tmp_path / "src/scalemark", {"PYTHONPATH": str(tmp_path / "src")}
+    package = tmp_path / "src/scalemark"
+    env = {"PYTHONPATH": os.pathsep.join(filter(None, [str(package.parent), os.environ.get("PYTHONPATH")]))}
 
     def insert(file, line, before):
         text = (package / file).read_text()

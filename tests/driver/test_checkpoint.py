@@ -19,7 +19,7 @@ from support.cli import codes, records, rows, scalemark, started, tiny, wait_for
 from support.made import H100, machine
 
 LLAMA = ["model=llama_tiny", "seq_len=8", "parallel=fsdp"]
-BATCH_NORM = ["model=resnet18"]  # whose running statistics differ between ranks
+BATCH_NORM = ["model=support.nets:plain", "image_size=16"]  # its running statistics differ between ranks
 
 
 def arguments(folder, disk, *overrides):
@@ -50,9 +50,9 @@ def test_so_does_too_little_host_memory_for_an_asynchronous_save(planned, disk, 
 
 
 @pytest.mark.integration
-@pytest.mark.parametrize(("settings", "values"), [(LLAMA, 3 * 5_114_112), (BATCH_NORM, 2 * 11_689_512)])
+@pytest.mark.parametrize(("settings", "values"), [(LLAMA, 3 * 5_114_112), (BATCH_NORM, 2 * 2_049_232)])
 def test_weights_and_optimizer_state_are_saved_and_come_back_from_storage(tmp_path, disk, settings, values):
-    done = scalemark(*arguments(tmp_path, disk, "gpus=2", *settings))
+    done = scalemark(*arguments(tmp_path, disk, "gpus=2", *settings), cwd=Path(__file__).parents[1])
     assert done.returncode == 0 and "Restore GB/s" in done.stdout and "speedup" not in done.stdout, done.text
     (run,) = records(tmp_path / "store")
     figures = run["metrics"]

@@ -3,6 +3,7 @@
 import getpass
 import json
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 
@@ -47,8 +48,9 @@ def test_two_ranks_learn_a_small_set_and_hold_the_same_weights(tmp_path, argumen
     if "dali" in arguments:
         pytest.importorskip("nvidia.dali")
     root = pictures(tmp_path / "mes données (1)", ["red", "green", "blue"], each=6)
-    settings = ["gpus=2", "model=resnet18", "batch=8", "steps=20", "lr=0.005", f"data.root={root}", *arguments.split()]
-    done = scalemark(*tiny(tmp_path / "store", sabotage.RUNTIME, *settings))
+    settings = ["gpus=2", "model=support.nets:plain", "image_size=8", "batch=8", "steps=20", "lr=0.005"]
+    settings += [f"data.root={root}", *arguments.split()]
+    done = scalemark(*tiny(tmp_path / "store", sabotage.RUNTIME, *settings), cwd=Path(__file__).parents[1])
     assert done.returncode == 0, done.text
     (folder,) = tmp_path.glob("store/records/*")
     assert "cores-lost" not in (folder / "result.json").read_text()
