@@ -22,6 +22,7 @@ class Check:
     share: float | None = None  # of the figure that it was compared with; 0 if it gave none
     seconds: float = 0  # for which it was measured
     covers: tuple[Target, ...] = field(default=(), kw_only=True)  # the devices or nodes that it speaks for as well
+    subtest: str | None = field(default=None, kw_only=True)  # where `test` stands for several, such as matrix
 
     @property
     def name(self) -> str:

@@ -93,6 +93,13 @@ class Inspection(ABC, Generic[J]):
         """Those beside the common ones."""
         return {}
 
+    def text(self, judgement: J) -> str:
+        """All that the terminal shows of the verdict."""
+        return output.as_text(judgement, self.tables(judgement), self.next_steps(judgement), self.options.out)
+
+    def page(self, judgement: J) -> str:
+        return output.page(self.title, judgement, self.next_steps(judgement), lambda: self.sections(judgement))
+
     def exit_status(self, judgement: J) -> int:
         return _EXIT_STATUS[judgement.verdict]
 
@@ -129,14 +136,13 @@ def estimate(inspection: Inspection[J]) -> tuple[Request, Duration]:
 
 def show(inspection: Inspection[J], judgement: J, sweep: str | None) -> int:
     """Prints the verdict, writes its page and XML, and returns the exit status."""
-    options, next_steps = inspection.options, inspection.next_steps(judgement)
+    options = inspection.options
     with _progress(options):
-        terminal.say(output.as_text(judgement, inspection.tables(judgement), next_steps, options.out))
+        terminal.say(inspection.text(judgement))
     if options.as_json:
         terminal.say(json.dumps(output.as_json(judgement, sweep) | inspection.json_keys(judgement)))
     if options.out:
-        page = output.page(inspection.title, judgement, next_steps, lambda: inspection.sections(judgement))
-        out_folder.write(options.out, page, output.junit(inspection.command, judgement))
+        out_folder.write(options.out, inspection.page(judgement), output.junit(inspection.command, judgement))
     return inspection.exit_status(judgement)
 
 

@@ -1,0 +1,1 @@
+"""`scalemark accept`: every test within one budget of time, and one document."""
