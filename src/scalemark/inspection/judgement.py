@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Final
 
+from scalemark.analysis.fault_table import Remedy
 from scalemark.analysis.targets import FLEET, Target
 from scalemark.protocol.verdicts import CheckJson, Verdict
 
@@ -23,6 +24,7 @@ class Check:
     seconds: float = 0  # for which it was measured
     covers: tuple[Target, ...] = field(default=(), kw_only=True)  # the devices or nodes that it speaks for as well
     subtest: str | None = field(default=None, kw_only=True)  # where `test` stands for several, such as matrix
+    evidence: str = field(default="", kw_only=True)  # the message's main fact with no advice; empty if it is the same
 
     @property
     def name(self) -> str:
@@ -55,6 +57,7 @@ class Suspect(Check):
     confirmed: bool | None = None  # by a retest. None where the inspection has no retests.
     located: bool = True  # False for a bad pair of nodes, if either of them could be the cause
     details: dict[str, Any] = field(default_factory=dict)  # more keys for --json
+    remedy: Remedy | None = None  # where the evidence points to one
 
     def sentence(self) -> str:
         status = {True: ", confirmed", False: ", as a suspicion", None: ""}[self.confirmed]

@@ -40,6 +40,7 @@ class Accepted(Judgement):
     """Each check's `test` is one of TESTS, and its `subtest` is the part's own name for it."""
 
     title: str | None = None  # the user's own text
+    contract: str | None = None  # the file's name
     grid: dict[str, dict[Test, Cell]] = field(default_factory=dict)  # by host, in the job's order
     order: list[Line] = field(default_factory=list)
     inventories: dict[str, NodeInventory] = field(default_factory=dict)  # by host. A dead node has none.
