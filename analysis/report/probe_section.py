@@ -57,7 +57,8 @@ def probes(results: Sequence[Result]) -> Section:
     if kinds:
         section.blocks += [
             "Bus bandwidth is as nccl-tests defines it, so that it can be set against a link's own rate. A test's "
-            "peak is that of its fastest size. scalemark fabric compares nodes, and names a slow one.",
+            "peak is that of its fastest size. In medians, the same nodes count once, by their slowest log or cycle. "
+            "scalemark fabric compares nodes, and names a slow one.",
             *_chart(kinds),
             *truncated([_bandwidths(kinds)], "probes.csv"),
         ]
@@ -113,6 +114,21 @@ def _where(result: Result) -> str:
     return some(result.system.get("hosts") or []) or Path(result.origin or DASH).name
 
 
+def _counted(tests: list[Measurement]) -> list[Measurement]:
+    """Of the logs and cycles of the same nodes, only the slowest, as in scalemark fabric."""
+    logs = sorted((test for test in tests if test.stage == "log"), key=lambda test: -(test.peak_busbw or 0))
+    slowest = {frozenset(test.hosts) or test.origin: test for test in logs}
+    return [*slowest.values(), *(test for test in tests if test.stage != "log")]
+
+
+def _median(tests: list[Measurement]) -> float:
+    return statistics.median(_peaks(_counted(tests)))
+
+
+def _slowest(tests: list[Measurement]) -> Measurement:
+    return min(tests, key=lambda test: test.peak_busbw or 0)
+
+
 def _peaks(tests: list[Measurement]) -> list[float]:
     return sorted(test.peak_busbw or 0 for test in tests)
 
@@ -126,10 +142,10 @@ def _size(size: int) -> str:
 def _bandwidths(kinds: dict[Kind, list[Measurement]]) -> Table:
     rows = []
     for kind, tests in kinds.items():
-        peaks, slowest = _peaks(tests), min(tests, key=lambda test: test.peak_busbw or 0)
+        peaks, slowest = _peaks(tests), _slowest(tests)
         spread = f"{small(peaks[0])} to {small(peaks[-1])}" if tests[1:] else DASH
         what = [kind.collective, kind.ranks, kind.device or DASH, kind.stage, _size(kind.largest), f"{len(tests):,}"]
-        rows.append([*what, small(statistics.median(peaks)), spread, some(list(slowest.hosts)), kind.sweep])
+        rows.append([*what, small(_median(tests)), spread, some(list(slowest.hosts)), kind.sweep])
     header = ["Collective", "Ranks", "Device", "Stage", "Up to", "Tests", "Median", "Range", "Slowest", "Sweep"]
     return Table("Peak bus bandwidth in GB/s, newest first", header, rows).without_empty_columns()
 
@@ -140,15 +156,20 @@ def _headline(kinds: dict[Kind, list[Measurement]]) -> str:
     candidates = [kind for kind in kinds if kind.sweep == sweep]
     kind = max(candidates, key=lambda kind: (kind.gpus, kind.collective == "all_reduce", len(kinds[kind])))
     tests = kinds[kind]
-    basis = f"the median of {len(tests):,} tests" if tests[1:] else "one test"
+    counted, slowest = len(_counted(tests)), _slowest(tests)
+    if counted > 1:
+        where = f" on {some(list(slowest.hosts))}" if slowest.hosts else ""
+        basis = f"the median of {counted:,} tests; the slowest gave {small(slowest.peak_busbw or 0)} GB/s{where}"
+    else:
+        basis = f"the slowest of {len(tests):,} tests" if tests[1:] else "one test"
     return (
-        f"In the newest sweep, bus bandwidth peaks at {small(statistics.median(_peaks(tests)))} GB/s for "
+        f"In the newest sweep, bus bandwidth peaks at {small(_median(tests))} GB/s for "
         f"{kind.collective} over {kind.ranks} ({', '.join(filter(None, [kind.device, basis]))})."
     )
 
 
 def _chart(kinds: dict[Kind, list[Measurement]]) -> list[Chart]:
-    curves = {kind: _curve(tests) for kind, tests in list(kinds.items())[: charts.MAX_LINES]}
+    curves = {kind: _curve(_counted(tests)) for kind, tests in list(kinds.items())[: charts.MAX_LINES]}
     if not (curves := {kind: curve for kind, curve in curves.items() if len(curve) > 1}):
         return []
     varying = [key for key in ("stage", "sweep") if len({getattr(kind, key) for kind in curves}) > 1]
@@ -156,7 +177,7 @@ def _chart(kinds: dict[Kind, list[Measurement]]) -> list[Chart]:
         ", ".join(filter(None, [kind.collective, kind.ranks, kind.device, *(getattr(kind, key) for key in varying)]))
         for kind in curves
     ]
-    title = "Bus bandwidth by message size" + (": medians" if any(kinds[kind][1:] for kind in curves) else "")
+    title = "Bus bandwidth by message size" + (": medians" if any(_counted(kinds[kind])[1:] for kind in curves) else "")
     chart = charts.Lines(title, names, "bytes", ["GB/s"])
     for number, curve in enumerate(curves.values()):
         chart.draw(0, number, [(size, Estimate(rate)) for size, rate in curve.items()])

@@ -129,6 +129,8 @@ def test_json_keeps_how_a_test_ended():
     document = Run(random.Random(0), ["n1"]).document()
     document["average_bus_bandwidth"]["okay"] = "false"
     assert nccl_tests.parse([json.dumps(document)], "x")[-1].outcome == "failed"
+    early = json.dumps(document).replace("bandwidth", "bandwidith")
+    assert nccl_tests.parse([early], "x") == nccl_tests.parse([json.dumps(document)], "x")
     del document["average_bus_bandwidth"], document["out_of_bounds"]
     assert nccl_tests.parse([json.dumps(document)], "x")[-1].outcome == "incomplete"
     assert nccl_tests.parse([json.dumps(document | {"errors": ["socket closed"]})], "x")[-1].reason == "socket closed"

@@ -7,10 +7,11 @@ import re
 
 import pytest
 
+from scalemark.analysis.report import probe_section
 from scalemark.errors import BadInput
 from scalemark.importers import nccl_tests
 from scalemark.importers.command import import_paths
-from scalemark.inspection.fabric import capacity
+from scalemark.inspection.fabric import capacity, logs
 from scalemark.inspection.fabric.judge import judge
 from scalemark.protocol.fabric import bus_factor
 from scalemark.store import measurements, tracking
@@ -88,6 +89,65 @@ def test_a_failure_keeps_the_hosts_that_printed_it(line, hosts):
     stored = measurements.measurement_of(measurements.record(run, "e", "s", "imported"))
     assert (stored.outcome, stored.failed_on, stored.wrong) == ("failed", hosts, 0)
     assert [run.outcome for run in parse(line)] == ["failed"]
+
+
+@pytest.mark.parametrize(("old", "new"), [(": 0 OK", ": 3 FAILED"), (r"(Avg bus.*: \S+)", r"\1 FAILED")])
+def test_the_ranks_of_a_test_that_failed_its_own_check_add_no_test(old, new):
+    failed = re.sub(old, new, LOG)
+    echoes = " .. a pid 7: Test failure common.cu:9\n .. b pid 7: Test failure common.cu:9\n"
+    assert parse(failed + echoes + LOG) == parse(failed + LOG)
+    assert parse(failed + "b: Test CUDA failure common.cu:9 'busy'\n")[1].failed_on == ("b",)
+
+
+def test_a_script_that_prints_its_time_limit_has_not_hung():
+    assert parse(f"Test timeout: 600 s\n{LOG}") == parse(LOG)
+
+
+@pytest.mark.parametrize("program", [None, "all_reduce_perf"])
+@pytest.mark.parametrize("kept", [range(1), range(8), range(16), (0, 1, 31), (*range(8), *range(24, 32))])
+def test_a_shortened_list_of_ranks_gives_no_shape(program, kept):
+    whole = log(["a", "b", "c", "d"], 190, program)
+    [run] = parse(re.sub(r".*Rank +(\d+).*", lambda line: line[0] if int(line[1]) in kept else "...", whole))
+    assert (run.hosts, run.gpus, run.peak_busbw) == ((), 0, 190)
+    assert judge([run], links=capacity.parse("4x400G")).verdict == "inconclusive"
+
+
+def test_one_lost_rank_line_changes_nothing():
+    assert parse(re.sub(".*Rank +3 .*", "", LOG)) == parse(LOG)
+
+
+def test_the_tag_of_mpirun_may_fall_anywhere_in_a_line(tmp_path):
+    tag, rng, path = "[1,0]<stdout>:", random.Random(0), tmp_path / "x.log"
+    for _ in range(20):
+        cuts = [(line, rng.randint(0, len(line))) for line in LOG.splitlines()]
+        path.write_text("".join(f"{tag}{line[:cut]}{tag}{line[cut:]}\n" for line, cut in cuts))
+        assert nccl_tests.read(path) == parse(LOG, str(path))
+
+
+def test_a_long_algorithm_name_is_joined_to_the_cell_before():
+    text = re.sub("#wrong *\n", "#wrong  algo  proto  nchannels\n", LOG)
+    assert parse(re.sub("(float.*)\n", r"\1COLLNET_DIRECT    SIMPLE  32\n", text)) == parse(LOG)
+
+
+@pytest.mark.parametrize("left", ["", '{"version":1,"start_time":"2026-01-02 03:04:05","args":["x"],"env":["PATH=\\/u'])
+def test_the_json_of_a_killed_run_is_missed(tmp_path, left):
+    (tmp_path / "ab.log").write_text(LOG)
+    (tmp_path / "cd.json").write_text(left)
+    [reason] = logs.read([tmp_path], None).unreadable
+    assert "cd.json" in reason
+
+
+def test_a_report_does_not_hide_a_slow_cycle():
+    def section(*runs):
+        cycles = [each for hosts, *rates in runs for rate in rates for each in parse(log(hosts, rate))]
+        return probe_section.probes([measurements.record(each, "e", "s", "imported") for each in cycles])
+
+    one = section((["a", "b"], 46, 3, 46))
+    assert re.search(r"peaks at 3(\.0*)? GB/s .* the slowest of 3 tests", one.asides[0])
+    row = dict(zip(one.blocks[-1].header, one.blocks[-1].rows[0], strict=True))
+    assert [float(cell) for cell in (row["Median"], *row["Range"].split(" to "))] == [3, 3, 46]
+    many = section((["a", "b"], 46, 3), (["c", "d"], 46, 46), (["e", "f"], 46))
+    assert re.search(r"peaks at 46.* the slowest gave 3(\.0*)? GB/s on a", many.asides[0])
 
 
 def test_a_log_with_no_row_is_not_ok():

@@ -32,7 +32,8 @@ class Layout:
                 pattern += rf"\s+({_HALF[name]})"
             elif name not in ("redop", "root", "timestamp"):
                 # Among these is `error` of older logs: the largest rounding error, which the closing line judges.
-                pattern += r"\s+\S+"
+                # rccl-tests prints no space before an algorithm's name that fills its column.
+                pattern += r"(?:\s+|(?=[A-Z]))\S+" if name == "algo" else r"\s+\S+"
         self._pattern = re.compile(rf"{pattern}{_TIMESTAMP}\s*$")
         self._halves = [
             (half["time"], half["algbw"], half["busbw"], half.get("#wrong"))

@@ -1,6 +1,7 @@
 """The file that nccl-tests writes with -J. It also holds the whole environment, which is never read."""
 
 import json
+import re
 from typing import Any
 
 from scalemark.errors import BadInput, one_line
@@ -8,12 +9,13 @@ from scalemark.importers import text
 from scalemark.importers.logs import boolean
 from scalemark.importers.nccl_output import Half, Output, Rank, Row, number
 
-MARK = '"minimum_bytes"'
+# The file of a run that was killed often ends within the environment, before any setting.
+SIGNATURE = re.compile(r'"version": ?\d+,\s*"start_time": ?"[\d :-]{19}",\s*"args"|"minimum_bytes"')
 
 
 def parse(content: str, origin: str) -> Output:
     try:
-        return _output(json.loads(content))
+        return _output(json.loads(content.replace('bandwidith"', 'bandwidth"')))  # as early versions spell it
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
         raise BadInput(f"{origin} is cut short, or not JSON as nccl-tests writes it. Use the run's text log.") from None
 

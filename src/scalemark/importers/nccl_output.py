@@ -89,10 +89,10 @@ def measurements(output: Output, origin: str, given: Collective | None) -> list[
         raise BadInput(f"{origin} splits its ranks into groups. Run it again without NCCL_TESTS_SPLIT.")
     doubt = _doubt(output, ranks)
     joined = doubt != "unjoined"
-    gpus = len(ranks) * output.gpus_per_entry if joined else 0
+    gpus = _gpus(output, ranks) if joined else 0
     collective = _collective(output, gpus, origin, given)
     cards = Counter(rank.card for rank in ranks if rank.card)
-    hosts = tuple(dict.fromkeys(rank.host for rank in ranks))
+    hosts = tuple(dict.fromkeys(rank.host for rank in ranks)) if gpus or not joined else ()
     cycles = _cycles(output.rows) if joined else [output.rows]
     check_count(origin, len(cycles))
     result: list[Measurement] = []
@@ -128,6 +128,20 @@ def _doubt(output: Output, ranks: list[Rank]) -> Doubt | None:
         return "unjoined"
     # The machines cannot be counted from this: older logs print too little of the address to tell all GPUs apart.
     return "shared_name" if len({(rank.host, rank.device) for rank in ranks}) < len(ranks) else None
+
+
+def _gpus(output: Output, ranks: list[Rank]) -> int:
+    """0 if the list of ranks may have lost a whole host, as it has in a log that was shortened for sharing."""
+    if not ranks or output.gpus_per_entry < 1:
+        return 0
+    gpus = max(0, *(rank.number for rank in ranks)) + output.gpus_per_entry
+    per_host = Counter(rank.host for rank in ranks)
+    if gpus // output.gpus_per_entry - len(ranks) >= max(per_host.values()):
+        return 0
+    stated = _stated(output)
+    if not output.rows or (stated and stated not in _FIXED_SIZE):
+        return gpus
+    return gpus if _with_ratio({stated} if stated else _FIXED_SIZE, _fastest(output.rows).halves[0], gpus) else 0
 
 
 def _outcome(output: Output, *, joined: bool, has_rows: bool) -> tuple[Outcome, str | None]:
@@ -183,9 +197,24 @@ def _named(name: str) -> set[Collective]:
     return {_SPELLINGS[word] for word in re.findall("|".join(_SPELLINGS), re.sub("[^a-z]", "", name.lower()))}
 
 
+def _stated(output: Output) -> Collective | None:
+    named = _named(Path(output.program or "").name)
+    return named.pop() if len(named) == 1 else None
+
+
+def _fastest(rows: list[Row]) -> Row:
+    return max(rows, key=lambda row: row.halves[0].algbw if row.halves[0].algbw < LARGEST else -1)
+
+
+def _with_ratio(candidates: set[Collective], half: Half, gpus: int) -> set[Collective]:
+    """Those that give this busbw for this algbw, to within rounding."""
+    rounding = 0.02 + 0.001 * half.algbw
+    return {c for c in candidates if abs(bus_factor(c, gpus) * half.algbw - half.busbw) <= rounding}
+
+
 def _collective(output: Output, gpus: int, origin: str, given: Collective | None) -> Collective:
-    if output.program and len(stated := _named(Path(output.program).name)) == 1:
-        return stated.pop()
+    if stated := _stated(output):
+        return stated
     possible, by_file = _possible(output.rows, gpus), _named(Path(origin).name)
     if "alltoall" in possible and "alltoallv" in ({given} if given else by_file):
         return "alltoallv"  # its rows look like alltoall's
@@ -200,11 +229,10 @@ def _possible(rows: list[Row], gpus: int) -> set[Collective]:
     possible = _FIXED_SIZE
     if not rows:
         return possible
-    row = max(rows, key=lambda row: row.halves[0].algbw)
+    row = _fastest(rows)
     first, *others = row.halves
     if first.algbw and gpus > 1:
-        rounding = 0.02 + 0.001 * first.algbw
-        possible = {c for c in possible if abs(bus_factor(c, gpus) * first.algbw - first.busbw) <= rounding}
+        possible = _with_ratio(possible, first, gpus)
     elif first.busbw > 1.2 * first.algbw + 0.02:
         possible = {"all_reduce"}
     reduces, rooted = row.operation not in (None, "none"), row.root is not None and row.root >= 0

@@ -13,7 +13,8 @@ from scalemark.protocol.fabric import Collective, Measurement
 
 _FAILED = r"Test (?:(?:NCCL|CUDA|HIP) failure|failure \S+:\d)|Invalid number of GPUs: \d"
 SIGNATURE = re.compile(
-    rf"nThread\s+\d+\s+nGpus|Collective test starting|algbw\s+busbw|Avg bus bandwidth|{_FAILED}|{nccl_json.MARK}"
+    rf"nThread\s+\d+\s+nGpus|Collective test starting|algbw\s+busbw|Avg bus bandwidth|{_FAILED}|"
+    + nccl_json.SIGNATURE.pattern
 )
 
 _STARTING = re.compile(r"Collective test starting:\s*(\S*)")
@@ -26,7 +27,7 @@ _HEADINGS_LIMIT = 100
 _OUT_OF_BOUNDS = re.compile(r"Out of bounds values\s*:\s*(\d{1,18})")
 _AVERAGE = re.compile(rf"Avg bus bandwidth\s*:\s*(?:({FLOAT})(?!\S)|-?nan|inf)")
 _OWN_CHECK = re.compile(r"(?:Avg bus bandwidth|Bitwise mismatches)\s*:\s*\S+\s+FAILED")
-_FAILURE = re.compile(rf"(?:{_FAILED}|Test (timeout)).*")
+_FAILURE = re.compile(rf"(?:{_FAILED}|Test (timeout) \(\d+s\)).*")
 _FAILED_HOST = re.compile(r"(?<![\w.-])(?<!pid )([\w-][\w.-]{0,254})(?: pid \d+)?: \Z")
 _DEBUG = re.compile(r"(?<!\S)(\S+):\d+:\d+ \[\d+\] (?:\S+ )?NCCL (?:INFO|WARN)|NCCL version \d")
 _TAG = re.compile(r"\[[^\[\]]{0,300}\](?: ?<std(?:out|err)>)?:?")  # a launcher adds one at each flush, even in mid-row
@@ -49,7 +50,7 @@ def parse(lines: Iterable[str], origin: str, collective: Collective | None = Non
             break
     if start and start[-1].lstrip().startswith("{"):
         start += rest
-        if nccl_json.MARK in (content := "\n".join(start)):
+        if nccl_json.SIGNATURE.search(content := "\n".join(start)):
             return measurements(nccl_json.parse(content, origin), origin, collective)
     log = _Log(origin)
     for line_number, line in enumerate(itertools.chain(start, rest), 1):
@@ -141,7 +142,10 @@ class _Log:
             test.average, test.closed = number(match[1]) if match[1] else None, True
             self._in_table, self._unfinished = False, ""
         elif match := _FAILURE.search(line):
-            self._fail(self._test(start_new=test.closed), line[: match.start()], match[0], hung=bool(match[1]))
+            # When a test's own check fails, every rank ends with this line. That is no further test, and no culprit.
+            is_echo = match[0].startswith("Test failure") and (test.out_of_bounds or (test.closed and test.failure))
+            if not is_echo:
+                self._fail(self._test(start_new=test.closed), line[: match.start()], match[0], hung=bool(match[1]))
         if "FAILED" in line and not test.failure and (match := _OWN_CHECK.search(line)):
             test.failure = one_line(text.without_controls(match[0]), 200)
 

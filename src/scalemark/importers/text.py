@@ -55,10 +55,18 @@ def lines(path: Path) -> Iterator[str]:
             check_size(path, size, LOG_LIMIT)
             # A file that stops in mid-line may have lost digits: 8092.69 must not be read as 80.
             line = line[:-1] if line.endswith("\n") else _CUT_NUMBER.sub("", line)
-            parts = _RANK_TAG.split(INVISIBLE.sub("", line).replace("\xa0", " ").lstrip("\ufeff"))
+            parts = _by_rank(INVISIBLE.sub("", line).replace("\xa0", " ").lstrip("\ufeff"))
             for part in parts:
                 if part or len(parts) == 1:  # keep a blank line, but not the empty text beside a tag
                     yield _PREFIX.sub("", part, count=1)
+
+
+def _by_rank(line: str) -> list[str]:
+    """mpirun tags each block that it reads, even in mid-word, so the line's own tag only continues it."""
+    parts = _RANK_TAG.split(line)
+    if len(parts) > 2 and len(set(_RANK_TAG.findall(line))) == 1:
+        return [parts[0], "".join(parts[1:])]
+    return parts
 
 
 def without_controls(text: str) -> str:

@@ -17,7 +17,7 @@ from scalemark.protocol.fabric import Doubt, Measurement
 from scalemark.terminal import count, some
 
 _UNKNOWN_SHAPES: dict[Doubt | None, str] = {
-    None: "no Rank lines give the nodes and GPUs, so the figures cannot be compared. Give the whole log.",
+    None: "Rank lines are missing, so the nodes and GPUs are unknown. Give the whole log.",
     "unjoined": "rank 0 appears twice, so the ranks never joined. Build nccl-tests with MPI=1.",
     "shared_name": "a device appears twice, so the number of nodes is unknown. Give each machine a name of its own.",
 }

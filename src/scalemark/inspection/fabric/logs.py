@@ -47,7 +47,7 @@ class Logs:
                     start = text.head(file)
                 if file.name not in ("index.html", "junit.xml") and nccl_tests.SIGNATURE.search(start):
                     logs += self._add_file(file)
-                elif file.suffix in (".log", ".out") and not start.strip():
+                elif file.suffix in (".log", ".out", ".json") and not start.strip():
                     self.unreadable.append(f"{file} is empty.")
                 else:
                     self.unrelated.append(file.name)
