@@ -1,8 +1,12 @@
 import datetime
+import re
+import zipfile
 
 import openpyxl
 import pytest
 
+from scalemark.analysis.compare.price_list import read_prices
+from scalemark.errors import BadInput
 from scalemark.importers.sheets import read_table
 
 COLUMNS = {"gpus": (), "ips": (), "date": ()}
@@ -58,3 +62,30 @@ def test_each_table_is_read_by_its_own_headings(write):
 def test_a_row_of_units_or_a_ruled_row_is_not_a_header(write):
     content = "|date|gpus|ips|\n||gpus|ips|\n|-|-|-|\n|Monday|1|400|\n|-|-|-|\n|Friday|one|OOM|\n|-|-|-|\n"
     assert [row.text("date") for row in read_table(write(content), COLUMNS, ()).rows] == [None, "Monday", "Friday"]
+
+
+def price_book(path, price, formats=("General", "General")):
+    book = openpyxl.Workbook()
+    for row in [("device", "price_per_hour"), ("H100", 3), ("A100", price)]:
+        book.active.append(row)
+    book.active["B2"].number_format, book.active["B3"].number_format = formats
+    book.save(path)
+    return path
+
+
+def test_a_formula_is_empty_only_if_its_saved_result_is(tmp_path):
+    written = price_book(tmp_path / "written.xlsx", "=16/8")
+    with pytest.raises(BadInput, match="'=16/8' is not a number"):
+        read_prices(written)
+    for cell, prices in [("><f>16/8</f><v>2</v>", [3, 2]), (' t="str"><f>""</f><v></v>', [3])]:
+        with zipfile.ZipFile(written) as source, zipfile.ZipFile(tmp_path / "saved.xlsx", "w") as saved:
+            for name in source.namelist():
+                saved.writestr(name, re.sub('(?<=r="B3").*?(?=</c>)', cell, source.read(name).decode()))
+        assert [offer.price for offer in read_prices(tmp_path / "saved.xlsx").offers] == prices
+
+
+def test_currencies_in_the_formats_of_cells_are_not_mixed(tmp_path):
+    with pytest.raises(BadInput, match=r"mixes \$ and EUR"):
+        read_prices(price_book(tmp_path / "x.xlsx", 2, ('"$"#,##0.00', "#,##0.00 [$€-407]")))
+    alike = price_book(tmp_path / "x.xlsx", 2, ("[$-409]0.00", "#,##0.00 [$€-407]"))
+    assert [offer.price for offer in read_prices(alike).offers] == [3, 2]

@@ -1,6 +1,7 @@
 """Reads the raw cells of a CSV file or an xlsx workbook."""
 
 import csv
+import functools
 import io
 import itertools
 import re
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from scalemark.errors import BadInput, one_line
-from scalemark.importers import text
+from scalemark.importers import numerals, text
 
 Cell = str | float  # a float is a workbook's numeric cell, which does not depend on the locale
 Line = tuple[int, list[Cell]]  # with its line number
@@ -20,6 +21,8 @@ ROW_LIMIT = 100_000
 COLUMN_LIMIT = 2_000
 _CELL_LIMIT = 3_000_000
 _END = "\x03end"  # appended as a last row: if it goes missing, a quotation mark was not closed
+_NO_RESULT = re.compile(rb"</f>(?!<v>[^<])")  # programs that write a workbook do not calculate its formulas
+_LOCALE = re.compile(r"\[\$([^\]-]*)[^\]]*\]")  # in a number format: [$€-407] is a euro, and [$-409] no currency
 # Drops invisible characters and maps full-width ones to ASCII. NFKC would also turn 10² into 102.
 _TO_ASCII = dict.fromkeys([0x200B, 0xFEFF]) | {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
@@ -67,8 +70,12 @@ def workbook(path: Path) -> dict[str, list[Line]]:
     try:
         with zipfile.ZipFile(path) as archive:
             text.check_size(path, sum(part.file_size for part in archive.infolist()), text.WHOLE_LIMIT)
+            parts = (archive.read(name) for name in archive.namelist() if name.startswith("xl/worksheets/"))
+            is_uncalculated = any(map(_NO_RESULT.search, parts))
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(file, data_only=True, keep_links=False)
+            if is_uncalculated:
+                _show_formulas(book, openpyxl.load_workbook(file, keep_links=False))
         return {sheet.title: _sheet(path, sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"}
     except BadInput:
         raise
@@ -86,9 +93,34 @@ def _split(content: str, delimiter: str) -> Iterator[Line]:
         number = reader.line_num + 1
 
 
+def _show_formulas(book: Any, formulas: Any) -> None:
+    """A formula with no saved result becomes its text, so that it is not taken for an empty cell."""
+    for sheet in formulas.worksheets:
+        if sheet.max_row * sheet.max_column <= _CELL_LIMIT:
+            for cell in itertools.chain.from_iterable(sheet.iter_rows()):
+                result = book[sheet.title].cell(cell.row, cell.column)
+                if cell.data_type == "f" and result.value is None and result.data_type == "n":
+                    result.value = cell.value if isinstance(cell.value, str) else "="
+
+
+def _show_currencies(sheet: Any) -> None:
+    """A cell's currency is in its format. In a column that mixes them, each becomes part of the cell's text."""
+    for column in sheet.iter_cols():
+        signs = {cell: _currency(cell.number_format) for cell in column if isinstance(cell.value, (int, float))}
+        if len(set(signs.values()) - {None}) > 1:
+            for cell in filter(signs.get, signs):
+                cell.value = f"{signs[cell]}{cell.value:.6f}"
+
+
+@functools.lru_cache
+def _currency(number_format: str) -> str | None:
+    return numerals.currency_in(_LOCALE.sub(r" \1 ", number_format))
+
+
 def _sheet(path: Path, sheet: Any) -> list[Line]:
     if sheet.max_row * sheet.max_column > _CELL_LIMIT:
         raise BadInput(f"{path}: the sheet {sheet.title!r} is over the limit of {_CELL_LIMIT:,} cells. Save it as CSV.")
+    _show_currencies(sheet)
     rows = [[_cell(value) for value in row] for row in sheet.iter_rows(min_row=1, min_col=1, values_only=True)]
     for merged in sheet.merged_cells.ranges:  # a name merged down several rows belongs to each
         column = merged.min_col - 1
