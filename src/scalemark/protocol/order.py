@@ -16,6 +16,7 @@ from scalemark.files import read_json
 # In a run's scratch folder, which is not kept.
 ORDER, ZIPAPP, STOP, RENDEZVOUS = "order.json", "scalemark.pyz", "stop", "rendezvous.json"
 OUTPUT = "output"  # an external tool's working directory
+BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 # Variables that tune a framework or its network. Containers get only these, and other nodes get them from the driver.
 TUNING_VARIABLES = re.compile(
     r"(NCCL|GLOO|UCX|FI|OFI|RDMAV|TORCH|PYTORCH|TRITON|DALI|CUBLAS|CUDNN|OMP|MKL|KMP|ONEDNN|DNNL|ATEN|MALLOC)_\w*"
@@ -25,7 +26,8 @@ TUNING_VARIABLES = re.compile(
     r"|(MIOPEN|RCCL|HIPBLASLT|ROCBLAS|TENSILE)_\w*|HSA_(?!PATH)\w*|GPU_MAX_HW_QUEUES"
     r"|(HIP|ROCR)_VISIBLE_DEVICES|HIP_(FORCE_DEV_KERNARG|LAUNCH_BLOCKING)"
 )
-Action = Literal["run", "probe", "preflight"]  # the worker's command
+Action = Literal["run", "probe", "preflight", "health"]  # the zipapp's command
+SURVEYS: tuple[Action, ...] = ("preflight", "health")  # each node answers for itself, whatever becomes of the others
 
 
 class LauncherOptions(TypedDict):

@@ -1,7 +1,8 @@
 """The zipapp's __main__. Any Python 3 can parse this file, so that an old one gives a clear error.
 
-`node FOLDER` runs the agent. `enter FILE ARGUMENTS...` re-executes with FILE's environment variables, some of which
-(glibc's) are read only when a process starts. Anything else runs the worker.
+`node FOLDER` runs the agent, and `local N COMMAND...` starts N of them.
+`enter FILE ARGUMENTS...` re-executes with FILE's environment variables, some of which (glibc's) are read only when a
+process starts. Anything else runs the worker.
 """
 
 import json
@@ -18,6 +19,8 @@ if __name__ == "__main__":
         os.execve(sys.executable, [sys.executable, sys.argv[0], *sys.argv[3:]], variables)
     if sys.argv[1] == "node":
         from scalemark.worker.node.agent import main
+    elif sys.argv[1] == "local":
+        from scalemark.worker.node.local import main
     else:
         from scalemark.worker.main import main
     main()

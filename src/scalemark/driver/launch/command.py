@@ -14,7 +14,7 @@ import scalemark
 from scalemark.config.schema import Settings
 from scalemark.driver.launch.allocation import Allocation
 from scalemark.files import cache_folder, typed_path
-from scalemark.protocol.order import ZIPAPP, Action, AgentInput, LauncherOptions, RuntimeOptions
+from scalemark.protocol.order import SURVEYS, ZIPAPP, Action, AgentInput, LauncherOptions, RuntimeOptions
 from scalemark.protocol.spec import Spec
 from scalemark.system.variables import VISIBLE_DEVICES, is_for_ranks
 from scalemark.templates import fill
@@ -25,7 +25,7 @@ Variables = dict[str, str | None]
 NO_AGENT = re.compile(r"scalemark: on (\S+) \[(\S*)\], no (folder|Python|agent)\b ?(.*)")
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 _RANK_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
-# If any of these is set, OpenMP pins torchrun to the first core, and every rank inherits that one core.
+# If any of these is set, OpenMP binds every rank to the same first cores.
 THREAD_BINDING = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY", "KMP_HW_SUBSET")
 _PATHS = ("PATH", "LD_LIBRARY_PATH", "CC", "CXX", "CUDA_HOME")  # forwarded, as ssh logins load no modules
 # $0 is the zipapp, which a network file system can take a moment to show. $1 is Python, and the rest starts the agent.
@@ -73,17 +73,18 @@ class Launch:
         settings, per_node = self.settings, self.ranks // self.nodes
         zipapp = str(folder / "scratch" / ZIPAPP)
         agent = [self.python, zipapp, "node", str(folder)]
-        if self.allocation.local and self.action == "probe":
+        if self.allocation.local and self.action != "run":
             return ["env", f"{settings.launcher.rank[0]}=0", f"{settings.launcher.local_rank[0]}=0", *agent]
         if not self.allocation.local:
             if libraries := os.environ.get("LD_LIBRARY_PATH"):  # a Python from `module load` needs it to start
                 agent = ["env", f"LD_LIBRARY_PATH={libraries}", *agent]
-            script = _TRY_AGENT if self.action == "preflight" else _START_AGENT
+            script = _TRY_AGENT if self.action in SURVEYS else _START_AGENT
             agent = ["sh", "-c", script, zipapp, self.python, *agent]
         launcher = fill(
             settings.launcher.command,
             python=sys.executable,
             scratch=temporary,
+            zipapp=zipapp,
             gpus=self.ranks,
             nodes=self.nodes,
             per_node=per_node,

@@ -139,7 +139,7 @@ def _launcher_fault(watch: Watch, vanished: list[int]) -> Failure:
     local = watch.launch.allocation.local
     lines = [line for line in (read(watch.folder / "launcher.log") or "").splitlines() if line.strip("-= ")]
     ours = [line.removeprefix("scalemark: ") for line in lines if line.startswith("scalemark: ")]
-    # srun and mpirun print the cause first, and torchrun last.
+    # srun and mpirun print the cause first, and a Python launcher last.
     output = one_line(" ".join(ours[:1] or (lines[-1:] if local else lines)), 300).rstrip(".")
     unstarted = watch.unreported
     if len(unstarted) == watch.launch.ranks and slurm.CONTROLLER_FAULT.search("\n".join(lines)):

@@ -1,14 +1,12 @@
 """Finds what is wrong with the set-up on every node at once, before a missing file can pass for a hardware fault."""
 
 import dataclasses
-import functools
 from collections import defaultdict
-from pathlib import Path
+from collections.abc import Sequence
 
-from scalemark.driver.launch import failures, together, watch
+from scalemark.driver.launch import failures, survey, watch
 from scalemark.driver.launch.command import Launch
 from scalemark.errors import BadInput, one_line
-from scalemark.files import write_json
 from scalemark.store.records import Store
 from scalemark.system.host import read
 from scalemark.terminal import count
@@ -16,7 +14,7 @@ from scalemark.terminal import count
 Problems = dict[str, list[str]]  # by host. A host that did not answer is left out.
 
 _PACKAGES = {"pytorch": ["torch", "torchvision"], "tensorrt": ["onnxruntime"], "external": []}  # else its own name
-_LEAST_SECONDS = 10  # a node looks for the store for 5
+_boot_ids: dict[str, str | None] = {}
 
 
 def require(launch: Launch, store: Store) -> None:
@@ -26,44 +24,36 @@ def require(launch: Launch, store: Store) -> None:
     if launch.allocation.local:
         return
     hosts = launch.allocation.hosts
+    backend, found = launch.settings.backend.name, Problems()
+    # With no GPUs, since a container that cannot open one may have found a hardware fault.
+    launch = dataclasses.replace(launch, action="preflight", gpus=False)
+    _boot_ids.update(dict.fromkeys(hosts))
     with store.workspace() as folder:
-        found = {host: each for host, each in _ask(launch, hosts, folder / "all").items() if host in hosts}
-        unanswered = [host for host in hosts if host not in found]
-        if len(hosts) > 1:  # one dead node can stop a launcher from starting the rest
-            jobs = [functools.partial(_ask, launch, (host,), folder / str(n)) for n, host in enumerate(unanswered)]
-            found |= {host: each for answer in together.at_once(jobs) for host, each in answer.items()}
+        for watched in survey.ask(launch, hosts, folder, {"packages.json": _PACKAGES.get(backend, [backend])}):
+            found |= {host: problems for host, problems in _problems(watched).items() if host in hosts}
+            by_rank = watched.hosts
+            _boot_ids.update({by_rank[rank]: end.get("boot_id") for rank, end in watched.exits.items()})
     if any(found.values()):
         raise BadInput(_report(found, len(hosts)))
 
 
-def _ask(launch: Launch, hosts: tuple[str, ...], folder: Path) -> Problems:
-    settings, launcher = launch.settings, launch.settings.launcher
-    seconds = max(_LEAST_SECONDS, min(launcher.patience, launcher.join_timeout))
-    launch = dataclasses.replace(
-        launch,
-        action="preflight",
-        settings=settings.changed({"timeout": seconds, "launcher.join_timeout": seconds}),
-        allocation=dataclasses.replace(launch.allocation, hosts=hosts),
-        ranks=len(hosts),
-        nodes=len(hosts),
-        gpus=False,  # a container that cannot open a GPU may have found a hardware fault
-    )
-    folder.mkdir()
-    write_json(folder / "packages.json", _PACKAGES.get(settings.backend.name, [settings.backend.name]))
-    watched = watch.start(launch, folder)
+def boot_ids(hosts: Sequence[str]) -> dict[str, str | None]:
+    """From the latest preflight of each host; None if it did not answer. Hosts with the same id share a machine."""
+    return {host: _boot_ids.get(host) for host in hosts}
+
+
+def _problems(watched: watch.Watch) -> Problems:
     found: Problems = defaultdict(list)
     for problem, names in failures.before_the_agent(watched).items():
         for host in names:
             found[host].append(problem)
     by_rank = watched.hosts
-    for rank, end in watched.exits.items():
-        if end["stopped"] and end["status"] != 0 and "problem" not in end:
-            continue
-        problems = found[by_rank[rank]]
+    for rank in survey.finished(watched):
+        end, problems = watched.exits[rank], found[by_rank[rank]]
         if "problem" in end:
             problems += [line.rstrip(".") + "." for line in end["problem"].splitlines()]
         elif (end["status"] or 0) > 0:
-            problems.append(_runtime_fault(launch, read(folder / f"rank-{rank}.log")))
+            problems.append(_runtime_fault(watched.launch, read(watched.folder / f"rank-{rank}.log")))
     return dict(found)
 
 

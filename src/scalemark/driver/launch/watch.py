@@ -15,7 +15,7 @@ from scalemark.driver.launch.command import Launch
 from scalemark.driver.launch.processes import supervise
 from scalemark.errors import ScalemarkError
 from scalemark.files import read_json_or_none
-from scalemark.protocol.order import STOP, ZIPAPP, names_in
+from scalemark.protocol.order import STOP, SURVEYS, ZIPAPP, names_in
 from scalemark.protocol.ranks import JOINING, STARTING, Heartbeat, RankExit, RankProgress
 from scalemark.protocol.result import Result, Status
 from scalemark.terminal import some
@@ -126,7 +126,7 @@ class Watch:
                 self.all_up = now
             self.fault = None if self.launch.allocation.local else self._unresponsive_rank()
         finished = len(self.exits) == self.launch.ranks
-        failed = self.launch.action != "preflight" and any(end["status"] != 0 for end in self.exits.values())
+        failed = self.launch.action not in SURVEYS and any(end["status"] != 0 for end in self.exits.values())
         return not (self.fault or finished or failed)
 
     def _note_start(self, now: float) -> None:
@@ -235,7 +235,7 @@ def start(
         log = folder / "launcher.log"
         if launch.allocation.kind == "slurm":
             slurm.wait_for_turn()
-        cwd = Path("/") if launch.action == "preflight" else None  # MPICH gives up on a node that lacks it
+        cwd = Path("/") if launch.action in SURVEYS else None  # MPICH gives up on a node that lacks it
         watch.status = supervise(line, environment, log, math.inf, tick, cwd=cwd, ask_to_stop=ask_to_stop, marked=local)
     watch.read_exits()
     return watch

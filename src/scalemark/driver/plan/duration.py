@@ -1,4 +1,4 @@
-"""How long runs will take, estimated from earlier runs or else from a slow card's rate."""
+"""How long runs will take, estimated from earlier runs or else from the card's published rates."""
 
 import math
 from collections.abc import Sequence
@@ -6,17 +6,13 @@ from dataclasses import dataclass
 
 from scalemark.analysis import identity
 from scalemark.config.schema import Settings
-from scalemark.driver.plan import models
+from scalemark.driver.plan import rates
 from scalemark.driver.plan.points import Planned
-from scalemark.protocol.llama import SHAPES
 from scalemark.protocol.result import Result
-from scalemark.protocol.spec import Spec
-from scalemark.terminal import count
+from scalemark.terminal import count, some
 
-START_SECONDS, BATCH_TRIALS = 60, 5
-_COMPILE_SECONDS = 300
-_GPU_IPS, _CPU_IPS = 200, 2  # images/s per rank: ResNet-50 on a P100, and on one core
-_GPU_FLOPS, _CPU_FLOPS = 50e12, 30e9  # FLOP/s of a language model: on a V100, and on one core
+START_SECONDS, BATCH_TRIALS = 30, 5
+_CPU_START_SECONDS, _COMPILE_SECONDS = 8, 300
 # A run's rate per rank stands for a point's if these agree. The two that are left out change it little.
 _SAME_WORK = [key for key in (*identity.MAIN_KEYS, "gpu") if key not in ("accumulate", "exchange")]
 
@@ -33,7 +29,8 @@ class Duration:
     def with_trials(self, points: Sequence[Planned]) -> "Duration":
         """Adds the time of the batch=max trials. Each costs about one start-up."""
         if trials := BATCH_TRIALS * sum(point.seeks_batch for point in points):
-            return self.plus(trials * START_SECONDS, f"{trials} trials of {START_SECONDS} s for batch=max")
+            each = launch_seconds(all(point.spec.on_cpu for point in points))
+            return self.plus(trials * each, f"{trials} trials of {each} s for batch=max")
         return self
 
 
@@ -44,36 +41,42 @@ class Launches:
     settings: Settings
     gpus: int
     times: int
-    spec: Spec | None = None  # if the point has been planned
+    planned: Planned | None = None
+
+    @classmethod
+    def of(cls, point: Planned, times: int) -> "Launches":
+        return cls(point.settings, point.spec.gpus, times, point)
 
 
 def of_points(points: Sequence[tuple[Planned, int]], earlier: Sequence[Result]) -> Duration:
     """Each point comes with the number of times that it runs."""
-    return of_launches([Launches(p.settings, p.spec.gpus, n, p.spec) for p, n in points if n and not p.skip], earlier)
+    return of_launches([Launches.of(p, n) for p, n in points if n and not p.skip], earlier)
 
 
 def of_launches(points: Sequence[Launches], earlier: Sequence[Result]) -> Duration:
     usable = [run for run in earlier if run.source == "measured" and run.valid and run.started and run.ended]
     usable = [run for run in usable if not run.spec.get("preset")]  # an external tool's step count is unknown
-    known, guessed, total = 0, 0, 0.0
+    known, guessed, total = 0, list[Launches](), 0.0
     for point in points:
         if nearest := _nearest(point, usable):
             known += point.times
             seconds = _seconds_from_run(nearest, point)
         else:
-            guessed += point.times
+            guessed.append(point)
             seconds = _guessed_seconds(point)
         total += point.times * min(point.settings.timeout, seconds)
     assumptions = []
     if known:
         assumptions.append(f"{count(known, 'run')} timed from like runs in the store, at their rate per rank")
     if guessed:
+        ranks = list(map(_rank, guessed))
+        runs, start = sum(point.times for point in guessed), max(launch_seconds(not rank.card) for rank in ranks)
+        compiles = any(point.settings.tuning.compile != "none" for point in guessed)
         assumptions.append(
-            f"{count(guessed, 'run')} with no like run in the store, taken as {START_SECONDS} s to start, "
-            f"{_COMPILE_SECONDS} s for any compiling, and {_GPU_IPS} images/s per GPU ({_CPU_IPS} per CPU rank)"
+            f"{count(runs, 'run')} with no like run in the store, taken as {start} s to start, "
+            + (f"{_COMPILE_SECONDS} s to compile, " if compiles else "")
+            + f"and the rates of {some(sorted({rank.name for rank in ranks}))}"
         )
-        if any(point.settings.is_language_model for point in points):
-            assumptions.append(f"for a language model, {_GPU_FLOPS / 1e12:g} TFLOP/s per GPU instead")
     return Duration(total, assumptions)
 
 
@@ -84,7 +87,7 @@ def clock(seconds: float) -> str:
 
 def _nearest(point: Launches, earlier: list[Result]) -> Result | None:
     """The earlier run of the same workload with the closest rank count. Ties go to the latest."""
-    requested, spec = point.settings.flat(), point.spec
+    requested, spec = point.settings.flat(), point.planned and point.planned.spec
     if spec:  # check and diagnose record the precision that auto became
         earlier = [run for run in earlier if run.spec.get("precision") == spec.precision]
         earlier = [run for run in earlier if (run.spec.get("gpu") == "cpu") == spec.on_cpu]
@@ -96,37 +99,56 @@ def _nearest(point: Launches, earlier: list[Result]) -> Result | None:
 def _seconds_from_run(run: Result, point: Launches) -> float:
     assert run.started_at and run.ended_at
     spec = run.spec
-    step_seconds = (run.metrics["step_ms"] or 0) / 1000
-    overhead = (run.ended_at - run.started_at).total_seconds() - step_seconds * (spec["warmup"] + spec["steps"])
-    images = _images_per_rank(point, spec["warmup"], spec["steps"], spec["batch"])
-    return float(max(0, overhead) + images / (run.ips / spec["gpus"]))
+    step = (run.metrics["step_ms"] or 0) / 1000
+    overhead = (run.ended_at - run.started_at).total_seconds() - step * (spec["warmup"] + spec["steps"])
+    steps, images = _work_per_rank(point, spec["warmup"], spec["steps"], spec["batch"])
+    return float(max(0, overhead) + steps * images / (run.ips / spec["gpus"]))
 
 
 def _guessed_seconds(point: Launches) -> float:
-    settings = point.settings
-    on_cpu = point.spec.on_cpu if point.spec else settings.gpu.name == "cpu"
-    if seq_len := models.seq_len(settings):
-        sequences = _images_per_rank(point, 3, 10, 4) if on_cpu else _images_per_rank(point, 10, 50, 4)
-        flops = sequences * seq_len * SHAPES[settings.model].flops_per_token(seq_len)
-        timed = flops / (_CPU_FLOPS if on_cpu else _GPU_FLOPS)
-    elif on_cpu:
-        timed = _images_per_rank(point, 3, 10 if settings.data.name == "synthetic" else 80, 4) / _CPU_IPS
-    else:  # PyTorch's loader has a long queue, and so a long window
-        timed = _images_per_rank(point, 50, 600 if settings.data.name == "imagenet" else 200, 256) / _GPU_IPS
-    return start_seconds(settings) + timed
+    settings, rank = point.settings, _rank(point)
+    if settings.is_language_model:
+        warmup, steps, batch = (10, 50, 4) if rank.card else (3, 10, 4)
+    elif rank.card:  # PyTorch's loader has a long queue, and so a long window
+        warmup, steps, batch = 50, 600 if settings.data.name == "imagenet" else 200, 256
+    else:
+        warmup, steps, batch = 3, 10 if settings.data.name == "synthetic" else 80, 4
+    steps, images = _work_per_rank(point, warmup, steps, batch)
+    return start_seconds(settings, on_cpu=not rank.card) + steps * rates.step_seconds(settings, rank, images)
 
 
-def start_seconds(settings: Settings) -> int:
-    return START_SECONDS + (0 if settings.tuning.compile == "none" else _COMPILE_SECONDS)
+def step_seconds(point: Planned) -> float:
+    """From the card's published rates."""
+    return rates.step_seconds(point.settings, _rank(Launches.of(point, 1)), point.spec.step_images)
 
 
-def _images_per_rank(point: Launches, warmup: int, steps: int, batch: int) -> float:
-    """warmup, steps and batch are the fallbacks for settings that are still auto."""
-    if point.spec:
-        return (point.spec.warmup + point.spec.steps) * point.spec.step_images
+def launch_seconds(on_cpu: bool) -> int:
+    """What a launch takes beyond its steps: importing the framework and, on GPUs, starting CUDA, NCCL and cuDNN."""
+    return _CPU_START_SECONDS if on_cpu else START_SECONDS
+
+
+def start_seconds(settings: Settings, *, on_cpu: bool = False) -> int:
+    compiling = 0 if settings.tuning.compile == "none" else _COMPILE_SECONDS
+    return launch_seconds(on_cpu or settings.gpu.name == "cpu") + compiling
+
+
+def _rank(point: Launches) -> rates.Rank:
+    settings, planned = point.settings, point.planned
+    if planned:
+        spec, found = planned.spec, [card["name"] for card in planned.placement.cards]
+        return rates.Rank(None if spec.on_cpu else rates.slowest_card(settings, found), spec.precision, spec.threads)
+    precision = "fp16" if settings.precision.name == "auto" else settings.precision.name
+    return rates.Rank(None if settings.gpu.name == "cpu" else rates.slowest_card(settings, []), precision)
+
+
+def _work_per_rank(point: Launches, warmup: int, steps: int, batch: int) -> tuple[int, float]:
+    """The steps, and the images in each. warmup, steps and batch are the fallbacks for settings that are still auto."""
+    if point.planned:
+        spec = point.planned.spec
+        return spec.warmup + spec.steps, spec.step_images
     settings = point.settings
     warmup = settings.warmup if isinstance(settings.warmup, int) else warmup
     steps = settings.steps if isinstance(settings.steps, int) else steps
     batch = settings.batch if isinstance(settings.batch, int) else batch
     per_step = settings.global_batch / point.gpus if settings.global_batch else batch * settings.accumulate
-    return (warmup + steps) * per_step
+    return warmup + steps, per_step

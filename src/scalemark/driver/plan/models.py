@@ -21,6 +21,7 @@ class ModelProfile(TypedDict):
     image_size: int
     parameters: int
     activations: float
+    gmacs: float
     batch: NotRequired[int]
 
 

@@ -21,7 +21,7 @@ from typing import Literal, NoReturn
 
 from scalemark.errors import ScalemarkError
 from scalemark.files import read_json, write_json
-from scalemark.protocol.order import ORDER, RENDEZVOUS, STOP, AgentInput, names_in
+from scalemark.protocol.order import BOOT_ID, ORDER, RENDEZVOUS, STOP, ZIPAPP, AgentInput, names_in
 from scalemark.protocol.ranks import Endpoint, Heartbeat, RankExit
 from scalemark.system import host, inventory
 from scalemark.system.lifetime import MARK, die_with_parent
@@ -62,6 +62,7 @@ class Agent:
         self._exit = RankExit(
             rank=self._rank, host=socket.gethostname(), alias=self._alias, status=None, stopped=False, time=0
         )
+        self._exit["boot_id"] = host.read(BOOT_ID) or None
 
     def serve(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -86,6 +87,10 @@ class Agent:
         variables = self._variables()
         if not self._runtime.in_container:  # rootless Podman keeps state that its containers share in TMPDIR
             variables["TMPDIR"] = str(temporary)  # loaders put sockets there, in a short path
+        if self._inputs.action == "health":  # reads the node itself, so it needs no runtime
+            line = [sys.executable, str(self._scratch / ZIPAPP), "health", str(self._folder)]
+            self._exit["status"] = self._supervise(line, variables)
+            return
         self._check_set_up()
         if self._inputs.action == "probe":
             write_json(self._folder / "host.json", inventory.capacity(with_gpus=self._inputs.gpus))
@@ -169,7 +174,7 @@ class Agent:
         return {name: str(value) for name, value in merged.items() if value is not None}
 
     def _rendezvous(self, variables: dict[str, str]) -> dict[str, str]:
-        """Rank 0 publishes the address. We avoid torchrun's own store, on which a rank with an older torch hangs."""
+        """Rank 0 publishes the address. If a user's launcher is torchrun, its store hangs an older torch."""
         if self._inputs.action != "run":
             return {}
         interface = self._interface

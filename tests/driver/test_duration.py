@@ -1,0 +1,57 @@
+"""Time estimates for runs that the store has not seen."""
+
+import statistics
+
+import pytest
+
+from scalemark.analysis.compare import published
+from scalemark.config.compose import compose
+from scalemark.config.tree import CONF
+from scalemark.driver.plan import duration, rates
+
+PLAIN = "convnets-nchw"  # ResNet-50 in eager PyTorch
+
+
+def settings(*arguments):
+    return compose(list(arguments)).first
+
+
+def seconds(*arguments):
+    return duration.of_launches([duration.Launches(settings(*arguments), 1, 1)], []).seconds
+
+
+@pytest.mark.parametrize(
+    ("card", "published_as", "precision"),
+    [
+        ("NVIDIA H100 80GB HBM3", "H100 SXM", "fp16"),
+        ("NVIDIA H100 PCIe", "H100 PCIe", "tf32"),
+        ("NVIDIA B200", "B200", "fp16"),
+        ("NVIDIA A100-SXM4-80GB", "A100 SXM 80GB", "fp16"),
+        ("NVIDIA A10", "A10", "tf32"),
+        ("NVIDIA GeForce RTX 4090", "RTX 4090", "fp16"),
+        ("Tesla V100-SXM2-16GB", "V100 SXM2 16GB", "fp32"),
+    ],
+)
+def test_resnet50_is_estimated_within_a_factor_of_two_of_published_runs(card, published_as, precision):
+    figures = [each.figure for each in published.all_citations() if each.recipe == PLAIN]
+    alike = [f for f in figures if (f.system["device"], f.spec["precision"]) == (published_as, precision)]
+    theirs = statistics.median(figure.ips / figure.spec["gpus"] for figure in alike)
+    rank = rates.Rank(rates.slowest_card(asked := settings(), [card]), precision)
+    assert theirs / 2 < 256 / rates.step_seconds(asked, rank, 256) < theirs * 2
+
+
+def test_every_profile_names_a_card_of_the_table():
+    base = settings()
+    for name in {path.stem for path in (CONF / "gpu").glob("*.yaml")} - {"auto", "cpu"}:
+        match = (CONF / f"gpu/{name}.yaml").read_text().split("match: '")[1].split("'")[0]
+        asked = base.changed({"gpu.match": match})
+        assert asked.gpu.matches(rates.slowest_card(asked, []).name), name
+
+
+def test_a_profile_of_several_variants_is_taken_for_the_slowest():
+    assert rates.slowest_card(settings("gpu=a100"), []).name == "A100 PCIe 40GB"
+
+
+def test_a_run_on_an_h100_takes_about_a_minute_and_a_tiny_one_on_a_cpu_seconds():
+    assert 45 < seconds("gpu=h100") < 90 < seconds("gpu=t4")
+    assert 5 < seconds("gpu=cpu", "model=resnet18", "image_size=32") < 15
