@@ -38,6 +38,12 @@ class Runner:
         self._overrides = [attempt["command"], *request.name] if attempt else request.name
         self._launched = 0
 
+    def join(self, parent: "Runner") -> None:
+        """From now on its records belong to the parent's sweep and attempt. They keep their own kind and options."""
+        assert self.attempt and parent.attempt
+        self.attempt["id"], self.attempt["command"] = parent.attempt["id"], parent.attempt["command"]
+        self.sweep, self.follower, self._overrides = parent.sweep, parent.follower, parent._overrides
+
     def blank(self, point: Planned, repeat: int = 0, *, with_images: bool = False) -> Result:
         """The record as it stands before the run, and stays if the driver is killed. with_images opens the dataset."""
         images = point.images() if with_images and not point.skip else None

@@ -23,6 +23,7 @@ _KINDS: dict[str, Kind] = {
     "fabric": "fabric",
     "soak": "soak",
     "probe": "probe",
+    "accept": "probe",  # its own records are the nodes' health
 }
 _NO_MODEL: Flat = {"data": "synthetic", "phase": "input", "tuning.compile": "none", "parallel": "ddp"}
 
