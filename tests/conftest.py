@@ -12,7 +12,7 @@ import pytest
 from hypothesis import settings
 
 from scalemark.system import inventory, nvml
-from support.site import after_import, warm_config, warm_database, warm_python
+from support.site import after_import, warm_config, warm_database, warm_files, warm_python
 
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # tests share the cores, and a thread that spins takes one
 
@@ -33,7 +33,8 @@ def pytest_configure(config):
         _isolate(cache=stack.enter_context(tempfile.TemporaryDirectory(prefix="scalemark-cache-")))
         if sys.platform == "linux" and not has_gpu():  # on a real GPU, everything starts as a user's does
             os.environ.update(stack.enter_context(warm_python.serving()))
-        after_import.call(warm_config.CHANGES | warm_database.CHANGES)  # a worker has this from sitecustomize.py
+        # A worker has these from sitecustomize.py.
+        after_import.call(warm_config.CHANGES | warm_database.CHANGES | warm_files.CHANGES)
 
 
 def _isolate(cache):
