@@ -1,4 +1,4 @@
-"""A sweep's overhead per run, beyond launching torch and building the model."""
+"""A sweep's overhead per run, beyond importing torch and building the model."""
 
 import argparse
 import os
@@ -11,7 +11,7 @@ import product
 from pairs import interleave, interval
 
 RUN = ["gpus=1", "batch=2", "image_size=32", "warmup=0", "steps=1"]
-# The launcher's start, importing torch and building the model. It skips Python's shutdown, as a rank does.
+# Importing torch and building the model. It skips Python's shutdown, as a rank does.
 FLOOR = "import os, torch, torchvision; torchvision.models.resnet50(); os._exit(0)"
 RUNS = 3
 
@@ -30,8 +30,7 @@ def each_run() -> float:
 
 
 def floor() -> float:
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
-    return sum(seconds(*torchrun, "--no-python", sys.executable, "-c", FLOOR) for _ in range(RUNS)) / RUNS
+    return sum(seconds(sys.executable, "-c", FLOOR) for _ in range(RUNS)) / RUNS
 
 
 def main() -> None:

@@ -56,7 +56,7 @@ def _stop(process):
 def tiny(store, *overrides):
     """The arguments of a small sweep."""
     keys = {override.partition("=")[0] for override in overrides}
-    if "launcher" not in keys:  # torchrun takes a third of a small run's time: say launcher=local to have it
+    if "launcher" not in keys:  # a shell starts sooner than launcher=local's Python
         overrides = (_FORKED if "gpus" in keys else "launcher.command=[env,'RANK=0','LOCAL_RANK=0']", *overrides)
     return ["run", "-m", f"store={store}", *(f"{k}={v}" for k, v in TINY.items() if k not in keys), *overrides]
 

@@ -15,9 +15,7 @@ if os.environ.get("WARM_PYTHON_FOR") == sys.executable:
     import warm_config
     import warm_database
     import warm_files
-    import warm_zipapp
 
     after_import.call(warm_config.CHANGES | warm_database.CHANGES | warm_files.CHANGES)
-    warm_zipapp.keep_bytecode()
 if "CUDA_SIM" in os.environ:
     import support.cuda_sim.hooks  # noqa: F401

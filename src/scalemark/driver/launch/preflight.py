@@ -4,7 +4,7 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence
 
-from scalemark.driver.launch import failures, survey, watch
+from scalemark.driver.launch import answers, failures, survey, watch
 from scalemark.driver.launch.command import Launch
 from scalemark.errors import BadInput, one_line
 from scalemark.store.records import Store
@@ -23,18 +23,26 @@ def require(launch: Launch, store: Store) -> None:
     A node that does not answer may be dead, which is for the inspection to find."""
     if launch.allocation.local:
         return
-    hosts = launch.allocation.hosts
     backend, found = launch.settings.backend.name, Problems()
     # With no GPUs, since a container that cannot open one may have found a hardware fault.
     launch = dataclasses.replace(launch, action="preflight", gpus=False)
+    paths: dict[str, set[str]] = answers.to(launch)  # that each host has been asked for
+    hosts = [host for host in launch.allocation.hosts if host not in paths or launch.mounts.keys() - paths[host]]
+    if not hosts:
+        return
+    files = {
+        "packages.json": _PACKAGES.get(backend, [backend]),
+        "import_seconds.json": 0 if paths.keys() >= set(hosts) else survey.limit(launch) / 3,
+    }
     _boot_ids.update(dict.fromkeys(hosts))
     with store.workspace() as folder:
-        for watched in survey.ask(launch, hosts, folder, {"packages.json": _PACKAGES.get(backend, [backend])}):
+        for watched in survey.ask(launch, hosts, folder, files):
             found |= {host: problems for host, problems in _problems(watched).items() if host in hosts}
             by_rank = watched.hosts
             _boot_ids.update({by_rank[rank]: end.get("boot_id") for rank, end in watched.exits.items()})
     if any(found.values()):
-        raise BadInput(_report(found, len(hosts)))
+        raise BadInput(_report(found, len(launch.allocation.hosts)))
+    paths |= {host: {*paths.get(host, ()), *launch.mounts} for host in hosts}
 
 
 def boot_ids(hosts: Sequence[str]) -> dict[str, str | None]:

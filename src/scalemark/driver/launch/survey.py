@@ -23,6 +23,12 @@ def ask(launch: Launch, hosts: Sequence[str], folder: Path, files: Mapping[str, 
     return [first, *together.at_once(jobs)]
 
 
+def limit(launch: Launch) -> float:
+    """The seconds that a node has to answer."""
+    launcher = launch.settings.launcher
+    return max(_LEAST_SECONDS, min(launcher.patience, launcher.join_timeout))
+
+
 def finished(watched: watch.Watch) -> list[int]:
     """The ranks that ended by themselves."""
     return [rank for rank, end in watched.exits.items() if not end["stopped"] or end["status"] == 0 or "problem" in end]
@@ -34,8 +40,7 @@ def _answered(watched: watch.Watch) -> set[str]:
 
 
 def _ask(launch: Launch, hosts: tuple[str, ...], folder: Path, files: Mapping[str, object]) -> watch.Watch:
-    launcher = launch.settings.launcher
-    seconds = max(_LEAST_SECONDS, min(launcher.patience, launcher.join_timeout))
+    seconds = limit(launch)
     launch = dataclasses.replace(
         launch,
         settings=launch.settings.changed({"timeout": seconds, "launcher.join_timeout": seconds}),

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from scalemark import terminal
 from scalemark.config.schema import Settings
-from scalemark.driver.launch import allocation, failures, preflight, watch, zipapp
+from scalemark.driver.launch import allocation, answers, failures, preflight, watch, zipapp
 from scalemark.driver.launch.allocation import Allocation
 from scalemark.driver.launch.command import Launch
 from scalemark.errors import BadInput, ScalemarkError
@@ -73,7 +73,7 @@ def probe(settings: Settings, models: list[Model], *, gpus: bool) -> Machine:
     mounts = dict.fromkeys(model_folders(*(name for name, _ in models)), False)
     launch = Launch("probe", settings, allocation.find(settings), gpus=gpus, mounts=mounts)
     if not launch.allocation.local or settings.runtime.image or mounts:  # a custom model may have been edited
-        return _first_to_answer(launch, models)
+        return _asked_once(launch, models)
 
     host = inventory.capacity(with_gpus=gpus)
     path = cache_folder() / "probes" / f"{_fingerprint(settings, gpus, host)}.json"
@@ -90,6 +90,18 @@ def probe(settings: Settings, models: list[Model], *, gpus: bool) -> Machine:
             path.parent.mkdir(parents=True, exist_ok=True)
             write_json(path, answer)
     return Machine(**host, **answer)
+
+
+def _asked_once(launch: Launch, models: list[Model]) -> Machine:
+    machines: dict[str, Machine] = answers.to(launch)
+    (first,) = launch.hosts
+    known = machines[first].models if first in machines else {}
+    missing = [(name, size) for name, size in models if f"{name}@{size}" not in known]
+    if missing or first not in machines:
+        machine = _first_to_answer(launch, missing)
+        blank = {f"{name}@{size}": ModelCost() for name, size in missing}
+        machines[first] = dataclasses.replace(machine, models=known | blank | machine.models)
+    return dataclasses.replace(machines[first], allocation=launch.allocation)
 
 
 def _first_to_answer(launch: Launch, models: list[Model]) -> Machine:
