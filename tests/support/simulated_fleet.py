@@ -16,7 +16,7 @@ from pathlib import Path
 from unittest import mock
 
 from scalemark.cli import main
-from scalemark.driver.launch import together, watch
+from scalemark.driver.launch import watch
 from scalemark.protocol import crossing
 from scalemark.protocol.soak import Errors
 from scalemark.protocol.spec import Spec
@@ -103,10 +103,7 @@ class Fleet:
 
     @contextlib.contextmanager
     def running(self):
-        with (
-            mock.patch.object(watch, "start", lambda launch, folder, *_, **__: _Launch(self, launch, folder).watch),
-            mock.patch.object(together, "_STAGGER_SECONDS", 0),  # there is no scheduler to flood
-        ):
+        with mock.patch.object(watch, "start", lambda launch, folder, *_, **__: _Launch(self, launch, folder).watch):
             yield
 
     def of(self, name, host, index=None):
