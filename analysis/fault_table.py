@@ -14,7 +14,9 @@ from scalemark.protocol.telemetry import CardReading, HealthLimits
 from scalemark.protocol.verdicts import Verdict
 from scalemark.terminal import count
 
-Remedy = Literal["replace", "reboot", "reset", "reseat", "cooling", "power", "settings", "free", "repeat"]
+Remedy = Literal[
+    "replace", "reboot", "reset", "reseat", "cable", "cooling", "power", "driver", "host", "settings", "free", "repeat"
+]
 Test = Callable[[CardReading, HealthLimits], str | None]  # the evidence, as a phrase, or None for a sound card
 
 REMEDIES: dict[Remedy, str] = {  # the most drastic first
@@ -22,8 +24,11 @@ REMEDIES: dict[Remedy, str] = {  # the most drastic first
     "reboot": "Reboot the node. If it recurs, tell the vendor.",
     "reset": "Reset the GPU, or reboot the node. If it recurs, tell the vendor.",
     "reseat": "Reseat the card, or have its slot and links checked.",
+    "cable": "Reseat or replace the port's cable.",
     "cooling": "Check its cooling.",
     "power": "Check its power supply and cables.",
+    "driver": "Load or reinstall NVIDIA's driver.",
+    "host": "An administrator can correct the host's setting.",
     "settings": "An administrator can restore the setting with nvidia-smi.",
     "free": "End the other process, or choose other GPUs with devices=[...].",
     "repeat": "Run it again.",
@@ -56,6 +61,10 @@ class Reading(NamedTuple):
     value: Callable[[CardReading], object]  # None if the card did not give it
     is_expected: Callable[[CardReading], bool] = lambda _: True
     by_node: bool = False  # only newer drivers give it, so a like card on another node says nothing
+    needs_a_run: bool = False  # a glance at an idle card does not give it
+
+    def is_due(self, card: CardReading) -> bool:
+        return self.is_expected(card) and not (self.needs_a_run and card.get("at_a_glance"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +131,16 @@ def _xids(wanted: Callable[[int], bool]) -> Test:
         xids = card.get("xids") or {}
         raised = [f"Xid {xid} {count(n, 'time')}" for xid, n in xids.items() if n and wanted(int(xid))]
         return ", ".join(raised) or None
+
+    return test
+
+
+def _past_xids(wanted: set[int]) -> Test:
+    """Only those of the hardware, since earlier jobs leave the others on healthy cards."""
+
+    def test(card: CardReading, limits: HealthLimits) -> str | None:
+        found = _xids(wanted.__contains__)({"xids": card.get("past_xids")}, limits)
+        return found and f"{found} since the driver loaded"
 
     return test
 
@@ -268,6 +287,7 @@ TABLE = (
     Fault("needs-reboot", _NEEDS_REBOOT, "fail", "reboot", Code.GPU_FAULT),
     Fault("needs-reset", _NEEDS_RESET, "fail", "reset", Code.GPU_FAULT),
     Fault("xid", _xids(_HARDWARE_XIDS.__contains__), "fail", "reset", Code.GPU_FAULT),
+    Fault("past-xid", _past_xids(_HARDWARE_XIDS), "fail", "reboot", Code.GPU_FAULT),  # a reset leaves it in the log
     Fault("software-xid", _SOFTWARE_XID, "inconclusive", "repeat", Code.SOFTWARE_XID, blames=False),
 
     Fault("failed-remap", _FAILED_REMAP, "fail", "replace", Code.ECC_ERRORS),
@@ -298,6 +318,7 @@ TABLE = (
     Fault("nvlink-retries", _retries("nvlink_crc_errors", _CRC_ERRORS_A_MINUTE, both=False), "inconclusive", "reseat",
           None, spreads=True),
     Fault("nvlink-xid", _xids(_NVLINK_XIDS.__contains__), "fail", "reset", Code.LINK_ERRORS, spreads=True),
+    Fault("past-nvlink-xid", _past_xids(_NVLINK_XIDS), "fail", "reboot", Code.LINK_ERRORS, spreads=True),
     Fault("nvlinks-down", _nvlinks_down, "fail", "reset", Code.NVLINKS_DOWN,
           _NVLINKS_UP._replace(is_no_design=_nvlinks_join_all), spreads=True),
     Fault("fewer-nvlinks", _unknown_links(any_up=True), "fail", "reset", None, _NVLINKS_UP, spreads=True),
@@ -316,16 +337,18 @@ def _counter(name: str) -> Callable[[CardReading], object]:
 READINGS = {
     "throttling": Reading(lambda card: card.get("throttle_shares")),
     "the power limit": Reading(lambda card: card.get("power_limit_w")),
-    "PCIe width under load": Reading(lambda card: card.get("pcie_width"), _uses_pcie),
-    "PCIe generation under load": Reading(lambda card: card.get("pcie_generation"), _uses_pcie),
-    "PCIe replays": Reading(_counter("pcie_replays"), _uses_pcie),
+    "PCIe width under load": Reading(lambda card: card.get("pcie_width"), _uses_pcie, needs_a_run=True),
+    "PCIe generation under load": Reading(lambda card: card.get("pcie_generation"), _uses_pcie, needs_a_run=True),
+    "PCIe replays": Reading(_counter("pcie_replays"), _uses_pcie, needs_a_run=True),
     "NVLink states": Reading(lambda card: card.get("nvlinks_up"), _needs_nvlinks),
-    "NVLink errors": Reading(_counter("nvlink_recoveries"), lambda card: bool(card.get("nvlinks_up"))),
+    "NVLink errors": Reading(
+        _counter("nvlink_recoveries"), lambda card: bool(card.get("nvlinks_up")), needs_a_run=True
+    ),
     "ECC errors": Reading(lambda card: card.get("uncorrected_ecc")),
     "row remaps and retired pages": Reading(lambda card: card.get("pending_repair")),
     "the driver's recovery action": Reading(lambda card: card.get("recovery_action"), by_node=True),
     "Xid events": Reading(lambda card: card.get("xids")),
-    "other processes": Reading(lambda card: card.get("other_processes")),
+    "other processes": Reading(lambda card: card.get("other_processes"), needs_a_run=True),
 }
 
 

@@ -41,7 +41,12 @@ static unsigned raised(Device d, const char *name, int once) {
 }
 static const char *NVLINK_COUNTERS[] = {"nvlink_replays", "nvlink_recoveries", "nvlink_crc_errors"};
 
-int nvmlInitWithFlags(unsigned flags) { return OK; }
+/* 0-start_error and 0-start_hangs are the whole driver's. */
+int nvmlInitWithFlags(unsigned flags) { sleep(raised((Device)1, "start_hangs", 0)); return raised((Device)1, "start_error", 0); }
+int nvmlDeviceGetSerial(Device d, char *out, unsigned size) { ALIVE; snprintf(out, size, "165000000%d", N(d)); return OK; }
+int nvmlDeviceGetMigMode(Device d, unsigned *now, unsigned *next) { *now = *next = raised(d, "mig", 0); return OK; }
+typedef struct { char cluster[16]; unsigned status, clique; unsigned char state; } Fabric;
+int nvmlDeviceGetGpuFabricInfo(Device d, Fabric *out) { ALIVE; out->state = OR("fabric_state", CARDS == 4 ? 0 : 3); return OK; }
 int nvmlSystemGetDriverVersion(char *out, unsigned size) { snprintf(out, size, "535.104.05"); return OK; }
 int nvmlDeviceGetCount_v2(unsigned *out) { *out = CARDS; return OK; }
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, Device *out) { *out = (Device)(intptr_t)(index + 1); return OK; }
@@ -55,7 +60,7 @@ int nvmlDeviceGetPciInfo_v3(Device d, Pci *out) { ALIVE; out->bus = 0x10 + N(d);
 int nvmlDeviceGetMemoryInfo(Device d, unsigned long long *out) { ALIVE; out[0] = MEMORY; return OK; }
 int nvmlDeviceGetMaxClockInfo(Device d, int clock, unsigned *out) { ALIVE; *out = clock == 1 ? 1980 : 2619; return OK; }
 int nvmlDeviceGetClockInfo(Device d, int clock, unsigned *out) { ALIVE; *out = clock == 1 ? OR("clock", 1755) : 2600; return OK; }
-int nvmlDeviceGetTemperature(Device d, int sensor, unsigned *out) { ALIVE; *out = 60 + N(d); return OK; }
+int nvmlDeviceGetTemperature(Device d, int sensor, unsigned *out) { ALIVE; sleep(raised(d, "hangs", 0)); *out = 60 + N(d); return OK; }
 NUMBER(EnforcedPowerLimit, KIND(d) == 1 ? 500000 : 1000 * OR("power_limit", 700))
 NUMBER(PowerManagementDefaultLimit, 700000)
 NUMBER(CurrPcieLinkWidth, KIND(d) == 1 ? 8 : OR("pcie_width", 16))
@@ -64,7 +69,8 @@ NUMBER(MaxPcieLinkGeneration, 5)
 NUMBER(MemoryBusWidth, 5120)
 NUMBER(MaxPcieLinkWidth, 16)
 NUMBER(PowerUsage, 250000)
-NUMBER(UtilizationRates, OR("utilisation", 97))
+/* On the simulated CUDA node, only a rank sees a load. */
+NUMBER(UtilizationRates, OR("utilisation", getenv("CUDA_SIM") && !getenv("RANK") ? 0 : 97))
 int nvmlDeviceGetCurrentClocksThrottleReasons(Device d, unsigned long long *out) {
     ALIVE;
     if (KIND(d) == 2) return NOT_SUPPORTED;

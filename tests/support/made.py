@@ -32,6 +32,8 @@ CARD_FAULTS = {  # for rows of the table of faults: the change that gives it to 
     "needs-reboot": {"recovery_action": 2},
     "needs-reset": {"recovery_action": 1},
     "xid": {"xids": {"94": 1}},
+    "past-xid": {"past_xids": {"79": 1}},
+    "past-nvlink-xid": {"past_xids": {"74": 2}},
     "software-xid": {"xids": {"13": 1}},
     "failed-remap": {"failed_remap": True},
     "pending-repair": {"pending_repair": True},

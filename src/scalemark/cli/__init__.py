@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Sequence
 
 from scalemark import __version__, terminal
-from scalemark.cli import inspections, launching, reading, submit
+from scalemark.cli import health, inspections, launching, reading, submit
 from scalemark.cli.parsing import Parser
 from scalemark.driver import interrupts
 from scalemark.errors import ScalemarkError
@@ -15,7 +15,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     interrupts.install()
     # Where status 1 means that the machine failed, trouble of our own must not look like that.
-    trouble = 2 if arguments[:1] and arguments[0] in (*inspections.COMMANDS, "history") else 1
+    trouble = 2 if arguments[:1] and arguments[0] in (*inspections.COMMANDS, "health", "history") else 1
     try:
         return _dispatch(arguments)
     except ScalemarkError as error:
@@ -37,6 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _dispatch(arguments: list[str]) -> int:
     """argparse cannot mix flags and KEY=VALUE words in a subcommand, so those commands have their own parsers."""
     name, *words = arguments or [""]
+    if name == "health":
+        return health.main(words)
     if name == "submit":
         return submit.main(words)
     if name in inspections.COMMANDS:
@@ -67,6 +69,7 @@ def _parser() -> Parser:
         commands.add_parser(name, help=purpose)
     for name, command in inspections.COMMANDS.items():
         commands.add_parser(name, help=command.purpose)
+    commands.add_parser("health", help=health.PURPOSE)
     commands.add_parser("submit", help=submit.PURPOSE)
     reading.add_to(commands)
     return parser

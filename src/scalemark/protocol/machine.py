@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Optional, TypedDict
 
-from scalemark.protocol.telemetry import BusReading
+from scalemark.protocol.telemetry import BusReading, CardReading, HostReading
 
 if TYPE_CHECKING:
     from typing import NotRequired
 
+SNAPSHOT = "rank-{}.snapshot.json"
 Versions = dict[str, Optional[str]]  # by package or library
 
 
@@ -18,6 +19,7 @@ class CardInventory(TypedDict):
     index: int  # as nvidia-smi shows it
     name: str | None
     uuid: str | None
+    serial: NotRequired[str | None]  # as printed on the board
     pci: str | None
     cores: str | None  # the CPUs nearest to it
     numa: int | None
@@ -60,6 +62,15 @@ class NodeInventory(GpuInventory):
     mitigations: dict[str, str | None] | None
     dataset_file_system: str | None
     infiniband: list[str]  # the active ports
+
+
+class Snapshot(TypedDict):
+    """A node's health at one moment."""
+
+    node: NodeInventory
+    cards: list[CardReading]
+    buses: list[BusReading]  # one, if NVML lists any card
+    host: HostReading
 
 
 class Capacity(TypedDict):

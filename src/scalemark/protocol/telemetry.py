@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
+from typing import Literal, TypedDict
+
+from scalemark.protocol.fabric import RdmaPort
 
 READINGS = "rank-{}.health.json"  # a list of CardReading, one for each card that the rank used
 FAULTY_THROTTLES = ("hardware-slowdown", "software-thermal", "hardware-thermal", "power-brake")  # not a power cap
+DRIVER_PATIENCE = 8  # seconds with no answer, after which NVIDIA's driver counts as hung
+# slow: it did not start in that time, which it may need for waking idle cards. mismatch: it was updated with no reboot.
+DriverState = Literal["ok", "no-library", "not-loaded", "mismatch", "error", "slow", "hung"]
 
 
 class Sample(TypedDict):
@@ -47,6 +52,10 @@ class CardReading(TypedDict, total=False):
     xids: dict[str, int] | None  # how often each came
     processes: list[int] | None  # ours too
     other_processes: int | None
+    at_a_glance: bool  # read in a moment, with no load of ours. Only such a reading has the keys below.
+    is_busy: bool
+    idle_pcie_width: int | None
+    past_xids: dict[str, int] | None  # in the kernel's log, since the NVIDIA driver loaded
 
 
 class BusReading(TypedDict, total=False):
@@ -60,6 +69,24 @@ class BusReading(TypedDict, total=False):
     missing: list[str]  # the PCI addresses of those that were given, and that NVML does not show
 
 
+class _AnyHost(TypedDict):
+    host: str
+    ports: list[RdmaPort]
+
+
+class HostReading(_AnyHost, total=False):
+    """A node beside its cards. For CPU ranks it has only its name and ports."""
+
+    driver: DriverState
+    nvidia_cards: int  # this and the next are on the bus
+    amd_cards: int
+    reads_kernel_log: bool
+    redirecting_bridges: list[str] | None  # the PCI addresses of those where ACS is in the way of a GPU's traffic
+    memlock: int | None  # in bytes; None if there is no limit
+    has_gpudirect: bool | None
+    fabric_is_ready: bool | None  # True also with no NVSwitch
+
+
 class HealthLimits(TypedDict):
     """The thresholds.* keys that the table of faults reads."""
 
@@ -68,7 +95,11 @@ class HealthLimits(TypedDict):
     link_errors: float
 
 
-class Health(TypedDict):
+class _OfHosts(TypedDict, total=False):
+    hosts: list[HostReading]  # only in a snapshot's record
+
+
+class Health(_OfHosts):
     """A record's system.health."""
 
     limits: HealthLimits

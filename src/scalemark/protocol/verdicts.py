@@ -9,6 +9,7 @@ from typing import Any, Literal, TypedDict
 from scalemark import __version__
 
 Verdict = Literal["pass", "fail", "inconclusive"]
+EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
 _SEVERITY = {"pass": 0, "healthy": 0, "inconclusive": 1, "fail": 3}
 _DIAGNOSED_CAUSE = 2
 

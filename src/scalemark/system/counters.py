@@ -18,7 +18,7 @@ _XID_EVENTS = 0x8
 _MAX_XIDS = 1000  # per read, since a failing card can raise Xids endlessly
 
 
-def read(gpu: Any) -> dict[str, int]:
+def read(gpu: Any, *, of_nvlinks: bool = True) -> dict[str, int]:
     """The counters that this card has, under the names in protocol.counters. An NVLink's are NAME/LINK."""
     corrected_rows, uncorrected_rows, _, failed = nvml.query("DeviceGetRemappedRows", gpu) or [None] * 4
     counters = {
@@ -28,7 +28,7 @@ def read(gpu: Any) -> dict[str, int]:
         "failed_remaps": failed,
         "pcie_replays": nvml.query("DeviceGetPcieReplayCounter", gpu),
     }
-    for link, is_up in nvml.nvlink_states(gpu).items():
+    for link, is_up in nvml.nvlink_states(gpu).items() if of_nvlinks else ():
         counters[f"nvlinks_down/{link}"] = int(not is_up)
         for name, (counter, fields) in _NVLINK.items() if is_up else ():
             count = nvml.first_field(gpu, fields, link)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 from typing import Any
 
 from scalemark.protocol.machine import CardInventory, GpuInventory
+from scalemark.protocol.telemetry import DriverState
 from scalemark.system import host
 
 _PCIE_PATHS = {0: "PIX", 10: "PIX", 20: "PXB", 30: "PHB", 40: "NODE", 50: "SYS"}  # as nvidia-smi topo -m
@@ -15,20 +17,30 @@ _NO_ADDRESS = "ffffffff:ff:ff.0"
 _LINK_STATE, _ASLEEP = 165, 2  # a field id, and its value for a link that is saving power
 _UNSIGNED_INT = 1  # a field's type
 _LINK_SPEED, _COMMON_LINK_SPEED = 164, 90  # field ids for MB/s: per link (newer drivers), and common to all links
+_START_ERRORS: dict[int, DriverState] = {9: "not-loaded", 12: "no-library", 18: "mismatch"}  # by nvmlReturn_t
+_FABRIC_COMPLETED = 3  # an nvmlGpuFabricState_t
 SM_CLOCK, MEMORY_CLOCK = 1, 2
 
 
 @functools.cache
-def _library() -> Any:
+def _started() -> tuple[Any, DriverState]:
     try:
         import pynvml
     except ImportError:
-        return None
+        return None, "no-library"
     try:
         pynvml.nvmlInit()
-    except pynvml.NVMLError:
-        return None
-    return pynvml
+    except pynvml.NVMLError as error:
+        return None, _START_ERRORS.get(error.value, "error")
+    return pynvml, "ok"
+
+
+def _library() -> Any:
+    return _started()[0]
+
+
+def driver_state() -> DriverState:
+    return _started()[1]
 
 
 def query(function: str, *arguments: Any) -> Any:
@@ -95,24 +107,35 @@ def pci_address(uuid: str | None) -> str | None:
     return None if handle is None else _bus_id(query("DeviceGetPciInfo", handle))
 
 
+def handles() -> list[Any]:
+    """In nvidia-smi's order, with None for a card that does not answer."""
+    return [query("DeviceGetHandleByIndex", index) for index in range(query("DeviceGetCount") or 0)]
+
+
+def fabric_is_ready(handle: Any) -> bool | None:
+    """Whether the fabric manager has joined the card to its NVSwitches. None with no switch, and before Hopper."""
+    info = _library().c_nvmlGpuFabricInfo_t()
+    query("DeviceGetGpuFabricInfo", handle, ctypes.byref(info))
+    return info.state == _FABRIC_COMPLETED and not info.status if info.state else None
+
+
 def census() -> tuple[list[str], int]:
     """The PCI addresses of the cards that answer, and how many have fallen off the bus."""
-    handles = [query("DeviceGetHandleByIndex", index) for index in range(query("DeviceGetCount") or 0)]
-    working = [pci for gpu in handles if gpu is not None and (pci := _bus_id(query("DeviceGetPciInfo", gpu)))]
-    lost = [_fails_as_lost("DeviceGetHandleByIndex", n) or is_lost(gpu) for n, gpu in enumerate(handles)]
+    gpus = handles()
+    working = [pci for gpu in gpus if gpu is not None and (pci := _bus_id(query("DeviceGetPciInfo", gpu)))]
+    lost = [_fails_as_lost("DeviceGetHandleByIndex", n) or is_lost(gpu) for n, gpu in enumerate(gpus)]
     return working, sum(lost)
 
 
 def any_mig() -> bool:
-    handles = (query("DeviceGetHandleByIndex", index) for index in range(query("DeviceGetCount") or 0))
-    return any(_mig_enabled(handle) for handle in handles if handle is not None)
+    return any(_mig_enabled(handle) for handle in handles() if handle is not None)
 
 
 def inventory() -> GpuInventory:
-    by_index = [query("DeviceGetHandleByIndex", index) for index in range(query("DeviceGetCount") or 0)]
-    handles = [handle for handle in by_index if handle is not None]
+    by_index = handles()
+    answering = [handle for handle in by_index if handle is not None]
     gpus = [_describe(index, handle) for index, handle in enumerate(by_index) if handle is not None]
-    links = [_nvlinks(handle) for handle in handles]
+    links = [_nvlinks(handle) for handle in answering]
 
     def path(a: int, b: int) -> str | None:
         if a == b:
@@ -121,7 +144,7 @@ def inventory() -> GpuInventory:
         count = direct or min(links[a].count("switch"), links[b].count("switch"))
         if count:
             return f"NV{count}"
-        return _PCIE_PATHS.get(query("DeviceGetTopologyCommonAncestor", handles[a], handles[b]))
+        return _PCIE_PATHS.get(query("DeviceGetTopologyCommonAncestor", answering[a], answering[b]))
 
     topology = [[path(a, b) for b in range(len(gpus))] for a in range(len(gpus))]
     return {"driver": query("SystemGetDriverVersion"), "gpus": gpus, "topology": topology}
@@ -130,14 +153,14 @@ def inventory() -> GpuInventory:
 def nvlink_gb_s(uuids: list[str | None]) -> float | None:
     """The one-way rate of the NVLinks among these GPUs, for the GPU with the most. None unless NVLinks join them
     all: between bridged pairs, PCIe sets the speed."""
-    handles = {pci_address(uuid): whole_gpu(uuid) for uuid in uuids}
-    if len(handles) < 2 or None in handles:
+    by_pci = {pci_address(uuid): whole_gpu(uuid) for uuid in uuids}
+    if len(by_pci) < 2 or None in by_pci:
         return None
-    links = {pci: [end for end in _nvlinks(gpu) if end == "switch" or end in handles] for pci, gpu in handles.items()}
+    links = {pci: [end for end in _nvlinks(gpu) if end == "switch" or end in by_pci] for pci, gpu in by_pci.items()}
     joined = {next(iter(links))}
     for _ in range(len(links) + 1):
         joined |= {end for pci, ends in links.items() if joined & {pci, *ends} for end in (pci, *ends)}
-    rates = [len(links[pci]) * _link_gb_s(gpu) for pci, gpu in handles.items()]
+    rates = [len(links[pci]) * _link_gb_s(gpu) for pci, gpu in by_pci.items()]
     has_switch = any("switch" in ends for ends in links.values())
     return (max(rates) or None) if has_switch or joined >= links.keys() else None
 
@@ -154,6 +177,7 @@ def _describe(index: int, handle: Any) -> CardInventory:
         "index": index,
         "name": query("DeviceGetName", handle),
         "uuid": query("DeviceGetUUID", handle),
+        "serial": query("DeviceGetSerial", handle),
         "pci": pci,
         "cores": cores,
         "numa": numa,

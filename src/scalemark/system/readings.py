@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 from scalemark.protocol.telemetry import CardReading, Sample
 from scalemark.system import counters, nvml
@@ -21,7 +22,7 @@ THROTTLE_REASONS = {
 }
 _GPU_SENSOR = 0
 _RETIRED_PENDING, _RECOVERY_ACTION = 31, 230  # field ids
-_BUSY = 50  # percent utilisation
+BUSY = 50  # percent utilisation
 _MIN_SAMPLES = 2  # with a throttle reason, since one may be a clock transition
 _MPS_SERVER = "nvidia-cuda-mps-server"
 
@@ -29,10 +30,11 @@ _MPS_SERVER = "nvidia-cuda-mps-server"
 class Watch:
     """Follows one card from now on, in constant memory. gpu is None where NVML does not know the card."""
 
-    def __init__(self, uuid: str | None) -> None:
-        self.uuid, self.gpu, self._began = uuid, nvml.whole_gpu(uuid), time.monotonic()
-        self.counts = {} if self.gpu is None else counters.read(self.gpu)
-        self._rises = counters.rises(self.counts, self.counts)
+    def __init__(self, uuid: str | None, gpu: Any = None, *, counts_errors: bool = True) -> None:
+        """Give gpu for a card that its UUID does not find. Counting errors takes hundreds of calls."""
+        self.uuid, self.gpu, self._began = uuid, nvml.whole_gpu(uuid) if gpu is None else gpu, time.monotonic()
+        self.counts = {} if self.gpu is None else counters.read(self.gpu, of_nvlinks=counts_errors)
+        self._rises = counters.rises(self.counts, self.counts) if counts_errors else {}
         self._nvlinks = {} if self.gpu is None else nvml.nvlink_states(self.gpu)
         self._events = counters.Xids(self.gpu)
         self.xids: Counter[str] | None = Counter() if self._events.readable else None
@@ -58,7 +60,7 @@ class Watch:
             "throttle": throttle,
         }
         self._masks.update(masks([sample]))
-        if (sample["utilisation"] or 0) >= _BUSY:
+        if (sample["utilisation"] or 0) >= BUSY:
             self._top_clock = max(self._top_clock, sample["sm_clock_mhz"] or 0)
             for seen, what in [(self._widths, "Width"), (self._generations, "Generation")]:
                 if value := nvml.query(f"DeviceGetCurrPcieLink{what}", gpu):
@@ -147,7 +149,7 @@ def _harmless(sample: Sample) -> int:
     """The reasons that hold nothing back: a card with little to do rests at its application clock."""
     if (sample["throttle"] or 0) & _IDLE:
         return _APPLICATION_CLOCKS | _SOFTWARE_THERMAL
-    return _APPLICATION_CLOCKS if (sample["utilisation"] or 0) < _BUSY else 0
+    return _APPLICATION_CLOCKS if (sample["utilisation"] or 0) < BUSY else 0
 
 
 def throttle_shares(seen: Counter[int], *, least: int) -> dict[str, float]:

@@ -11,7 +11,7 @@ from scalemark.analysis import fault_table, faults
 from scalemark.analysis.fault_table import READINGS, REMEDIES, Fault, Peers, Reading
 from scalemark.analysis.targets import Target
 from scalemark.config.cards import plugs_in
-from scalemark.inspection.health import findings, nodes
+from scalemark.inspection.health import findings, hosts, nodes
 from scalemark.inspection.judgement import FAIL, INCONCLUSIVE, PASS, WORST_FIRST, Check, Judgement, Suspect
 from scalemark.protocol.result import Result
 from scalemark.protocol.telemetry import CardReading, Health
@@ -59,7 +59,9 @@ def judge(records: Sequence[Result], judgement: Judgement) -> None:
     short = [check for check in of_nodes if check.verdict != PASS]
     checks, not_checked = _of_cards(list(cards.values()), short, has_nvml=any(map(_nvml_answered, on_gpus)))
     judgement.notes += [note for note in _shared_settings(cards.values(), checks) if note not in judgement.notes]
-    checks += of_nodes
+    of_hosts, unread = hosts.judge(records)
+    checks += [*of_nodes, *of_hosts]
+    not_checked += unread
     known = {(check.target, check.message) for check in judgement.checks if check.test == TEST}
     judgement.checks += [check for check in checks if (check.target, check.message) not in known]
     judgement.not_checked += [line for line in not_checked if line not in judgement.not_checked]
@@ -193,15 +195,15 @@ def _unread(alike: list[_Card]) -> tuple[dict[_Card, list[str]], list[str]]:
     lacking, unread = defaultdict(list), []
     for label, kind in READINGS.items():
         without = [card for card in alike if card.lacks(kind)]
-        hosts = {card.target.hosts for card in {*alike} - {*without}}  # where some card has it
-        alone = {card for card in without if not hosts or (kind.by_node and card.target.hosts not in hosts)}
+        with_it = {card.target.hosts for card in {*alike} - {*without}}  # where some card has it
+        alone = {card for card in without if not with_it or (kind.by_node and card.target.hosts not in with_it)}
         if alone:
             unread.append(label)
         for card in without:
-            if card not in alone and any(map(kind.is_expected, card.readings)):
+            if card not in alone and any(map(kind.is_due, card.readings)):
                 lacking[card].append(label)
     if len(unread) < len(READINGS):  # a card with no NVLink has none to check
-        expected = {label for label in unread if any(READINGS[label].is_expected(card.readings[0]) for card in alike)}
+        expected = {label for label in unread if any(READINGS[label].is_due(card.readings[0]) for card in alike)}
         unread = [label for label in unread if label in expected]
     return lacking, unread
 
@@ -215,7 +217,8 @@ def _check(card: _Card, objections: list[_Objection]) -> Check:
     evidence = "; ".join(each.evidence for each in worst)
     evidence = evidence[0].upper() + evidence[1:]
     if not (found := [each.fault for each in worst if each.fault]):
-        return Check(TEST, card.target, verdict, f"{evidence}. {worst[0].advice}")
+        return Check(TEST, card.target, verdict, f"{evidence}. {worst[0].advice}", evidence=f"{evidence}.")
     remedy = min((fault.remedy for fault in found), key=list(REMEDIES).index)
     details = {"faults": [fault.name for fault in found], "remedy": remedy}
-    return Suspect(TEST, card.target, verdict, f"{evidence}. {REMEDIES[remedy]}", details=details)
+    message = f"{evidence}. {REMEDIES[remedy]}"
+    return Suspect(TEST, card.target, verdict, message, details=details, remedy=remedy, evidence=f"{evidence}.")

@@ -21,10 +21,15 @@ class _Node:
     model: str | None = None
     seen: set[object] = field(default_factory=set)  # its cards that ran, or that an inventory lists
     buses: list[BusReading] = field(default_factory=list)
+    lost: int = 0  # cards that a snapshot names as lost, each in a check of its own
 
     @property
     def on_bus(self) -> int:
         return min((cards for bus in self.buses if (cards := bus.get("on_bus"))), default=0)
+
+    @property
+    def lacks_only_its_lost_cards(self) -> bool:
+        return bool(self.lost) and all(bus["usable"] + self.lost >= bus["given"] for bus in self.buses)
 
     @property
     def cards(self) -> int:
@@ -37,6 +42,7 @@ def checks(records: Sequence[Result], healths: Sequence[Health]) -> list[Check]:
         for card in health["cards"]:
             node = nodes[card["host"]]
             node.model = node.model or card.get("name")
+            node.lost += bool(card.get("lost") and card.get("at_a_glance"))
             node.seen.add(card.get("uuid") or card.get("index"))
         for bus in health["buses"]:
             nodes[bus["host"]].buses.append(bus)
@@ -47,7 +53,8 @@ def checks(records: Sequence[Result], healths: Sequence[Health]) -> list[Check]:
     for node in nodes.values():
         most[node.model] = max(most[node.model], node.cards)
     chosen = any(map(_chooses_cards, records))
-    return [_check(Target("node", (host,)), node, most[node.model], chosen=chosen) for host, node in nodes.items()]
+    unnamed = {host: node for host, node in nodes.items() if not node.lacks_only_its_lost_cards}
+    return [_check(Target("node", (host,)), node, most[node.model], chosen=chosen) for host, node in unnamed.items()]
 
 
 def _chooses_cards(record: Result) -> bool:
@@ -69,14 +76,15 @@ def _check(target: Target, node: _Node, most: int, *, chosen: bool) -> Check:
         if missing := bus.get("missing"):
             message += f" The driver does not show the one at {some(missing)}."
         if not bus.get("lost"):
-            return Check(TEST, target, INCONCLUSIVE, f"{message} See nvidia-smi and dmesg there.")
-        message += f" {count(bus['lost'], 'GPU')} fell off the bus. {REMEDIES['reboot']}"
-        return Suspect(TEST, target, FAIL, message, details={"faults": ["lost"], "remedy": "reboot"})
+            return Check(TEST, target, INCONCLUSIVE, f"{message} See nvidia-smi and dmesg there.", evidence=message)
+        message += f" {count(bus['lost'], 'GPU')} fell off the bus."
+        advised, details = f"{message} {REMEDIES['reboot']}", {"faults": ["lost"], "remedy": "reboot"}
+        return Suspect(TEST, target, FAIL, advised, details=details, remedy="reboot", evidence=message)
     if node.cards < most and not (chosen and node.on_bus):
-        message = f"It shows {count(node.cards, 'GPU')}, and another node {most}. Run nvidia-smi there."
-        return Check(TEST, target, INCONCLUSIVE, message)
+        message = f"It shows {count(node.cards, 'GPU')}, and another node {most}."
+        return Check(TEST, target, INCONCLUSIVE, f"{message} Run nvidia-smi there.", evidence=message)
     design = cards.nvlink(node.model)
     if design and design.board_gpus and node.on_bus == design.board_gpus - 1 and not chosen:  # no board holds seven
-        message = f"Its bus shows {node.on_bus} GPUs, and such a board holds {design.board_gpus}. Run lspci there."
-        return Check(TEST, target, INCONCLUSIVE, message)
+        message = f"Its bus shows {node.on_bus} GPUs, and such a board holds {design.board_gpus}."
+        return Check(TEST, target, INCONCLUSIVE, f"{message} Run lspci there.", evidence=message)
     return Check(TEST, target, PASS, "No GPU is missing.")

@@ -21,9 +21,10 @@ from typing import Literal, NoReturn
 
 from scalemark.errors import ScalemarkError
 from scalemark.files import read_json, write_json
-from scalemark.protocol.order import BOOT_ID, ORDER, RENDEZVOUS, STOP, ZIPAPP, AgentInput, names_in
+from scalemark.protocol.machine import SNAPSHOT
+from scalemark.protocol.order import BOOT_ID, ORDER, RENDEZVOUS, STOP, AgentInput, names_in
 from scalemark.protocol.ranks import Endpoint, Heartbeat, RankExit
-from scalemark.system import host, inventory
+from scalemark.system import host, inventory, snapshot
 from scalemark.system.lifetime import MARK, die_with_parent
 from scalemark.worker.node import network, usage
 from scalemark.worker.node.runtime import Runtime
@@ -88,8 +89,9 @@ class Agent:
         if not self._runtime.in_container:  # rootless Podman keeps state that its containers share in TMPDIR
             variables["TMPDIR"] = str(temporary)  # loaders put sockets there, in a short path
         if self._inputs.action == "health":  # reads the node itself, so it needs no runtime
-            line = [sys.executable, str(self._scratch / ZIPAPP), "health", str(self._folder)]
-            self._exit["status"] = self._supervise(line, variables)
+            taken = snapshot.take(variables, with_gpus=self._inputs.gpus)
+            write_json(self._folder / SNAPSHOT.format(self._rank), taken, durable=False)
+            self._exit["status"] = 0
             return
         self._check_set_up()
         if self._inputs.action == "probe":
