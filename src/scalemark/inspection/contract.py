@@ -42,7 +42,7 @@ def read_order(path: Path) -> Order:
 def order_of(sheet: Table) -> Order:
     """A row with one of ORDER_COLUMNS gives the card too. Beside a figure, `nodes` is the size of that figure's run."""
     stated: dict[Item, Any] = {}
-    for row in (*sheet.rows, *sheet.lone_rows):
+    for row in (*sheet.rows, *filter(_has_a_count, sheet.lone_rows)):
         columns: dict[str, Item] = {"nodes": "nodes"} if is_only_an_order(row) else {}
         if columns or any(map(row.text, ORDER_COLUMNS)):
             columns |= {"device": "card", **ORDER_COLUMNS}
@@ -58,6 +58,11 @@ def is_only_an_order(row: Row) -> bool:
     if any(map(row.text, ORDER_COLUMNS)):
         return not any(map(row.text, others))
     return not others & row.headings.keys() and bool(row.text("nodes"))
+
+
+def _has_a_count(row: Row) -> bool:
+    """A row of one cell is otherwise a remark."""
+    return any((row.text(name) or "")[:1].isdigit() for name in ("nodes", *ORDER_COLUMNS))
 
 
 def _value(row: Row, column: str) -> str | float:

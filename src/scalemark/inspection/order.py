@@ -97,7 +97,7 @@ def _found(order: Order, inventories: Sequence[NodeInventory], nodes: int | None
             target, name, memory = Target("gpu", node.hosts, card["index"], card["uuid"]), card["name"], card["memory"]
             yield _Found("card", target, name or "unknown", _is_card(name, order.card))
             verdict = _at_least(memory / 1e9 / _USABLE if memory else None, order.memory_gb)
-            yield _Found("memory_gb", target, f"{memory / 2**30:.1f} GiB" if memory else "unknown", verdict)
+            yield _Found("memory_gb", target, f"{memory / 1e9:.0f} GB" if memory else "unknown", verdict)
 
 
 def _at_least(found: float | None, ordered: float | None) -> Verdict | None:

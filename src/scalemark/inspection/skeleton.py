@@ -13,6 +13,7 @@ from scalemark import terminal
 from scalemark.config.compose import CONFIG_NAME, Request, chosen_keys, partial_settings
 from scalemark.config.schema import Settings
 from scalemark.driver import interrupts
+from scalemark.driver.launch import answers
 from scalemark.driver.plan.duration import Duration
 from scalemark.driver.run import check_set_up
 from scalemark.driver.runner import publish_verdict
@@ -110,6 +111,7 @@ class Inspection(ABC, Generic[J]):
         return self != type(self)(self.options) or any(key in keys for key in self.judging_keys)
 
 
+@answers.remembered()
 def inspect(inspection: Inspection[J]) -> int:
     """Runs the command, and returns its exit status."""
     options = inspection.options
@@ -125,6 +127,7 @@ def inspect(inspection: Inspection[J]) -> int:
     return _judge_again(inspection, options.sweep, settings) if options.sweep else _run(inspection)
 
 
+@answers.remembered()
 def estimate(inspection: Inspection[J]) -> tuple[Request, Duration]:
     """For `scalemark submit`. It refuses what the job would."""
     if inspection.options.sweep:
@@ -153,7 +156,7 @@ def _run(inspection: Inspection[J]) -> int:
         runner, store = plan.runner, plan.runner.store
         attempt = runner.attempt
         assert attempt is not None
-        given = attempt["options"]["given"] = _given(plan, inspection.options)
+        given = attempt["options"]["given"] = given_to(plan, inspection.options)
         check_set_up([row.point for row in plan.rows()], given["hosts"], store)
         before = {*store.ids(), *(record.id for record in store.unfinished().values())}  # those may be recovered
         try:
@@ -177,7 +180,7 @@ def _run(inspection: Inspection[J]) -> int:
     return stop.status if stop else status
 
 
-def _given(plan: plans.Plan, options: Options) -> Given:
+def given_to(plan: plans.Plan, options: Options) -> Given:
     settings, keys = options.settings(), chosen_keys(options.overrides, options.config_dir)
     return plans.given(plan, nodes=settings.nodes, chose_gpus="gpus" in keys and settings.gpus != "all")
 

@@ -26,7 +26,8 @@ def of_sweep(store: Store, sweep: str, records: Iterable[Result] = ()) -> list[V
     ended = {verdict.attempt for verdict in kept.values() if not verdict.interim}
     for record in records:
         attempt = record.attempt["id"] if record.attempt else None
-        if record.probe and (word := record.probe.get("verdict")) and attempt not in ended:
+        is_a_part = record.attempt and record.attempt["command"] != "soak"
+        if record.probe and (word := record.probe.get("verdict")) and attempt not in ended and not is_a_part:
             kept[record.id] = VerdictRecord(
                 record.id, sweep, "soak", word, attempt, False, record.ended, record.version
             )

@@ -28,12 +28,14 @@ from scalemark.store import verdicts
 from scalemark.store.record_format import from_json, to_json
 from scalemark.store.records import Store
 
+FLEET = Baseline("its own fleet", "fleet", [], [])
+
 
 def read(text: str, store: Store, sweep: str | None = None, judged: Collection[str] = ()) -> Baseline:
     """If the text is `latest` or names another store, sweep is the one to take, and none that has a run whose id
     is among the judged."""
     if text == "fleet":
-        return Baseline("its own fleet", text, [], [])
+        return FLEET
     if (path := typed_path(text)).is_file():
         return _of_file(path)
     if path.is_dir():
@@ -54,8 +56,18 @@ def read(text: str, store: Store, sweep: str | None = None, judged: Collection[s
 
 
 def _of_file(path: Path) -> Baseline:
-    name, rows = f"the figures in {path.name}", minimums.read(path)
-    points = _points(rows.training, name) if rows.training or not (rows.bandwidths or rows.rates) else []
+    rows = minimums.read(path)
+    if rows.order:
+        raise BadInput(
+            f"{path.name} says what was ordered, which `scalemark check` cannot test. "
+            "Run `scalemark accept`, or delete that part."
+        )
+    return of_minimums(path, rows)
+
+
+def of_minimums(path: Path, rows: minimums.Minimums) -> Baseline:
+    name = f"the figures in {path.name}"
+    points = _points(rows.training, name) if rows.training or not (rows.bandwidths or rows.rates or rows.order) else []
     return Baseline(
         _with_caveat(name, points), str(path), points, rows.bandwidths, rates=rows.rates, left_out=rows.remarks
     )

@@ -9,29 +9,21 @@ from pathlib import Path
 from scalemark import names
 from scalemark.analysis import tables
 from scalemark.errors import BadInput, one_line
-from scalemark.importers import detect, sheets, table
+from scalemark.importers import detect, table
 from scalemark.importers.sheets import Row, Table
+from scalemark.inspection import contract
 from scalemark.inspection.check.bandwidth import Minimum
 from scalemark.inspection.check.terms import BaselinePoint, Rate, RateMinimum
 from scalemark.inspection.collective_names import BY_PROBE, folded, parse_bytes
+from scalemark.inspection.order import Order
 from scalemark.protocol.result import Result
 
-_BUSBW = ("bus bandwidth", "bus", "min busbw", "peak busbw")
-_HOST_COPY = ("host copy", "host to device", "h2d")
 _RATES: dict[str, Rate] = {"matrix_tflops": "matrix", "memory_gb_s": "memory", "host_copy_gb_s": "host-copy"}
 _UNTESTED = ("compute_ips", "step_ms", "status", "host", "tool", "infer_ips")  # of those that `import` reads
-_COLUMNS = {
-    **table.COLUMNS,
-    "collective": ("probe",),
-    "busbw": (*_BUSBW, *(f"{name} GB/s" for name in ("busbw", *_BUSBW))),
-    "size": ("bytes", "message size", "max bytes"),
-    "matrix_tflops": ("matrix", "matmul", "matmul TFLOP/s", "gemm TFLOP/s", "TFLOP/s"),
-    "memory_gb_s": ("memory bandwidth", "memory bandwidth GB/s", "HBM GB/s"),  # "memory" alone may be its size
-    "host_copy_gb_s": (*_HOST_COPY, *(f"{name} GB/s" for name in _HOST_COPY)),
-}
 _FIGURES = (*table.RATE_COLUMNS, "busbw", *_RATES)
 _OF_A_COLLECTIVE = ("collective", "busbw", "size")
-_OF_ANY_ROW = ("device", "gpus", "nodes", "precision", *_OF_A_COLLECTIVE, *_RATES)  # the rest describe training
+# The other columns describe training.
+_OF_ANY_ROW = ("device", "gpus", "nodes", "precision", *_OF_A_COLLECTIVE, *_RATES, *contract.ORDER_COLUMNS)
 _REMARK = re.compile(r"table\.(notes?|comments?|remarks?|description|source|reference|url|link)(_\d+)?")
 _SIZE = re.compile(r"table\.(message_|max_)?size_")  # such as "size (GB)"
 _SPLIT_NUMBER = re.compile(r"\d{1,3},(\d{3}\b.*|\d+)")
@@ -47,6 +39,7 @@ class Minimums:
     bandwidths: list[Minimum] = field(default_factory=list)
     rates: list[RateMinimum] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)  # for Baseline.left_out
+    order: Order = field(default_factory=Order)
 
 
 def read(path: Path) -> Minimums:
@@ -57,6 +50,7 @@ def read(path: Path) -> Minimums:
     _refuse_misread_rows(sheet, rows)
     _refuse_terms_in_titles(rows)
     remarks = [row for row in (*sheet.lone_rows, *sheet.remarks) if not any(row is each for each in rows)]
+    rows, remarks = ([row for row in own if not contract.is_only_an_order(row)] for own in (rows, remarks))
     training = [dataclasses.replace(row, titles=()) for row in rows if _is_for_training(row)]
     if training and not sheet.headings.keys() & table.RATE_COLUMNS.keys():
         raise BadInput(f"{path}, line {training[0].line} has no usable figure. Fill it in, or delete that row.")
@@ -66,6 +60,7 @@ def read(path: Path) -> Minimums:
         [_bandwidth(row) for row in rows if any(map(row.text, _OF_A_COLLECTIVE))],
         [_rate(row, column) for row in rows for column in _RATES if row.text(column)],
         [f"line {row.line} of {path.name}, which reads as a remark." for row in remarks if _has_a_digit(row)],
+        contract.order_of(sheet),
     )
 
 
@@ -73,13 +68,14 @@ def _table(path: Path) -> Table | None:
     """None for any other file that `import` reads, and for one that it refuses with a better message."""
     surely = path.suffix.lower() in table.SUFFIXES
     try:
-        sheet = sheets.read_table(path, _COLUMNS, (), list(table.RATE_COLUMNS), every_table=True)
+        sheet = contract.read_table(path)
     except BadInput:
         if surely:
             raise
         return None
-    known = sheet.headings.keys() & _COLUMNS.keys()
-    return sheet if known & {*_FIGURES, "collective"} and (surely or len(known) > 1) else None
+    known = sheet.headings.keys() & contract.COLUMNS.keys()
+    has_terms = known & {*_FIGURES, "collective", *contract.ORDER_COLUMNS} or known == {"device", "nodes"}
+    return sheet if has_terms and (surely or len(known) > 1) else None
 
 
 def _refuse_untested_columns(sheet: Table) -> None:
@@ -94,7 +90,8 @@ def _refuse_untested_columns(sheet: Table) -> None:
         if name in _UNTESTED or is_other_mode or (name in sheet.extra_columns and not _REMARK.fullmatch(name)):
             raise BadInput(
                 f"{shown}, which `scalemark check` cannot test. Delete it, name it notes, or give it as KEY=VALUE. "
-                f"The figures are images_per_second, tokens_per_s, busbw, {', '.join(_RATES)}."
+                f"The figures are images_per_second, tokens_per_s, busbw, {', '.join(_RATES)}. "
+                f"An order, for `scalemark accept`, has device, nodes, {', '.join(contract.ORDER_COLUMNS)}."
             )
 
 
@@ -102,7 +99,7 @@ def _refuse_misread_rows(sheet: Table, rows: list[Row]) -> None:
     """`import` passes over totals and stray cells. Here any of them may be a requirement."""
     sheet.refuse_unread()
     for row in sheet.remarks:
-        if any((row.text(name) or "")[:1].isdigit() for name in _FIGURES):
+        if any((row.text(name) or "")[:1].isdigit() for name in (*_FIGURES, *contract.ORDER_COLUMNS)):
             raise BadInput(f"{row.place} has a figure, but begins like a total or a comment. Reword it, or delete it.")
     for row in sheet.unheaded:
         raise BadInput(f"{row.place} has a value under no heading. Give that column a heading, such as notes.")
@@ -150,7 +147,7 @@ def _is_for_training(row: Row) -> bool:
     """So is a row with no figure at all, or with settings that no other test uses. Both are then refused."""
     if len(rates := list(filter(row.text, table.RATE_COLUMNS))) > 1:
         raise row.error(rates[1], "is a second throughput in this row. Keep one")
-    own = (name for name in _COLUMNS if name not in _OF_ANY_ROW)
+    own = (name for name in contract.COLUMNS if name not in _OF_ANY_ROW)
     return any(map(row.text, own)) or not any(map(row.text, (*_OF_A_COLLECTIVE, *_RATES)))
 
 

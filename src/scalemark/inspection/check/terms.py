@@ -94,6 +94,11 @@ class Baseline:
         return bool(self.bandwidths or self.rates) or any(point.exact for point in self.points[:1])
 
     @property
+    def tolerance(self) -> float:
+        """The default, in percent."""
+        return 0 if self.exact else 5
+
+    @property
     def is_fleet(self) -> bool:
         return not (self.points or self.bandwidths or self.rates)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from scalemark import terminal
 from scalemark.driver import interrupts
 from scalemark.driver.launch import together
-from scalemark.driver.plan.duration import START_SECONDS, Duration
+from scalemark.driver.plan.duration import Duration, launch_seconds
 from scalemark.driver.plan.points import Planned
 from scalemark.errors import BadInput
 from scalemark.inspection import collectives
@@ -27,7 +27,7 @@ from scalemark.terminal import count, some
 
 _DEFAULTS: Flat = {"gpus": "all", "launcher.join_timeout": 120, "timeout": 600}  # a dead node holds up its round
 _NODES_PER_LIMIT = 64  # a launch's time limits double at this many nodes, triple at twice as many, and so on
-_COLLECTIVE_SECONDS = 15  # for estimates
+_COLLECTIVE_SECONDS, _CPU_COLLECTIVE_SECONDS = 15, 4  # for estimates
 _RETEST_ROUNDS = 3  # likewise
 _CROSSING_SECONDS = 1  # likewise, for each node
 _MAX_PROBLEMS = 3  # printed in a round
@@ -90,11 +90,12 @@ class FabricPlan(Plan):
     def duration(self) -> Duration:
         crossing = _CROSSING_SECONDS * len(self._base.hosts) * self._crosses
         retests = _RETEST_ROUNDS if len(self._base.hosts) > 1 else 0
-        each = START_SECONDS + _COLLECTIVE_SECONDS * len(self._schedule.collectives)
         spec = self._base.point.spec
+        start, timed = launch_seconds(spec.on_cpu), _CPU_COLLECTIVE_SECONDS if spec.on_cpu else _COLLECTIVE_SECONDS
+        each = start + timed * len(self._schedule.collectives)
         may_cross = retests and not crossing and spec.per_node > 1 and not spec.on_cpu
         assumptions = [
-            f"a launch takes {START_SECONDS} s to start and {_COLLECTIVE_SECONDS} s for each collective",
+            f"a launch takes {start} s to start and {timed} s for each collective",
             *([f"{crossing:,} s to time every pair"] if crossing else []),
             *(["NVLink joins a node's GPUs, or else one more launch times the NICs"] if may_cross else []),
             *([f"{retests} more launches for retests"] if retests else []),
@@ -106,12 +107,17 @@ class FabricPlan(Plan):
     def run(self) -> None:
         records: list[Result] = []
         hosts, schedule = sorted(self._base.hosts), self._schedule
+        took = 0.0
         # Hold one workspace open, so that a finishing launch cannot remove folders that the others share.
         with self.runner.store.workspace():
             while next_ := pairing.next_round(hosts, in_order(records), schedule.every_pair, schedule.rounds):
                 began, before = time.monotonic(), len(records)
+                if self.deadline and next_.stage == "retest" and began + took > self.deadline:
+                    terminal.say("There is no time left for retests.")
+                    break
                 together.at_once([functools.partial(self._launch, next_, group, records) for group in next_.groups])
-                _progress(next_, in_order(records[before:]), time.monotonic() - began)
+                took = time.monotonic() - began
+                _progress(next_, in_order(records[before:]), took)
                 self.runner.follower.follow()
                 interrupts.check()
 

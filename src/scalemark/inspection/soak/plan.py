@@ -43,18 +43,18 @@ _MAX_PROGRESS_LINES = 200  # in a log file
 class SoakPlan(Plan):
     def __init__(self, options: Options, seconds: float) -> None:
         self._base, self._point = _prepare(options, seconds)
-        self._seconds, self.request, self.runner = seconds, self._base.request, self._base.runner
+        self.seconds, self.request, self.runner = seconds, self._base.request, self._base.runner
 
     def rows(self) -> list[PlanRow]:
-        return [PlanRow.of_training(f"replays for {clock(self._seconds)}", self._point, 1)]
+        return [PlanRow.of_training(f"replays for {clock(self.seconds)}", self._point, 1)]
 
     def duration(self) -> Duration:
-        seconds, start = self._seconds, duration.start_seconds(self._point.settings)
+        seconds, start = self.seconds, duration.start_seconds(self._point.settings, on_cpu=self._point.spec.on_cpu)
         assumptions = [f"the soak takes {clock(seconds)}, after {start} s to start"]
         return Duration(seconds + start, assumptions, exact=seconds).with_trials([self._base.point])
 
     def run(self) -> None:
-        _run(self._base, self._point, self._seconds)
+        _run(self._base, self._point, self.seconds)
 
 
 def _prepare(options: Options, seconds: float) -> tuple[Base, Planned]:
@@ -95,6 +95,7 @@ def _run(base: Base, point: Planned, seconds: float) -> None:
     with store.begin(record) as folder:
         write_json(folder / "config.json", point.settings.flat(), indent=2)
         title = f"Sweep: {record.sweep}. Ctrl-C ends it with a verdict on what ran."
+        title = title if record.attempt and record.attempt["command"] == "soak" else "Replays, and heavy loads"
         failure: Failure | None
         try:
             with terminal.live(title, max(15, seconds / _MAX_PROGRESS_LINES)) as show:
