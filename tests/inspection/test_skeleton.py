@@ -101,6 +101,8 @@ def test_what_format_2_stored_is_judged_as_that_release_judged_it(run, command, 
     printed = json.loads(Path(f"{command}.json").read_bytes()) if command != "check" else {}
     answer = run(command, f"--sweep={sweep}", *words, "tracking=offline", "--json")[1]
     assert answer["verdict"] == (verdict or printed["verdict"]) and printed.keys() <= answer.keys()
+    for measurement in printed.get("measurements", ()):
+        measurement["failed_on"] = []  # added since
     for key in printed.keys() & {"steps", "devices", "suspects", "measurements", "runs", "seconds"}:
         assert answer[key] == printed[key]
     assert len(answer.get("missing", ())) == len(printed.get("missing", ()))
