@@ -22,8 +22,10 @@ if (location.protocol === "blob:") for (const link of document.querySelectorAll(
 """
 
 
-def render(document: Document, svgs: dict[str, bytes]) -> str:
-    """svgs: by the name of their chart, and as NAME-phone where a chart has a narrow form too."""
+def render(document: Document, svgs: dict[str, bytes], template: str = "page.html", **values: object) -> str:
+    """svgs: by the name of their chart, and as NAME-phone where a chart has a narrow form too.
+
+    Another template extends page.html, and gets the values."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("scalemark.analysis.report"),
         autoescape=True,
@@ -42,7 +44,7 @@ def render(document: Document, svgs: dict[str, bytes]) -> str:
     )
     script_hash = base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()  # no other script may run
     environment.globals.update(script=_SCRIPT, script_hash=script_hash)
-    return without_controls(environment.get_template("page.html").render(document=document, svgs=svgs))
+    return without_controls(environment.get_template(template).render(document=document, svgs=svgs, **values))
 
 
 def _is_prose(text: str) -> bool:
@@ -56,11 +58,11 @@ def _is_too_wide(table: Table, compact: bool) -> bool:
         whole = [cell.partition(" (")[0] for cell in cells] if numeric else []  # a figure stays with its unit
         wrapped = " ".join([heading, *(cell for cell in cells if not _is_prose(cell))]).replace("-", "- ")
         least = _PROSE_EM if any(map(_is_prose, cells)) else 0
-        width += _PADDING_EM + max([least, *map(_width_em, [*whole, *wrapped.split()])])
+        width += _PADDING_EM + max([least, *map(width_em, [*whole, *wrapped.split()])])
     return width > _PHONE_EM * (_COMPACT_ROOM if compact else 1)
 
 
-def _width_em(word: str) -> float:
+def width_em(word: str) -> float:
     """A little over its width in DejaVu Sans, which is among the widest of the systems' fonts."""
     narrow = sum(letter in " ,./:()-fijlrt" for letter in word)
     broad = sum(letter in "%mwMW" or not letter.isascii() for letter in word)

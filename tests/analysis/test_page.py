@@ -1,14 +1,12 @@
 """The report's page: what it says once, what it doubts, and how it lies in a browser."""
 
-import shutil
-
 import pytest
 
 from scalemark.analysis import labels, scaling, tables
 from scalemark.analysis.report import command, contrast_sections, html, markdown, remarks, source_section
 from scalemark.analysis.report.document import Document, Section, Study, Table
 from scalemark.protocol.findings import Code
-from support import fleet, made_probes
+from support import browser, fleet, made_probes
 from support.made import result, stored
 
 LONG_NAME = "NVIDIA RTX PRO 6000 Blackwell Server Edition"
@@ -119,19 +117,7 @@ def report(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def page():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not shutil.which("chromium"):
-        pytest.skip("needs chromium")
-    with playwright.sync_playwright() as driver:
-        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-        browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
-        yield browser.new_page(offline=True)
-        browser.close()
-
-
-CUT_OFF = """() => [...document.querySelectorAll('html, section, figure, .table, td')]
-    .filter(each => each.scrollWidth > each.clientWidth + 1 || each.getBoundingClientRect().right > innerWidth)
-    .map(each => each.innerText.slice(0, 80))"""
+    yield from browser.pages()
 
 
 @pytest.mark.integration
@@ -141,7 +127,7 @@ def test_nothing_is_cut_off_on_a_phone_or_a_wider_screen(report, page):
     page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
     for width in (1280, 768, 390):
         page.set_viewport_size({"width": width, "height": 800})
-        assert page.evaluate(CUT_OFF) == [], width
+        assert page.evaluate(browser.CUT_OFF) == [], width
         assert (page.locator("thead:visible").count() == page.locator("table").count()) == (width > 390)
     # A wide chart that is only shrunk would fit too, but could not be read.
     page.wait_for_function("[...document.images].every(image => image.width > 0.7 * image.naturalWidth)", timeout=5000)

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import shlex
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -26,15 +27,27 @@ def as_text(judgement: Judgement, tables: Sequence[str], next_steps: Sequence[st
     ]
     sentences += first_sentences(judgement.notes)
     sentences += first_sentences([f"Not checked: {what}" for what in judgement.not_checked])
-    files = f" See {PAGE} and {JUNIT} in {out}." if out else ""
     paragraphs = [
         "\n".join(judgement.scope),
         *tables,
         "\n".join(f"- {sentence}" for sentence in sentences),
         "\n".join(next_steps),
-        f"Verdict: {judgement.conclusion}.{files}",
+        verdict_line(judgement, out),
     ]
     return "\n" + "\n\n".join(filter(None, paragraphs))
+
+
+def verdict_line(judgement: Judgement, out: Path | None) -> str:
+    return f"Verdict: {judgement.conclusion}." + (f" See {PAGE} and {JUNIT} in {out}." if out else "")
+
+
+def exclude_flag(hosts: Sequence[str]) -> str:
+    """For sbatch and srun. Empty if there are no hosts."""
+    return f"--exclude={shlex.quote(','.join(hosts))}" if hosts else ""
+
+
+def exclude_advice(hosts: Sequence[str]) -> str:
+    return f"To keep jobs off the suspects:\n  {exclude_flag(hosts)}" if hosts else ""
 
 
 def as_json(judgement: Judgement, sweep: str | None) -> dict[str, object]:
@@ -48,27 +61,35 @@ def as_json(judgement: Judgement, sweep: str | None) -> dict[str, object]:
 
 
 def page(title: str, judgement: Judgement, next_steps: Sequence[str], sections: Callable[[], list["Section"]]) -> str:
-    import matplotlib  # here, since it is slow to import
-
-    from scalemark.analysis.report import charts, html
-    from scalemark.analysis.report.document import Chart, Document, Section, Table, byline
+    from scalemark.analysis.report import html  # here, since matplotlib is slow to import
+    from scalemark.analysis.report.document import Document, Section, Table, byline
 
     exceptions = judgement.exceptions
     summary = first_sentences([check.sentence() for check in judgement.headlines], _MAX_IN_SUMMARY)
     summary += [*next_steps, *judgement.scope, *first_sentences(judgement.notes)]
     rows = [[check.name, check.verdict, check.message] for check in exceptions]
     table = Table("The worst first", ["Check", "Verdict", "Evidence"], rows, folded=len(rows) > 10 * _MAX_IN_SUMMARY)
+    first = [
+        Section("Exceptions", [table] if len(rows) > _MAX_IN_SUMMARY else []),
+        Section("Not checked", [what[:1].upper() + what[1:] for what in judgement.not_checked]),
+    ]
+    body, svgs = drawn(lambda: [*first, *sections()])
+    return html.render(Document(f"{title}: {judgement.conclusion}", byline(), summary, body), svgs)
+
+
+def drawn(sections: Callable[[], list["Section"]]) -> tuple[list["Section"], dict[str, bytes]]:
+    """The sections that are not empty, and their charts as SVG."""
+    import matplotlib
+
+    from scalemark.analysis.report import charts
+    from scalemark.analysis.report.document import Chart
+
+    svgs: dict[str, bytes] = {}
     with matplotlib.rc_context(charts.STYLE):
-        body = [
-            Section("Exceptions", [table] if len(rows) > _MAX_IN_SUMMARY else []),
-            Section("Not checked", [what[:1].upper() + what[1:] for what in judgement.not_checked]),
-            *sections(),
-        ]
-        svgs: dict[str, bytes] = {}
+        body = [section for section in sections() if section.blocks]
         for chart in (block for section in body for block in section.blocks if isinstance(block, Chart)):
             svgs |= charts.page_images(chart.name, chart.figure, charts.as_svg(chart.figure))
-    body = [section for section in body if section.blocks]
-    return html.render(Document(f"{title}: {judgement.conclusion}", byline(), summary, body), svgs)
+    return body, svgs
 
 
 def junit(command: str, judgement: Judgement) -> bytes:

@@ -9,7 +9,7 @@ from scalemark.inspection.check.judge import Acceptance
 from scalemark.inspection.probe.tables import SPREAD, spread
 from scalemark.inspection.reference import Outcome
 
-_METHOD = (
+METHOD = (
     "Each run is a fresh set of processes. A training run's figure is images or tokens over wall time, for a fixed "
     "number of steps after a warm-up. A target passes when the whole 95% interval of its share of the reference is at "
     "or above the limit, fails when all of it is below, and is otherwise inconclusive. A run that gives no figure is a "
@@ -18,18 +18,22 @@ _METHOD = (
 
 
 def sections(judgement: Acceptance) -> list[Section]:
+    results, probes = figures(judgement)
+    if checks := [[check.name, check.verdict, check.message] for check in judgement.probed.checks]:
+        probes.blocks.append(Table("Each GPU and node", ["Check", "Verdict", "Evidence"], checks, folded=True))
+    if not judgement.runs:
+        return [results, probes, Section("Method", [METHOD] if judgement.outcomes else [])]
+    study = Study(judgement.runs)
+    return [results, probes, appendix.flagged(study), appendix.machines(study), Section("Method", [METHOD])]
+
+
+def figures(judgement: Acceptance) -> list[Section]:
     results = Section("Results", [*_chart(judgement)])
     for caption, group in [("Exceptions", table.exceptions(judgement)), ("Passed", table.passes(judgement))]:
         if group:
             results.blocks.append(Table(caption, table.header(group), table.rows(group, judgement)))
-    probes = Section("Probes", [])
-    if checks := [[check.name, check.verdict, check.message] for check in judgement.probed.checks]:
-        probes.blocks.append(Table("Before any retest", SPREAD, spread(judgement.probed.readings, judgement)))
-        probes.blocks.append(Table("Each GPU and node", ["Check", "Verdict", "Evidence"], checks, folded=True))
-    if not judgement.runs:
-        return [results, probes, Section("Method", [_METHOD] if judgement.outcomes else [])]
-    study = Study(judgement.runs)
-    return [results, probes, appendix.flagged(study), appendix.machines(study), Section("Method", [_METHOD])]
+    rows = spread(judgement.probed.readings, judgement)
+    return [results, Section("Probes", [Table("Probes, before any retest", SPREAD, rows)] if rows else [])]
 
 
 def _chart(judgement: Acceptance) -> list[Chart]:

@@ -4,12 +4,14 @@ import heapq
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+from scalemark.analysis.fault_table import Remedy
 from scalemark.analysis.targets import Target
 from scalemark.inspection.fabric.shares import LIMIT, Hosts, Rated, place
 from scalemark.inspection.judgement import FAIL, INCONCLUSIVE, Suspect
+from scalemark.protocol.verdicts import Verdict
 from scalemark.terminal import count, some
 
 TEST = "network"
@@ -17,12 +19,23 @@ _RETESTS = 2  # of a link or of a node alone, which have no other partners to co
 
 
 def suspect(
-    hosts: Hosts, evidence: Sequence[str], share: float, *, confirmed: bool, fails: bool, located: bool = True
+    hosts: Hosts,
+    evidence: Sequence[str],
+    share: float,
+    *,
+    confirmed: bool,
+    fails: bool,
+    located: bool = True,
+    remedy: Remedy | None = None,
+    in_short: str = "",
 ) -> Suspect:
-    """A node, or the link between two. share is of the fleet's bandwidth."""
+    """A node, or the link between two. share is of the fleet's bandwidth. in_short stands for all the evidence, and is
+    by default its first sentence."""
     target = Target("node" if len(hosts) == 1 else "link", hosts)
+    verdict: Verdict = FAIL if fails else INCONCLUSIVE
+    message, short = " ".join(evidence), in_short or evidence[0]
     return Suspect(
-        TEST, target, FAIL if fails else INCONCLUSIVE, " ".join(evidence), share, confirmed=confirmed, located=located
+        TEST, target, verdict, message, share, confirmed=confirmed, located=located, remedy=remedy, evidence=short
     )
 
 
@@ -146,7 +159,7 @@ class Blame:
         for host, rounds in self.silent.items():
             dead = rounds > 1
             evidence = f"It did not start, or stopped answering, in {count(rounds, 'round')}."
-            self._add(suspect((host,), [evidence], 0, confirmed=dead, fails=dead))
+            self._add(suspect((host,), [evidence], 0, confirmed=dead, fails=dead, remedy="reboot" if dead else None))
             if not dead:
                 self.need_repeat.append((host,))
 
@@ -205,7 +218,9 @@ class Blame:
             evidence.append(f"Retested with {retested[0].other(host)}, which is healthy, {retested[0].worst}.")
         fails = confirmed or (clear and typical.from_logs) or any(pair.wrong for pair in bad)
         if clear or not any(run.slow for pair in bad for run in pair.faults):
-            self.suspects.append(suspect((host,), evidence, typical.share, confirmed=confirmed, fails=fails))
+            short = f"It was slow or failed with {len(bad)} of {partners}: with {typical.other(host)}, {typical.worst}."
+            blamed = suspect((host,), evidence, typical.share, confirmed=confirmed, fails=fails, in_short=short)
+            self.suspects.append(replace(blamed, remedy="cable" if fails else None))
         else:
             self.unsettled += bad
 

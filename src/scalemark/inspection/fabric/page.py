@@ -19,7 +19,7 @@ from scalemark.terminal import count, some
 _MAX_NODES = 40  # in the heat map, each with a name that can be read
 _MAX_FIGURES = 16  # nodes, for a figure to fit in each cell
 _MAX_ROWS = 500
-_METHOD = (
+METHOD = (
     "A run's figure is its bus bandwidth at the largest sizes, as nccl-tests defines it. Faults only ever slow a link, "
     "so the reference is the median of the fastest group of similar results, among runs with the same collective, "
     f"size, card, and node, GPU and NIC counts. Below {shares.LIMIT:.0%} of that is slow. A node is suspected when it "
@@ -30,6 +30,10 @@ _METHOD = (
 
 
 def sections(judgement: NetworkJudgement) -> list[Section]:
+    return [*figures(judgement), Section("Method", [METHOD])]
+
+
+def figures(judgement: NetworkJudgement) -> list[Section]:
     pairs = Section("Node by node")
     if any(len(hosts) == 2 for hosts in judgement.shares):
         shown = _shown(judgement)
@@ -41,7 +45,7 @@ def sections(judgement: NetworkJudgement) -> list[Section]:
         if len(shown) < len(judgement.hosts):
             text += f" Of {len(judgement.hosts):,} nodes, these are the suspects and their partners, or the slowest."
         pairs.blocks += [f"{text} Blank: not compared.", Chart("fabric", "Bus bandwidth by pair of nodes", figure)]
-    return [pairs, _runs(judgement.measurements), _ports(judgement.measurements), Section("Method", [_METHOD])]
+    return [pairs, _runs(judgement.measurements), _ports(judgement.measurements)]
 
 
 def _section(title: str, header: list[str], rows: list[list[str]], caption: str) -> Section:

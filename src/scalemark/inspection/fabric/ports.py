@@ -66,7 +66,11 @@ def judge(
             message, verdict = " ".join([check.message, *faults, *doubts]), FAIL if faults else check.verdict
             judgement.checks[suspects[host]] = replace(check, message=message, verdict=verdict)
         elif faults or doubts:
-            judgement.checks.append(suspect((host,), faults + doubts, 1, confirmed=bool(faults), fails=bool(faults)))
+            fails = bool(faults)
+            blamed = suspect(
+                (host,), faults + doubts, 1, confirmed=fails, fails=fails, remedy="cable" if fails else None
+            )
+            judgement.checks.append(blamed)
     if lost:
         host = next(iter(lost))
         reason = f"Ports like those in use are down, such as {some(lost[host])} on {host}."

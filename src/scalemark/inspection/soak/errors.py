@@ -30,7 +30,8 @@ def judge(devices: Sequence[Device], limits: SoakLimits, judgement: Judgement, r
         worst_hours = [errors.worst_hour for errors in ports.values()]
         if any(counters.excessive(each, limits["corrected_errors"], limits["link_errors"]) for each in worst_hours):
             node = Target("node", (device.host,))
-            judgement.checks.append(Suspect("errors", node, FAIL, f"On its RDMA ports, during the soak: {text}."))
+            message = f"On its RDMA ports, during the soak: {text}."
+            judgement.checks.append(Suspect("errors", node, FAIL, message, remedy="cable"))
         elif stuck := device.journal.saturated:
             message = f"These counters are at their maximum, and hide new errors: {some(stuck)}. Have them reset."
             judgement.add_missing("errors", message, (device.host,))

@@ -1,6 +1,7 @@
 """The heavy loads: what they read back wrong, whether they were heavy enough, and the rate against the card's floor."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from scalemark.analysis.grouping import grouped
 from scalemark.inspection.judgement import FAIL, Judgement, Suspect
@@ -54,7 +55,7 @@ def judge_data(devices: Sequence[Device], judgement: Judgement) -> None:
     for device in misread:
         if wrong := device.journal.wrong_memory:
             evidence = f"It read {count(wrong, 'word')} of its memory back wrong."
-            judgement.checks.append(device.accused("corruption", evidence))
+            judgement.checks.append(replace(device.accused("corruption", evidence), remedy="replace"))
         elif wrong := device.journal.wrong_copies:
             evidence = (
                 f"Copies to the host and back changed {count(wrong, 'word')}. "

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from scalemark.analysis.formats import DASH
 from scalemark.analysis.report import appendix, charts
-from scalemark.analysis.report.document import Chart, Section, Study, Table
+from scalemark.analysis.report.document import Block, Chart, Section, Study, Table
 from scalemark.inspection.soak import errors, load, speed
 from scalemark.inspection.soak.devices import Device
 from scalemark.inspection.soak.judge import Soak, SoakJudgement
@@ -32,22 +32,29 @@ _METHOD = [
 
 
 def sections(judgement: SoakJudgement) -> list[Section]:
-    soak, record = judgement.soak, judgement.soak.record
-    by_target = {device.target: device for device in soak.devices}
-    accused = list(dict.fromkeys(by_target[each.target] for each in judgement.suspects if each.target in by_target))
+    record = judgement.soak.record
+    hosts = list(dict.fromkeys(device.host for device in (*_accused(judgement), *judgement.soak.devices)))
+    nodes = [node for node in record.system.get("nodes") or [] if node.get("host") in hosts[:_MAX_MACHINES]]
+    machines = Result(record.id, record.experiment, record.sweep, "ok", system={**record.system, "nodes": nodes})
+    return [*figures(judgement), appendix.machines(Study([machines])), Section("Method", method(judgement))]
+
+
+def figures(judgement: SoakJudgement) -> list[Section]:
+    soak, accused = judgement.soak, _accused(judgement)
     devices = list(dict.fromkeys([*accused, *soak.devices]))
     over_time = Section("Over time")
     if timed := [device for device in devices if device.journal.periods]:
         over_time.blocks.append(Chart("soak", "Speed and sensors over the soak", _chart(soak, timed, accused)))
-    hosts = list(dict.fromkeys(device.host for device in devices))[:_MAX_MACHINES]
-    nodes = [node for node in record.system.get("nodes") or [] if node.get("host") in hosts]
-    machines = Result(record.id, record.experiment, record.sweep, "ok", system={**record.system, "nodes": nodes})
-    return [
-        over_time,
-        Section("Devices", [_devices(devices, soak.record.unit.rate)] if devices else []),
-        appendix.machines(Study([machines])),
-        Section("Method", [_workload(record), *_METHOD]),
-    ]
+    return [over_time, Section("Devices", [_devices(devices, soak.record.unit.rate)] if devices else [])]
+
+
+def method(judgement: SoakJudgement) -> list[Block]:
+    return [_workload(judgement.soak.record), *_METHOD]
+
+
+def _accused(judgement: SoakJudgement) -> list[Device]:
+    by_target = {device.target: device for device in judgement.soak.devices}
+    return list(dict.fromkeys(by_target[each.target] for each in judgement.suspects if each.target in by_target))
 
 
 def _workload(record: Result) -> str:

@@ -163,7 +163,10 @@ def _accuse(
     text = f"At {time}, its replay {first.first_replay:,} differed from {' and '.join(against)}{where}. {retest}"
     step, tensor = _first_difference(traces(first.digest), traces(expected))
     difference = {"time": time, "replay": first.first_replay, "step": step, "tensor": tensor}
-    judgement.checks.append(device.accused("corruption", text, first_difference=difference))
+    wrong = f"{journal.replays - matching_replays:,} of {count(journal.replays, 'repeat')}"
+    short = f"It computed a wrong result in {wrong} of the same work."
+    accused = device.accused("corruption", text, first_difference=difference)
+    judgement.checks.append(replace(accused, evidence=short, remedy="replace"))
 
 
 def _note_split(group: list[Device], traces: Traces, judgement: Judgement) -> None:

@@ -1,0 +1,213 @@
+"""What to do about an acceptance: one action for each cause, chosen by the checks' fields."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+from scalemark.analysis.fault_table import Remedy
+from scalemark.analysis.grouping import grouped
+from scalemark.analysis.targets import Target
+from scalemark.inspection.accept.judgement import Accepted
+from scalemark.inspection.fabric.judgement import NetworkJudgement
+from scalemark.inspection.judgement import FAIL, PASS, WORST_FIRST, Check, Suspect
+from scalemark.inspection.reference import Outcome
+from scalemark.protocol.verdicts import Verdict
+from scalemark.terminal import count, some
+
+
+class Step(Enum):
+    """Where several apply to one device, the first is taken."""
+
+    REPLACE = "Replace {it}"
+    DELIVER = "Ask the vendor for what was ordered in {it}"
+    REBOOT = "Reboot {node}"
+    DRIVER = "Load or reinstall the GPU driver on {node}"
+    RESET = "Reset {it}"
+    RESEAT = "Reseat {it}"
+    CABLE = "Reseat the cable of {it}"
+    COOLING = "Check the cooling of {it}"
+    POWER = "Check the power supply of {it}"
+    SETTINGS = "Correct the settings of {it}"
+    HOST = "Correct the host settings of {node}"
+    FREE = "End the other process on {it}"
+    PATH = "Check the cables and switches between {it}"
+    PCIE = "Check the PCIe link of {it}"
+    NVLINK = "Check the NVLinks of {it}"
+    SHARED = "Find the common cause on {it}"
+    REPAIR = "Repair or replace {it}"
+    INVESTIGATE = "Find why {it} failed the {test} test"
+    RETEST = "Test {it} again"
+
+
+_BY_REMEDY: dict[Remedy, Step] = {
+    "replace": Step.REPLACE,
+    "reboot": Step.REBOOT,
+    "reset": Step.RESET,
+    "reseat": Step.RESEAT,
+    "cable": Step.CABLE,
+    "cooling": Step.COOLING,
+    "power": Step.POWER,
+    "settings": Step.SETTINGS,
+    "host": Step.HOST,
+    "driver": Step.DRIVER,
+    "free": Step.FREE,
+    "repeat": Step.RETEST,
+}
+_BY_SUBTEST = {"order": Step.DELIVER, "host-copy": Step.PCIE, "nvlink": Step.NVLINK}
+_BY_NODE = {Step.DELIVER, Step.REBOOT, Step.COOLING, Step.POWER, Step.SETTINGS, Step.FREE, Step.NVLINK}
+_BY_FLEET = {
+    Step.DELIVER,
+    Step.DRIVER,
+    Step.SETTINGS,
+    Step.HOST,
+    Step.RETEST,
+}  # one action wherever the evidence is the same
+
+
+@dataclass(frozen=True)
+class Action:
+    step: Step
+    checks: list[Check]  # those that call for it. The first gives its evidence.
+
+    @property
+    def verdict(self) -> Verdict:
+        return min((check.verdict for check in self.checks), key=WORST_FIRST.index)
+
+    @property
+    def targets(self) -> list[Target]:
+        return list(dict.fromkeys(check.target for check in self.checks))
+
+    @property
+    def hosts(self) -> list[str]:
+        return list(dict.fromkeys(host for target in self.targets for host in target.hosts))
+
+    @property
+    def instruction(self) -> str:
+        return self.step.value.format(it=self._place(), node=some(self.hosts), test=self.checks[0].test)
+
+    @property
+    def evidence(self) -> str:
+        """Where the step does not say enough, the check's own advice comes too."""
+        check = self.checks[0]
+        if self.step in (Step.HOST, Step.RETEST, Step.INVESTIGATE):
+            return check.message
+        said = _of_outcome(check) if isinstance(check, Outcome) else check.evidence or check.message
+        return f"For example, {check.target.name}: {said}" if self.step is Step.SHARED else said
+
+    def _place(self) -> str:
+        targets, hosts = self.targets, self.hosts
+        if targets[0].kind == "link":
+            return " and ".join(hosts)
+        if not all(map(_is_device, targets)):
+            return some(hosts) or "the cluster"
+        noun = "GPU" if targets[0].kind == "gpu" else "CPU device"
+        if len(hosts) > 1:
+            return f"{count(len(targets), noun)} of {count(len(hosts), 'node')}"
+        indices = ", ".join(map(str, sorted(target.device or 0 for target in targets)))
+        return f"{noun}{'s' * (len(targets) > 1)} {indices} of {hosts[0]}"
+
+
+def actions(judgement: Accepted) -> list[Action]:
+    """The failures first, and among them the most drastic."""
+    passed = {_kind(check) for check in judgement.checks if check.verdict == PASS}
+    objections = [check for check in judgement.checks if check.verdict != PASS]
+    failures = [check for check in objections if check.verdict == FAIL]
+    everywhere = {_kind(alike[0]) for alike in grouped(failures, _kind) if len({each.target for each in alike}) > 1}
+    steps = [(_step(check, everywhere - passed), check) for check in _unexplained(objections)]
+    steps.sort(key=lambda pair: _urgency(*pair))
+    by_cause: dict[Hashable, Action] = {}
+    handled: set[Target] = set()
+    for step, check in steps:
+        # A device needs one action. A node has many parts, so only a step that names none of them is dropped.
+        if check.target in handled and (_is_device(check.target) or step in (Step.REPAIR, Step.INVESTIGATE)):
+            continue
+        by_cause.setdefault(_cause(step, check), Action(step, [])).checks.append(check)
+        if check.target.host:
+            handled.add(check.target)
+    return list(by_cause.values())
+
+
+def to_replace(judgement: Accepted) -> list[str]:
+    """The nodes that failed by themselves. A link, or a group that failed together, singles out none."""
+    failed = {check.target.host for check in judgement.checks if check.verdict == FAIL}
+    return [host for host in judgement.grid if host in failed]
+
+
+def to_exclude(judgement: Accepted) -> list[str]:
+    """Those and the suspects, with one end of each suspect link."""
+    hosts = {*to_replace(judgement), *NetworkJudgement(judgement.checks).exclude}
+    return [host for host in judgement.grid if host in hosts]
+
+
+def identities(action: Action, judgement: Accepted) -> list[str]:
+    """What tells each of its GPUs from every other."""
+    found = []
+    for target in (target for target in action.targets if target.uuid):
+        inventory = judgement.inventories.get(target.hosts[0])
+        cards = (inventory.get("gpus") if inventory else None) or []
+        serial = next((card.get("serial") for card in cards if card["uuid"] == target.uuid), None)
+        found.append(f"serial {serial}, {target.uuid}" if serial else str(target.uuid))
+    return found
+
+
+def _is_device(target: Target) -> bool:
+    return target.kind in ("gpu", "cpu")
+
+
+def _kind(check: Check) -> Hashable:
+    """Checks of one kind measure the same thing on different devices or nodes."""
+    return check.test, check.subtest, check.target.kind
+
+
+def _unexplained(objections: Sequence[Check]) -> list[Check]:
+    """A slow GPU slows its node and its cluster too, and a node that failed is tested again after its repair."""
+    failures = [check.target for check in objections if check.verdict == FAIL]
+    smallest = {host: _size(target) for target in sorted(failures, key=_size, reverse=True) for host in target.hosts}
+    failed = {target.host for target in failures}
+
+    def is_explained(check: Check) -> bool:
+        hosts, size = check.target.hosts, _size(check.target)
+        if isinstance(check, Outcome) and any(smallest.get(host, size) < size for host in hosts):
+            return True
+        return check.verdict != FAIL and not isinstance(check, Suspect) and bool(hosts) and failed.issuperset(hosts)
+
+    return [check for check in objections if not is_explained(check)]
+
+
+def _size(target: Target) -> int:
+    return 0 if _is_device(target) else len(target.hosts)
+
+
+def _step(check: Check, failed_everywhere: set[Hashable]) -> Step:
+    if isinstance(check, Suspect) and check.remedy:
+        return _BY_REMEDY[check.remedy]
+    if check.verdict != FAIL:
+        return Step.RETEST
+    if check.subtest != "order" and check.test in ("probes", "training") and _kind(check) in failed_everywhere:
+        return Step.SHARED
+    if check.subtest in _BY_SUBTEST:
+        return _BY_SUBTEST[check.subtest]
+    if check.target.kind == "link":
+        return Step.PATH
+    return Step.REPAIR if isinstance(check, Suspect) or _is_device(check.target) else Step.INVESTIGATE
+
+
+def _urgency(step: Step, check: Check) -> tuple[int, int]:
+    return WORST_FIRST.index(check.verdict), list(Step).index(step)
+
+
+def _cause(step: Step, check: Check) -> Hashable:
+    if step is Step.SHARED:
+        return step, check.test
+    if step in _BY_FLEET and check.target.kind != "link":
+        return step, check.verdict, check.evidence or check.message
+    if not check.target.hosts:
+        return step, check.message
+    return step, check.target.hosts if step in _BY_NODE else check.target
+
+
+def _of_outcome(outcome: Outcome) -> str:
+    if outcome.ratio is None:
+        return outcome.reason
+    gave = f"It gave {outcome.ratio.value:.1%} of {outcome.comparison.against} in {outcome.test}"
+    return f"{gave}, and {100 * outcome.limit:g}% is required."

@@ -1,0 +1,143 @@
+"""The pages after the first: warnings, every objection, each part's figures, and the inventories."""
+
+from collections import defaultdict
+from dataclasses import replace
+from datetime import datetime
+
+from scalemark.analysis import faults, grouping
+from scalemark.analysis.formats import DASH, duration
+from scalemark.analysis.report.document import Block, Chart, Section, Table
+from scalemark.inspection.accept.actions import actions
+from scalemark.inspection.accept.judgement import Accepted, Part, Visit
+from scalemark.inspection.accept.output import notes
+from scalemark.inspection.check import page as check_page
+from scalemark.inspection.check.judge import Acceptance
+from scalemark.inspection.fabric import page as fabric_page
+from scalemark.inspection.fabric.judgement import NetworkJudgement
+from scalemark.inspection.judgement import CPU_RANKS, PASS
+from scalemark.inspection.reference import Outcome
+from scalemark.inspection.soak import page as soak_page
+from scalemark.inspection.soak.judge import SoakJudgement
+from scalemark.protocol.findings import wording
+from scalemark.protocol.machine import CardInventory, NodeInventory
+from scalemark.protocol.result import Result
+from scalemark.terminal import count, some
+
+_OF_HARDWARE = {code.code for code in (*faults.DISTURBANCES, *faults.MAY_BE_BY_DESIGN)}
+
+
+def sections(judgement: Accepted) -> list[Section]:
+    method = [block for part in judgement.parts for block in _method(part)]
+    scope = [each for each in judgement.scope if each != CPU_RANKS]  # the first page says that
+    return [
+        Section("Warnings", [*notes(judgement), *run_warnings(judgement)]),
+        _findings(judgement),
+        _visits(judgement),
+        *(_of_part(part, number, judgement) for number, part in enumerate(judgement.parts)),
+        _inventory(judgement),
+        Section("Method", [*dict.fromkeys([*scope, *method])]),
+    ]
+
+
+def period(visit: Visit) -> str:
+    if not visit.started:
+        return "at an unknown time"
+    start = datetime.fromisoformat(visit.started)
+    took = f" for {duration((datetime.fromisoformat(visit.ended) - start).total_seconds())}" if visit.ended else ""
+    return f"from {start:%Y-%m-%d %H:%M} UTC{took}"
+
+
+def run_warnings(judgement: Accepted) -> list[str]:
+    """Each once, however many runs had it. Faults of the hardware are checks, and are left out."""
+    by_code: dict[str, list[Result]] = defaultdict(list)
+    for part in judgement.parts:
+        for run in part.judgement.runs if isinstance(part.judgement, Acceptance) else ():
+            for code in {each["code"] for each in run.warnings if run.valid} - _OF_HARDWARE:
+                by_code[code].append(run)
+    return [
+        f"In {count(len(runs), 'run')} on {some(sorted({host for run in runs for host in grouping.hosts(run)}))}, "
+        f"{wording(code)} ({code})."
+        for code, runs in sorted(by_code.items())
+    ]
+
+
+def _findings(judgement: Accepted) -> Section:
+    """All that the checks say beyond the actions' own sentences."""
+    said = {id(check) for each in actions(judgement) for check in each.checks[:1] if each.evidence == check.message}
+    rest = [check for check in judgement.exceptions if id(check) not in said]
+    rest = [check for check in rest if check.verdict != PASS or (isinstance(check, Outcome) and check.outlier)]
+    rows = [
+        [", ".join(check.target.name for check in alike), alike[0].test, alike[0].verdict, alike[0].message]
+        for alike in grouping.grouped(rest, lambda check: (check.test, check.verdict, check.message))
+    ]
+    return Section("Findings in full", [Table("", ["Where", "Test", "Verdict", "Evidence"], rows)] if rows else [])
+
+
+def _visits(judgement: Accepted) -> Section:
+    rows = [
+        [str(number), period(visit), visit.sweep, ", ".join(visit.hosts), visit.verdict or judgement.verdict]
+        for number, visit in enumerate(judgement.visits, 1)
+    ]
+    header = ["Visit", "When", "Sweep", "Nodes tested", "Verdict"]
+    return Section("Visits", [Table("", header, rows)] if len(rows) > 1 else [])
+
+
+def _figures(part: Part) -> list[Section]:
+    """A part's measurements. Its machines, warnings and method are merged with those of the others."""
+    match own := part.judgement:
+        case Acceptance():
+            return check_page.figures(own)
+        case NetworkJudgement():
+            return fabric_page.figures(own)
+        case SoakJudgement():
+            return soak_page.figures(own)
+    return []
+
+
+def _method(part: Part) -> list[Block]:
+    match own := part.judgement:
+        case Acceptance() if own.outcomes:
+            return [check_page.METHOD]
+        case NetworkJudgement():
+            return [fabric_page.METHOD]
+        case SoakJudgement():
+            return soak_page.method(own)
+    return []
+
+
+def _of_part(part: Part, number: int, judgement: Accepted) -> Section:
+    """Two parts may have charts of one name."""
+    blocks: list[Block] = [
+        replace(block, name=f"{block.name}-{number}") if isinstance(block, Chart) else block
+        for section in _figures(part)
+        for block in section.blocks
+    ]
+    title = f"{part.name}, visit {part.visit + 1}" if len(judgement.visits) > 1 else part.name
+    scope = [each for each in part.judgement.scope if each != CPU_RANKS and each not in judgement.scope]
+    return Section(title, [" ".join(scope), *blocks] if blocks and scope else blocks)
+
+
+def _inventory(judgement: Accepted) -> Section:
+    """Nodes that are built alike share a row. Every GPU has its own."""
+    alike = grouping.grouped(judgement.inventories.items(), lambda item: tuple(_described(item[1])))
+    nodes = [[", ".join(host for host, _ in same), *_described(same[0][1])] for same in alike]
+    cards = [[host, *_card(card)] for host, node in judgement.inventories.items() for card in node.get("gpus") or []]
+    tables = [
+        Table("Nodes", ["Nodes", "Product", "CPU", "Memory", "Kernel", "Driver", "Active RDMA ports"], nodes),
+        Table("GPUs", ["Node", "GPU", "Model", "Memory", "Serial", "UUID", "VBIOS"], cards),
+    ]
+    return Section("Inventory", [table for table in tables if table.rows])
+
+
+def _described(node: NodeInventory) -> list[str]:
+    facts = [node.get("product") or node.get("board"), node.get("cpu"), _gib(node.get("memory")), node.get("kernel")]
+    return [fact or DASH for fact in (*facts, node.get("driver"), ", ".join(node.get("infiniband") or []))]
+
+
+def _card(card: CardInventory) -> list[str]:
+    facts = [card["name"], _gib(card["memory"]), card.get("serial"), card["uuid"], card.get("vbios")]
+    return [str(card["index"]), *(fact or DASH for fact in facts)]
+
+
+def _gib(size: int | None) -> str:
+    return f"{size / 2**30:,.0f} GiB" if size else DASH
