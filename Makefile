@@ -6,7 +6,7 @@ READY := .venv/.ready
 PYTEST := $(BIN)/pytest --dist worksteal
 APART := $(addprefix --ignore=tests/,cuda_sim backends cluster legacy)
 
-.PHONY: bench test test-integration test-cuda-sim test-backends test-cluster test-legacy setup lint analysis ui gpu-check package-check constraints docs
+.PHONY: bench test test-integration test-cuda-sim backend-extras test-backends test-cluster test-legacy setup lint analysis ui gpu-check package-check constraints docs
 
 bench: $(READY)
 	$(BIN)/python -m src.train study=quick $(ARGS)
@@ -26,9 +26,10 @@ test-cuda-sim: $(READY)
 	CUDA_SIM_COVERAGE=$$PWD/.venv/cuda-sim $(PYTEST) -n 2 tests/cuda_sim $(ARGS)
 	$(if $(ARGS),,PYTHONPATH=tests $(BIN)/python -m support.cuda_sim.executed .venv/cuda-sim)
 
-# Installs the extras that it tests, where they are missing.
-test-backends: $(READY)
+backend-extras: $(READY)
 	$(BIN)/python scripts/setup_venv.py --add timm onnx tensorflow reference
+
+test-backends: backend-extras
 	SCALEMARK_BACKENDS=required $(PYTEST) -n 2 tests/backends $(ARGS)
 
 # As root, after scripts/cluster_tools.sh.

@@ -11,6 +11,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import tomllib
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -89,10 +90,18 @@ def tested_versions() -> list[str]:
     return [line for line in lines if not line.startswith("#")]
 
 
-def install(extras: list[str], *bounds: str) -> None:
+def install(*requirements: str) -> None:
     """Keeps the installed torch, whatever its version."""
     pins = [pin for pin in tested_versions() if not pin.startswith(("torch==", "torchvision=="))]
-    pip_install("-e", f".[{','.join(extras)}]", *bounds, pins=pins)
+    pip_install(*requirements, pins=pins)
+
+
+def add(extras: list[str]) -> None:
+    """Installs what these extras need, and leaves scalemark's own install alone."""
+    needs = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["optional-dependencies"]
+    if installed("onnxruntime-gpu"):  # the CPU build would overwrite it
+        needs["onnx"] = needs["onnx-gpu"]
+    install(*(requirement for extra in extras for requirement in needs[extra]))
 
 
 def no_torch_advice(index: str | None, processor: str) -> str:
@@ -106,9 +115,8 @@ def no_torch_advice(index: str | None, processor: str) -> str:
 
 
 def main() -> None:
-    if sys.argv[1:2] == ["--add"]:  # the CPU build of ONNX Runtime would overwrite the GPU's
-        names = sys.argv[2:]
-        return install(["onnx-gpu" if name == "onnx" and installed("onnxruntime-gpu") else name for name in names])
+    if sys.argv[1:2] == ["--add"]:
+        return add(sys.argv[2:])
     extras = os.environ.get("EXTRAS", "").replace(",", " ").split()
     for unknown in set(extras) - set(EXTRAS):
         raise SystemExit(f"EXTRAS={unknown} is not known. Use any of {', '.join(EXTRAS)}.")
@@ -144,7 +152,7 @@ def main() -> None:
     if other and installed(other):
         run(*PIP, "uninstall", "-qy", other)
     codec = [] if source or packages else ["torchcodec"]  # PyPI's is built for the default torch's CUDA
-    install(["dev", *DALI[dali], *codec, *extras], *suiting_torch(installed("torch"), extras))
+    install("-e", f".[{','.join(['dev', *DALI[dali], *codec, *extras])}]", *suiting_torch(installed("torch"), extras))
     (VENV / ".ready").touch()
     print("Ready. `make bench` runs a short sweep; `source .venv/bin/activate` gives you `scalemark`.")
 
