@@ -6,6 +6,7 @@ is a new Python, and MLflow is on. Other words go to `check`, such as --max-repe
 """
 
 import argparse
+import compileall
 import contextlib
 import functools
 import importlib
@@ -94,6 +95,8 @@ def main() -> None:
     sys.path.insert(0, str(TREE / "tests"))
     with {"node": node, "cluster": cluster}[options.on](options.nodes) as place:
         trees = (TREE, options.earlier.resolve())
+        for tree in trees:  # as an installed copy is
+            compileall.compile_dir(tree / "src", quiet=1)
         ours, theirs = (functools.partial(seconds, place, tree, options.step, words) for tree in trees)
         print("seconds, this tree against the earlier one")
         results = interleave(ours, theirs, options.pairs)

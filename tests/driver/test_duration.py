@@ -55,3 +55,10 @@ def test_a_profile_of_several_variants_is_taken_for_the_slowest():
 def test_a_run_on_an_h100_takes_about_a_minute_and_a_tiny_one_on_a_cpu_seconds():
     assert 45 < seconds("gpu=h100") < 90 < seconds("gpu=t4")
     assert 5 < seconds("gpu=cpu", "model=resnet18", "image_size=32") < 15
+
+
+def test_a_model_with_no_profile_is_estimated_from_what_the_probe_found():
+    asked = settings("model=mine:large")
+    rank = rates.Rank(rates.slowest_card(asked, []), "fp16")
+    tenfold = {"flops": 245e9, "activations": 861e6, "parameters": 255e6}
+    assert rates.step_seconds(asked, rank, 256, tenfold) == pytest.approx(rates.step_seconds(asked, rank, 2560), 0.01)

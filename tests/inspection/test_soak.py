@@ -179,4 +179,4 @@ def test_a_job_asks_for_little_more_than_the_soak_and_outlives_a_node(tmp_path, 
         main(["submit", "soak", "--minutes=4320", "nodes=4", "launcher=slurm", "site.gpus_per_node=8", "--print"]) == 0
     )
     script = capsys.readouterr().out
-    assert "--time=72:50:00" in script and "--no-kill" in script and "soak --minutes=4320 nodes=4" in script
+    assert "--time=72:49:00" in script and "--no-kill" in script and "soak --minutes=4320 nodes=4" in script

@@ -114,12 +114,13 @@ def _guessed_seconds(point: Launches) -> float:
     else:
         warmup, steps, batch = 3, 10 if settings.data.name == "synthetic" else 80, 4
     steps, images = _work_per_rank(point, warmup, steps, batch)
-    return start_seconds(settings, on_cpu=not rank.card) + steps * rates.step_seconds(settings, rank, images)
+    step = rates.step_seconds(settings, rank, images, point.planned.cost if point.planned else None)
+    return start_seconds(settings, on_cpu=not rank.card) + steps * step
 
 
 def step_seconds(point: Planned) -> float:
     """From the card's published rates."""
-    return rates.step_seconds(point.settings, _rank(Launches.of(point, 1)), point.spec.step_images)
+    return rates.step_seconds(point.settings, _rank(Launches.of(point, 1)), point.spec.step_images, point.cost)
 
 
 def launch_seconds(on_cpu: bool) -> int:

@@ -8,9 +8,10 @@ from scalemark.config import cards
 from scalemark.config.schema import Settings
 from scalemark.driver.plan import models
 from scalemark.protocol.llama import SHAPES
+from scalemark.protocol.machine import ModelCost
 
 _UNKNOWN_CARD = "Tesla V100-SXM2-16GB"
-_PASSES = 10  # a step takes as long as moving its activations this many times at the memory's peak rate
+_PASSES = 20  # a step takes as long as moving its activations this many times at the memory's peak rate
 _LANGUAGE_SHARE = 0.45  # of a large product's rate, which a language model reaches without compiling
 _HOST_SECONDS = 0.02  # to launch a step's kernels
 _LOADER_IPS = 1000  # images/s that a GPU's share of a node's cores decodes
@@ -40,7 +41,7 @@ def slowest_card(settings: Settings, found: list[str]) -> cards.Variant:
     return min(known, key=lambda each: _tflops(each, "fp16"), default=profile.variant(_UNKNOWN_CARD))
 
 
-def step_seconds(settings: Settings, rank: Rank, batch: float) -> float:
+def step_seconds(settings: Settings, rank: Rank, batch: float, probed: ModelCost | None = None) -> float:
     """batch is the images or sequences that the rank trains on in a step."""
     if seq_len := models.seq_len(settings):
         flops = batch * seq_len * SHAPES[settings.model].flops_per_token(seq_len)
@@ -48,17 +49,25 @@ def step_seconds(settings: Settings, rank: Rank, batch: float) -> float:
             return flops / _cpu_flops(rank)
         return _HOST_SECONDS + flops / (_LANGUAGE_SHARE * 1e12 * _tflops(rank.card, rank.precision))
 
-    profile = models.profiles().get(settings.model) or models.profiles()["resnet50"]
-    size = models.key(settings)[1] or profile["image_size"]
-    images = batch * (size / profile["image_size"]) ** 2  # of the profile's size
-    flops = images * 6e9 * profile["gmacs"]  # two operations each, forward and twice backward
+    flops, activations, parameters = _image_cost(settings, probed or {})
+    flops *= batch
     if not rank.card:
-        return flops / _cpu_flops(rank) + profile["parameters"] * _CPU_SECONDS_PER_PARAMETER
+        return flops / _cpu_flops(rank) + parameters * _CPU_SECONDS_PER_PARAMETER
     assert rank.card.peak_memory_gb_s
-    megabytes = images * profile["activations"] * (0.5 if rank.precision in ("fp16", "bf16") else 1)
-    memory = 2 * _PASSES * megabytes / (1e3 * rank.card.peak_memory_gb_s)  # each pass reads and writes
+    held = batch * activations * (0.5 if rank.precision in ("fp16", "bf16") else 1)
+    memory = _PASSES * held / (1e9 * rank.card.peak_memory_gb_s)
     seconds = _HOST_SECONDS + memory + flops / (1e12 * _tflops(rank.card, rank.precision))
     return seconds if settings.data.name == "synthetic" else max(seconds, batch / _LOADER_IPS)
+
+
+def _image_cost(settings: Settings, probed: ModelCost) -> tuple[float, float, int]:
+    """Operations and fp32 bytes of activations for one image, and parameters. An unknown model counts as ResNet-50."""
+    if flops := probed.get("flops"):
+        return flops, probed["activations"], probed["parameters"]
+    profile = models.profiles().get(settings.model) or models.profiles()["resnet50"]
+    area = ((models.key(settings)[1] or profile["image_size"]) / profile["image_size"]) ** 2
+    flops_per_mac = 6  # two operations, forward and twice backward
+    return area * flops_per_mac * 1e9 * profile["gmacs"], area * 1e6 * profile["activations"], profile["parameters"]
 
 
 def _tflops(card: cards.Variant, precision: str) -> float:

@@ -110,8 +110,8 @@ class DiagnosisPlan(Plan):
         point, earlier = self._base.point, self._base.runner.store.load()
         total = duration.of_points(self._launches(), earlier).with_trials([point])
         if names := self._probe_names():
-            note = f"{terminal.count(len(names), 'probe')} of {duration.START_SECONDS} s"
-            total = total.plus(len(names) * duration.START_SECONDS, note)
+            each = duration.launch_seconds(point.spec.on_cpu)
+            total = total.plus(len(names) * each, f"{terminal.count(len(names), 'probe')} of {each} s")
         if self._command and self.rungs:
             slowest = max(duration.of_points([(rung, 1)], earlier).seconds for rung in self.rungs.values())
             total = total.plus(slowest, "one remedy")
