@@ -29,12 +29,15 @@ def test_check_names_each_card_and_compiles_for_one_index(tmp_path, h100):
     done = scalemark("check", "--json", "--max-repeats=2", "--out", tmp_path / "check", *settings, env=h100)
     named = [(each["device"], each["uuid"]) for each in checks_of(done, "training") + checks_of(done, "scaling")]
     assert [each["verdict"] for each in checks_of(done, "health")] == ["pass"] * 3
-    assert named == [(2, "GPU-fake-2"), (5, "GPU-fake-5"), (None, None)] and "] GPU 5 on " in done.stderr
+    assert named == [(2, "GPU-fake-2"), (5, "GPU-fake-5"), (None, None)]
     page = (tmp_path / "check/index.html").read_text()
     assert "GPU-fake-2" in page and "GPU-fake-5" in page and "CPU processes" not in page
     runs = records(tmp_path)
     assert {run["status"] for run in runs} == {"ok"}
-    alone = [call for run in runs if run["spec"]["gpus"] == 1 for call in node.calls(h100, run["id"])[0]]
+    assert [run["system"].get("neighbours") for run in runs if run["spec"]["gpus"] == 1 and not run.get("probe")] == [
+        1
+    ] * 4
+    alone = [call for part in ("part-0", "part-1") for rank in node.calls(h100, part) for call in rank]
     assert [call for call in alone if call.startswith("compile")] == ["compile reduce-overhead for GPU 0"] * 4
 
 

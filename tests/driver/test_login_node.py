@@ -33,7 +33,7 @@ def login(tmp_path, monkeypatch, capsys):
     ("command", "row"),
     [
         ("run launcher=slurm", r"GPU \(assumed\) +24 on 3 nodes +resnet50 +fp16 +256"),
-        ("check launcher=pbs", r"GPU 7 alone, on 3 nodes at once .* 3 +3\n"),
+        ("check launcher=pbs", r"each GPU, on 3 nodes at once .* 24 +3\n"),
         ("diagnose launcher=slurm", r"with gradient exchange .* 24 on 3 nodes"),
         ("fabric launcher=pbs", r"each node alone .* 3 +1\n"),
     ],

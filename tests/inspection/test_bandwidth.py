@@ -1,5 +1,4 @@
 import dataclasses
-from pathlib import Path
 
 import pytest
 
@@ -148,11 +147,11 @@ def test_check_runs_the_probe_and_judges_it_again_from_the_store(tmp_path):
 @pytest.mark.integration
 def test_separate_machines_are_probed_at_once(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(cli.interrupts, "install", lambda: None)
-    monkeypatch.setattr(stages, "_BOOT_ID", Path("/proc/sys/kernel/random/uuid"))  # a new one for each reader
+    monkeypatch.setattr(stages.preflight, "boot_ids", lambda hosts: {host: host for host in hosts})
     (tmp_path / "minimums.csv").write_text("collective,gpus,busbw,size\nallreduce,2,900000,4K\n")
     nodes = ["launcher.allocation=hosts", "launcher.hosts=localhost,127.0.0.1", "launcher.per_node=2"]
     words = [*tiny(tmp_path / "store", "gpus=2", *nodes, "launcher.interface=lo")[2:], "--max-repeats=2"]
     assert cli.main(["check", f"--baseline={tmp_path}/minimums.csv", f"--out={tmp_path}/out", *words]) in (1, 3)
-    assert capsys.readouterr().out.count("on 2 nodes at once") == 2
+    assert capsys.readouterr().out.count("2 runs on 2 nodes") == 2
     probed = sorted((record["system"]["hosts"][0], record["status"]) for record in records(tmp_path / "store"))
     assert probed == [("127.0.0.1", "ok")] * 2 + [("localhost", "ok")] * 2

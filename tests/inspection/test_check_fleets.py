@@ -119,6 +119,47 @@ def test_a_row_with_no_nodes_is_for_nodes_of_eight(check, contract, gpus, verdic
     assert answer["verdict"] == verdict and all("`nodes` column with 2" in c["message"] for c in answer["objections"])
 
 
+@pytest.mark.parametrize("nodes", [1, 4, 40])
+@pytest.mark.parametrize(
+    "contract", [None, "gpus,img/s,collective,busbw\n1,100,,\n2,100,,\n2,,all_reduce,1\n2,,all_gather,1\n"]
+)
+def test_launches_do_not_grow_with_the_fleet_and_the_preview_counts_them(tmp_path, check, capsys, nodes, contract):
+    fleet = Fleet(nodes=nodes, gpus=2, noise=0.003)
+    Path("least.csv").write_text(contract or "")
+    words = ["check", *fleet.words, "steps=30", "--json", *["--baseline=least.csv"] * bool(contract)]
+    with fleet.running():
+        assert main([*words, "dry_run=true"]) == 0
+        previewed, fleet.launches = json.loads(capsys.readouterr().out)["launches"], 0
+        assert main(words) == 0
+    assert previewed == (7 if contract else 4) and previewed < fleet.launches <= 12
+
+
+@pytest.mark.parametrize(("trait", "uuid"), [("training", "GPU-n1-1"), ("crowded", None)])
+def test_a_retest_alone_tells_a_slow_card_from_a_node_that_cannot_feed_it(check, trait, uuid):
+    answer = check({"n1:1": {trait: 0.8}})
+    (found,) = [each for each in answer["objections"] if "Alone it gives" in each["message"]]
+    assert (found["verdict"], found["host"], found["uuid"]) == ("fail", "n1", uuid)
+    assert check({}, "--sweep=latest")["objections"] == answer["objections"]
+
+
+@pytest.mark.parametrize(
+    ("traits", "verdict"),
+    [
+        ({"*": {"crowded": 0.9}}, "pass"),
+        ({"*": {"training": 0.9}}, "fail"),
+        ({"n1:1": {"crowded": 0.7}}, "inconclusive"),
+    ],
+)
+def test_a_minimum_for_one_gpu_is_decided_alone_and_still_held_to_its_peers(check, traits, verdict):
+    assert check(traits, contract="gpus,img/s\n1,2800\n")["verdict"] == verdict
+
+
+@pytest.mark.parametrize(("traits", "passing"), [({"n1:1": {"crashes": True}}, 5), ({"n1": {"dead": True}}, 4)])
+def test_a_fault_in_a_joint_launch_leaves_the_others_their_verdict(check, traits, passing):
+    cards = [each for each in check(traits, nodes=3)["checks"] if each["test"] == "training" and each["uuid"]]
+    assert sum(each["verdict"] == "pass" for each in cards) == passing
+
+
 def test_each_collective_needs_a_row_for_this_card(check):
     answer = check({}, contract="device,gpus,collective,busbw\nA100,2,alltoall,1\n,2,all_reduce,1\n")
     assert ["alltoall" in each["message"] for each in answer["objections"]] == [True]

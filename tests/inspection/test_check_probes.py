@@ -6,11 +6,13 @@ import json
 import pytest
 
 from scalemark.cli import main
+from scalemark.driver import joint
 from scalemark.driver.launch.allocation import Allocation
 from scalemark.driver.plan import points
 from scalemark.driver.runner import Runner
 from scalemark.inspection import output, plans
 from scalemark.inspection.check import plan as check_plan
+from scalemark.inspection.check import rates_plan
 from scalemark.inspection.check.stages import Stages
 from scalemark.inspection.probe import launch
 from scalemark.protocol.result import now
@@ -35,7 +37,12 @@ class Cluster:
     def allocation(self, *_):
         return Allocation("slurm", self.hosts)
 
-    def measure(self, base, name, max_bytes=None, *, on):
+    def start(self, windows, _, keep, __):
+        for part in (part for window in windows for part in window):
+            keep(part, None)
+
+    def measure(self, base, probe, *_):
+        name, (on,) = probe.name, probe.point.system["hosts"]
         slow = self.slow_again if (name, on) in self.launches else self.slow
         self.launches.append((name, on))
         made = made_probes.node(on, self.board, self.gpus, share=lambda *key: slow.get((on, *key), 1), started=now())
@@ -43,15 +50,14 @@ class Cluster:
         fields = {"sweep": base.runner.sweep, "attempt": base.runner.attempt, "probe": {"name": name, "ranks": ranks}}
         return dataclasses.replace(made[0], **fields), None
 
-    def train(self, runner, stage, repeat, _):
-        runs = []
-        for point in stage:
-            spec, blank = point.spec, runner.blank(point, repeat)
-            ranks = [{"host": host, "uuid": f"GPU-{host}{n}"} for host in blank.system["hosts"] for n in spec.devices]
-            metrics = {"total_ips": spec.gpus * (self.ips + repeat)}
-            runs.append(dataclasses.replace(blank, status="ok", reason=None, ranks=ranks, metrics=metrics))
-        stored(runner.store.path, *runs)
-        return runs
+    def train(self, runner, point, repeat, *_):
+        spec, blank = point.spec, runner.blank(point, repeat)
+        ranks = [{"host": host, "uuid": f"GPU-{host}{n}"} for host in blank.system["hosts"] for n in spec.devices]
+        metrics = {"total_ips": spec.gpus * (self.ips + repeat), "step_ms": 90}
+        stored(
+            runner.store.path, run := dataclasses.replace(blank, status="ok", reason=None, ranks=ranks, metrics=metrics)
+        )
+        return run
 
     def check(self, *words, contract=None):
         if contract:
@@ -75,21 +81,23 @@ def cluster(tmp_path, monkeypatch, capsys):
     made = Cluster(tmp_path, capsys)
     monkeypatch.setattr(points, "probe", made.machine)
     monkeypatch.setattr(plans.allocation, "find", made.allocation)
-    monkeypatch.setattr(launch, "measure", made.measure)
-    monkeypatch.setattr(Runner, "run_at_once", lambda *arguments: made.train(*arguments))
+    monkeypatch.setattr(launch, "results", made.measure)
+    monkeypatch.setattr(joint, "start", made.start)
+    monkeypatch.setattr(rates_plan, "microbenchmark", lambda *_: (None, None))
+    monkeypatch.setattr(Runner, "record", lambda *arguments: made.train(*arguments))
     monkeypatch.setattr(Stages, "of", lambda *_: Stages({host: host for host in made.hosts}, 256))
     monkeypatch.setattr(output, "page", lambda *_: "")
     monkeypatch.setenv("SLURM_JOB_NODELIST", "a,b")
     return made
 
 
-def test_every_gpu_and_node_is_probed_in_two_launches_and_judged_again_from_the_store(cluster):
+def test_every_gpu_and_node_is_probed_in_one_launch_and_judged_again_from_the_store(cluster):
     passed = [(each["test"], each["uuid"] or each["host"]) for each in cluster.check()["checks"]]
     cards = [f"GPU-{host}{n}" for host in "ab" for n in (0, 1)]
     wanted = {(test, card) for test in ("matrix", "memory", "host-copy", "training") for card in cards}
     assert wanted | {("nvlink", "a"), ("nvlink", "b")} <= set(passed) and "TFLOP/s" in cluster.text
     assert cluster.objections("--sweep=latest") == []
-    assert cluster.check("dry_run=true")["launches"] == 2 + 3 * 4
+    assert cluster.check("dry_run=true")["launches"] == 1 + 3
 
 
 def test_cards_that_are_all_slow_fail_whatever_the_baseline(cluster):
@@ -109,7 +117,7 @@ def test_an_inconclusive_gpu_is_retested_once_with_its_whole_node(cluster, again
 def test_inconclusive_links_are_retested_by_both_probes(cluster):
     cluster.slow = {("a", "allreduce"): 0.7}
     assert cluster.objections(contract="device,matrix\nH100,1") == []
-    assert cluster.launches[4:] == [("node", "a"), ("p2p", "a")]
+    assert cluster.launches[4:] == [("p2p", "a"), ("node", "a")]
 
 
 def test_a_neighbours_retest_neither_clears_a_failure_nor_confirms_a_first_miss(cluster):

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-from pathlib import Path
 
 import pytest
 
@@ -89,7 +88,7 @@ def test_resuming_keeps_a_failure_unless_the_stop_may_have_caused_it(fleet):
     runner, points = fleet("ab")
     for second, status in enumerate(["ok", "failed", "interrupted", "failed"]):
         store_run(runner, points[second], second, status)
-    assert list(stopped.resume(runner, points, None)) == [("GPU 0 on a alone", 0), ("GPU 1 on a alone", 0)]
+    assert list(stopped.resume(runner, points, None)) == [("GPU 0 on a", 0), ("GPU 1 on a", 0)]
     assert runner.sweep == "stopped"
 
 
@@ -98,7 +97,7 @@ def test_resuming_on_other_nodes_keeps_only_the_runs_of_those_that_remain(fleet,
     for second, point in enumerate(points):
         store_run(runner, point, second)
     kept = stopped.resume(*fleet("ac"), "stopped")
-    assert [label for label, _ in kept] == ["GPU 0 on a alone", "GPU 1 on a alone", "a alone"]
+    assert [label for label, _ in kept] == ["GPU 0 on a", "GPU 1 on a", "a alone"]
     assert "also ran on b, which this verdict will not cover" in capsys.readouterr().out
     assert not stopped.resume(*fleet("ab", "batch=64"), "stopped")
 
@@ -111,7 +110,7 @@ def test_a_check_with_a_verdict_is_never_resumed_nor_is_one_before_it(fleet):
     assert not stopped.resume(runner, points, None) and runner.sweep not in ("older", "job")
     assert not stopped.resume(runner, points, "job")  # its script, submitted again
     store_run(runner, points[1], 2, sweep=runner.sweep)
-    assert list(stopped.resume(runner, points, "job")) == [("GPU 1 on a alone", 0)]  # and requeued
+    assert list(stopped.resume(runner, points, "job")) == [("GPU 1 on a", 0)]  # and requeued
 
 
 @pytest.mark.integration
@@ -124,7 +123,7 @@ def test_separate_machines_run_at_once_and_a_stopped_check_does_only_the_rest(tm
     text = capsys.readouterr().out
     assert "share a machine" in text and "nodes at once" not in text
 
-    monkeypatch.setattr(stages, "_BOOT_ID", Path("/proc/sys/kernel/random/uuid"))  # a new one for each reader
+    monkeypatch.setattr(stages.preflight, "boot_ids", lambda hosts: {host: host for host in hosts})
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(check_plan, "outcomes", interrupt)
         cli.main(command)

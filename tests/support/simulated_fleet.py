@@ -52,6 +52,7 @@ TRAITS = {
     "memory": 1,
     "copy": 1,
     "nvlink": 1,
+    "crowded": 1,  # the share of its training speed that it keeps beside busy neighbours
     "settled": 1,  # the share of its speed that it keeps once it is hot
     "model": None,  # a key of MODELS, if it is not the fleet's
     "reading": {},  # what NVML shows: changes to made.reading
@@ -125,11 +126,13 @@ class Fleet:
 
 
 class _Launch:
-    def __init__(self, fleet, launch, folder):
+    def __init__(self, fleet, launch, folder, part=None):
+        """part: a turn of the part of a joint launch that this is."""
+        self.part = part
         self.fleet, self.folder, self.watch = fleet, folder, watch.Watch(launch, folder, status=0)
-        self.hosts = launch.slots[::-1] if fleet.ranks_by_switch else launch.slots  # by rank
+        self.hosts = launch.slots[::-1] if fleet.ranks_by_switch and not part else launch.slots  # by rank
         self.nodes = list(dict.fromkeys(self.hosts))
-        fleet.launches += 1
+        fleet.launches += not part
         (folder / "scratch").mkdir(exist_ok=True)
         for rank, host in enumerate(self.hosts):
             if not fleet.of("dead", host):
@@ -155,6 +158,7 @@ class _Launch:
         for rank, host in enumerate(self.hosts):
             if not self.fleet.of("dead", host):
                 self.watch.exits[rank] = {"rank": rank, "host": host, "time": 0, "status": status, "stopped": stopped}
+                self.watch.exits[rank]["boot_id"] = host
 
     def noisy(self, figure):
         return figure * self.rng.lognormvariate(0, self.fleet.noise)
@@ -164,9 +168,6 @@ class _Launch:
 
     def probe(self):
         host, machine = self.hosts[0], made.machine(made.H100)
-        if not (self.folder / "request.json").exists():  # `check` asks whether its nodes are separate machines
-            self.write("boot_id", host)
-            return
         gpus = [self.gpu(host, slot) for slot in self.fleet.cards(host)]
         node = {key: getattr(machine, key) for key in ("cpu", "usable_cores", "physical_cores", "memory")}
         node |= {"host": host, "cards": self.bus(host)["on_bus"], "driver": self.fleet.of("driver", host)}
@@ -176,7 +177,26 @@ class _Launch:
         answer["models"] = {f"{name}@{size}": made.RESNET50 | {"unused": False} for name, size in models}
         self.write("probe.json", answer | {"architectures": ["sm_80", "sm_90", "sm_100"]})
 
+    def joint(self):
+        """As the workers do, it stops after the window in which a part fails."""
+        launch, inputs = self.watch.launch, json.loads((self.folder / "joint.json").read_text())
+        windows = [{} for _ in range(inputs["windows"])]
+        for number, host in enumerate(inputs["hosts"]):
+            for turn in json.loads((self.folder / f"turns-{number}.json").read_text()):
+                windows[turn["window"]].setdefault(turn["folder"], []).append((host, turn))
+        for window in windows:
+            parts = []
+            for name, ranks in window.items():
+                nodes = dataclasses.replace(launch.allocation, hosts=tuple(dict.fromkeys(host for host, _ in ranks)))
+                own = dataclasses.replace(launch, allocation=nodes, ranks=len(ranks), nodes=len(nodes.hosts))
+                parts.append(type(self)(self.fleet, own, self.folder / name, ranks[0][1]))
+            if any(end["status"] for part in parts for end in part.watch.exits.values()):
+                return self.end(-15, stopped=True)
+        return None
+
     def run(self):
+        if (self.folder / "joint.json").exists():
+            return self.joint()
         inputs, fleet = json.loads((self.folder / "spec.json").read_text()), self.fleet
         self.spec = spec = Spec.from_flat(inputs["spec"])
         request = inputs["microbenchmark"]
@@ -206,10 +226,13 @@ class _Launch:
             self.soak(inputs["soak"]["seconds"])
         else:
             self.train()
+        return None
 
     def hang(self):
         self.watch.timed_out = self.watch.hung = True
         self.end(-15, stopped=True)
+        for end in self.watch.exits.values() if self.part else ():
+            end["timed_out"] = True
 
     def used_by(self, rank):
         cards = self.fleet.cards(self.hosts[rank])
@@ -294,6 +317,8 @@ class _Launch:
     def train(self):
         fleet, spec = self.fleet, self.spec
         own = [spec.batch / self.noisy(fleet.model_of(*at).ips * fleet.of("training", *at)) for at in self.places]
+        if spec.per_node > 1 or (self.part and self.part["neighbours"]):
+            own = [seconds / fleet.of("crowded", *at) for seconds, at in zip(own, self.places, strict=True)]
         step = max(own) + (0.1 / self.bus_gb_s("all_reduce") if spec.gpus > 1 else 0)
         for rank, place in enumerate(self.places):
             losses = [None if fleet.of("nan", *place) else 1.0] * spec.steps

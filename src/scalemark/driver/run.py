@@ -21,7 +21,7 @@ from scalemark.errors import ScalemarkError, one_line
 from scalemark.files import cache_folder, write_json
 from scalemark.protocol.microbenchmarks import MicrobenchmarkRequest
 from scalemark.protocol.ranks import TIMING, WARM_UP, RankInput
-from scalemark.protocol.result import Result, now
+from scalemark.protocol.result import Result, now, timestamp
 from scalemark.protocol.soak import SoakRequest
 from scalemark.protocol.spec import Spec
 from scalemark.store.records import Store
@@ -29,15 +29,27 @@ from scalemark.store.records import Store
 Show = Callable[[str], None]
 
 
-def execute(point: Planned, blank: Result, store: Store, show: Show) -> Result:
-    """Runs the point and stores its record, starting from blank. An interruption is stored, and raised again."""
+@dataclasses.dataclass(frozen=True)
+class Ended:
+    """A run that a joint launch has made."""
+
+    watch: watch.Watch  # as if it had been launched alone
+    began: float  # Unix time. The launch's start-up counts in each of its runs.
+    ended: float
+    neighbours: int = 0  # the other runs on its node at the same time
+
+
+def execute(point: Planned, blank: Result, store: Store, show: Show, ran: Ended | None = None) -> Result:
+    """Runs the point unless it ran already, and stores its record, starting from blank.
+
+    An interruption is stored, and raised again."""
     with store.begin(blank) as folder:
         write_json(folder / "config.json", point.settings.flat(), indent=2)
         outcome: Result | Failure = blank
         try:
             if point.skip:
                 outcome = dataclasses.replace(blank, status="skipped", reason=point.skip)
-            elif isinstance(outcome := launch(point, blank, folder, show), Failure):
+            elif isinstance(outcome := launch(point, blank, folder, show, ran), Failure):
                 if outcome.status == "interrupted" and not blank.attempt:  # only a verdict must tell the two apart
                     outcome = dataclasses.replace(outcome, status="failed")
                 blank = dataclasses.replace(blank, findings=[*blank.findings, *collect.card_findings(point, folder)])
@@ -62,22 +74,30 @@ def execute(point: Planned, blank: Result, store: Store, show: Show) -> Result:
                     outcome = outcome.stored_in(blank)
                     with contextlib.suppress(Exception):  # malformed rank files may be why it failed
                         outcome = _with_system(outcome, point, folder)
-                result = dataclasses.replace(outcome, ended=now())
+                result = dataclasses.replace(outcome, ended=timestamp(ran.ended) if ran else now())
                 store.finish(result)
     return result
 
 
 def _with_system(result: Result, point: Planned, folder: Path) -> Result:
-    return dataclasses.replace(result, system=collect.system(point, folder, result.system.get("software", {})))
+    return dataclasses.replace(
+        result, system=result.system | collect.system(point, folder, result.system.get("software", {}))
+    )
 
 
-def launch(point: Planned, blank: Result, folder: Path, show: Show) -> Result | Failure:
+def launch(point: Planned, blank: Result, folder: Path, show: Show, ran: Ended | None = None) -> Result | Failure:
     spec, images = point.spec, point.images()
     if images and spec.data.hook and (fault := hook.run(spec.data.hook, images.folder, folder, point.settings.timeout)):
         return Failure(fault, log="hook.log")
-    launched = time.time()
-    with checkpoints.temporary_folder(spec, point.cost, folder) as checkpoint_folder:
-        watched = start(point, folder, show, checkpoints=checkpoint_folder)
+    if ran:
+        launched, watched = ran.began, ran.watch
+        for path in watched.folder.iterdir():
+            path.rename(folder / path.name)
+        watched.folder = folder
+    else:
+        launched = time.time()
+        with checkpoints.temporary_folder(spec, point.cost, folder) as checkpoint_folder:
+            watched = start(point, folder, show, checkpoints=checkpoint_folder)
     if spec.preset:
         return external.result(point, blank, watched)
     if result := collect.result(point, blank, folder, launched):
@@ -95,6 +115,23 @@ def start(
     soak: SoakRequest | None = None,
     checkpoints: Path | None = None,
 ) -> watch.Watch:
+    def progress(stage: str, step: int, elapsed: float) -> None:
+        total = {WARM_UP: point.spec.warmup, TIMING: point.spec.steps}.get(stage)
+        show(stage + (f", step {step + 1} of {total}" if total else "") + f" ({elapsed:.0f} s)")
+
+    launch = prepare(point, folder, microbenchmark, soak, checkpoints)
+    timeout_once_up = microbenchmark["seconds"] if microbenchmark else None
+    return watch.start(launch, folder, progress, timeout_once_up, open_ended=bool(soak))
+
+
+def prepare(
+    point: Planned,
+    folder: Path,
+    microbenchmark: MicrobenchmarkRequest | None = None,
+    soak: SoakRequest | None = None,
+    checkpoints: Path | None = None,
+) -> command.Launch:
+    """Writes the ranks' input."""
     spec, images = point.spec, point.images()
     rank_input = RankInput(
         spec=spec.flat(),
@@ -114,16 +151,10 @@ def start(
         soak=soak,
     )
     write_json(folder / "spec.json", rank_input, indent=2)
-
-    def progress(stage: str, step: int, elapsed: float) -> None:
-        total = {WARM_UP: spec.warmup, TIMING: spec.steps}.get(stage)
-        show(stage + (f", step {step + 1} of {total}" if total else "") + f" ({elapsed:.0f} s)")
-
-    timeout_once_up = microbenchmark["seconds"] if microbenchmark else None
     launch = _launch_of(point, images)
     if checkpoints:
         launch = dataclasses.replace(launch, checkpoints=checkpoints, mounts=launch.mounts | {str(checkpoints): True})
-    return watch.start(launch, folder, progress, timeout_once_up, open_ended=bool(soak))
+    return launch
 
 
 def check_set_up(points: Sequence[Planned], hosts: Sequence[str], store: Store) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import getpass
 from collections.abc import Iterator
 
@@ -11,15 +10,14 @@ from scalemark.analysis import annotate
 from scalemark.config.compose import Request
 from scalemark.config.schema import KEYS
 from scalemark.driver import interrupts, summary
-from scalemark.driver.launch import together
 from scalemark.driver.plan.points import Planned
 from scalemark.driver.results import findings
-from scalemark.driver.run import execute
+from scalemark.driver.run import Ended, execute
 from scalemark.errors import ScalemarkError
 from scalemark.files import typed_path
 from scalemark.protocol import hooks
 from scalemark.protocol.diagnosis import Role
-from scalemark.protocol.result import Attempt, Kind, Result, now
+from scalemark.protocol.result import Attempt, Kind, Result, System, now, timestamp
 from scalemark.store import tracking
 from scalemark.store.records import Store, new_id
 
@@ -74,24 +72,18 @@ class Runner:
         with terminal.live(title) as show:
             result = execute(point, blank, self.store, show)
         summary.outcome(result, self.store, resumed=False)
-        self._track([point])
+        self.track([point])
         return result
 
-    def run_at_once(self, points: list[Planned], repeat: int, title: str) -> list[Result]:
-        """The points must be on different machines. MLflow is synced only when all have ended."""
-        if len(points) == 1:
-            return [self.run(points[0], repeat, title)]
-        terminal.say(title)
-        jobs = [
-            functools.partial(execute, point, self.blank(point, repeat, with_images=True), self.store, lambda _: None)
-            for point in points
-        ]
-        results = together.at_once(jobs)
-        summary.outcomes(results, self.store)
-        self._track(points)
-        return results
+    def record(self, point: Planned, repeat: int, ran: Ended | None, system: System) -> Result:
+        """Like run, with this added to its system. Threads can share it, since it neither prints nor tracks."""
+        blank = self.blank(point, repeat, with_images=True)
+        blank = dataclasses.replace(blank, system=blank.system | system)
+        if ran:
+            blank = dataclasses.replace(blank, started=timestamp(ran.began))
+        return execute(point, blank, self.store, lambda _: None, ran)
 
-    def _track(self, points: list[Planned]) -> None:
+    def track(self, points: list[Planned]) -> None:
         if launched := sum(not point.skip for point in points):
             self.follower.follow()
             self._launched += launched

@@ -81,17 +81,22 @@ def launch(
     base: Base, point: Planned, request: MicrobenchmarkRequest, show: Callable[[str], None] = lambda _: None
 ) -> Launched:
     """Runs any microbenchmark."""
-    ranks = range(point.spec.gpus)
     with base.runner.store.workspace() as folder:
-        watch = runs.start(point, folder, show, microbenchmark=request)
-        outputs = [read_json_or_none(folder / f"rank-{rank}.json") for rank in ranks]
-        failure = failures.explain(watch) if None in outputs else None
-        if failure:
-            outputs = [read_json_or_none(folder / "scratch" / PARTIAL.format(rank)) or {} for rank in ranks]
-        warnings = _nccl_warnings(watch) if failure else []
-        hosts = watch.hosts
-        health = collect.health(point, folder, hosts)
+        launched = outcome(point, request, runs.start(point, folder, show, microbenchmark=request))
     interrupts.check()
+    return launched
+
+
+def outcome(point: Planned, request: MicrobenchmarkRequest, watch: Watch) -> Launched:
+    """From the files of a launch that has ended."""
+    ranks, folder = range(point.spec.gpus), watch.folder
+    outputs = [read_json_or_none(folder / f"rank-{rank}.json") for rank in ranks]
+    failure = failures.explain(watch) if None in outputs else None
+    if failure:
+        outputs = [read_json_or_none(folder / "scratch" / PARTIAL.format(rank)) or {} for rank in ranks]
+    warnings = _nccl_warnings(watch) if failure else []
+    hosts = watch.hosts
+    health = collect.health(point, folder, hosts)
     if failure is None:
         return Launched(outputs, hosts, health=health)
     hung = failure.status == "timeout" and watch.hung

@@ -52,6 +52,7 @@ class Comparison:
     runs: list[Result] = field(default_factory=list)  # its records, including those that failed
     peers: list[Result] = field(default_factory=list)  # in a fleet, the runs that the reference comes from
     covers: tuple[Target, ...] = ()  # the GPUs that a node's or a group's figure speaks for
+    of_idle_node: bool = False  # the reference is for one GPU whose neighbours are idle
     scatter: float | None = None  # in a fleet, the relative standard deviation between healthy members
     fault: str | None = None  # a reason to fail it at any speed
     doubt: str | None = None  # a reason that its speed proves nothing, either way

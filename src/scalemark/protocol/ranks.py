@@ -161,4 +161,6 @@ class RankExit(TypedDict):
     oom_kill: NotRequired[bool]  # the kernel's OOM killer ran on this node in the meantime
     image: NotRequired[str | None]  # the container image's digest, from local rank 0
     problem: NotRequired[str]  # why the rank could not start, with a line for each reason
+    elapsed: NotRequired[float]  # in a joint launch, seconds from the imports to the end of this part
+    timed_out: NotRequired[bool]  # in a joint launch
     lost: NotRequired[Endpoint]  # rank 0's node, if it became unreachable

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from typing import Any, Literal, TypedDict, cast, get_args
@@ -28,7 +29,11 @@ _WORDS = {"accumulate": "x{}", "exchange": "no-exchange", "profile": "", "parall
 
 
 def now() -> str:
-    return datetime.now(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return timestamp(time.time())
+
+
+def timestamp(unix_time: float) -> str:
+    return datetime.fromtimestamp(unix_time, timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 class DatasetInfo(TypedDict, total=False):
@@ -55,6 +60,8 @@ class System(TypedDict, total=False):
     environment: dict[str, str]
     nodes: list[NodeInventory]
     health: Health  # what NVML and the PCI bus showed
+    neighbours: int  # in a check, the node's other GPUs that ran the same work at the same time
+    retested_alone: bool  # a check's retest of a GPU that was slow beside them
     planned: dict[str, str]  # digests by which resume recognises a run
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import faulthandler
-import importlib.util
 import os
 import signal
 import socket
@@ -16,6 +15,7 @@ from typing import NoReturn, cast
 
 from scalemark.errors import ScalemarkError
 from scalemark.files import read_json, write_json
+from scalemark.protocol.joint import JOINT
 from scalemark.protocol.listing import Shard
 from scalemark.protocol.machine import ProbeRequest, RankInfo
 from scalemark.protocol.ranks import JOINING, RankError, RankInput, RankOutput
@@ -24,7 +24,7 @@ from scalemark.protocol.telemetry import READINGS
 from scalemark.system import host, inventory
 from scalemark.system.lifetime import die_with_agent
 from scalemark.system.variables import show_only
-from scalemark.worker import binding, soak, storage
+from scalemark.worker import binding, joint, preflight, soak, storage
 from scalemark.worker.loop import Progress, measure
 from scalemark.worker.telemetry import Telemetry, bus_reading, recorded
 from scalemark.worker.workload import Job, Profiled, Workload, backend_module
@@ -38,21 +38,26 @@ def main() -> NoReturn:
     if "SCALEMARK_CPUS" in os.environ:
         os.sched_setaffinity(0, host.cpu_list(os.environ["SCALEMARK_CPUS"]))
     command, folder = sys.argv[1], Path(sys.argv[2])
-    if command == "preflight":  # finds the packages, and imports none
-        if absent := [name for name in read_json(folder / "packages.json") if not importlib.util.find_spec(name)]:
-            sys.stderr.write(f"It lacks {' and '.join(absent)}\n")
-        _exit(1 if absent else 0)
+    if command == "preflight":
+        if problem := preflight.problem(folder):
+            sys.stderr.write(f"{problem}\n")
+        _exit(1 if problem else 0)
     if command == "probe":
         request: ProbeRequest = read_json(folder / "request.json")
         sys.path += request["model_folders"]
         write_json(folder / "probe.json", backend_module(request["backend"], "probe").probe(request))
         _exit(0)
 
-    rank = int(os.environ["RANK"])
     faulthandler.enable()
     faulthandler.register(signal.SIGTERM, chain=True)  # so that a hung rank logs its stack
+    _run_and_report(folder, int(os.environ["RANK"]), int(os.environ["LOCAL_RANK"]))
+
+
+def _run_and_report(folder: Path, rank: int, local_rank: int, part: joint.Part | None = None) -> NoReturn:
     try:
-        run(folder, rank, int(os.environ["LOCAL_RANK"]))
+        if (folder / JOINT).exists():
+            _exit(joint.serve(folder, rank, local_rank, _run_and_report))
+        run(folder, rank, local_rank, part)
     except BaseException as error:
         kind = None if isinstance(error, ScalemarkError) else type(error).__name__
         report = RankError(rank=rank, time=time.time(), type=kind, message=str(error))
@@ -62,7 +67,7 @@ def main() -> NoReturn:
         _exit(1)
 
 
-def run(folder: Path, rank: int, local_rank: int) -> NoReturn:
+def run(folder: Path, rank: int, local_rank: int, part: joint.Part | None = None) -> NoReturn:
     """Ends the process itself: returning would run the loader's and the process group's destructors, which can hang."""
     inputs: RankInput = read_json(folder / "spec.json")
     spec = Spec.from_flat(inputs["spec"])
@@ -74,7 +79,7 @@ def run(folder: Path, rank: int, local_rank: int) -> NoReturn:
 
     sys.path += inputs["model_folders"]
     environment = inventory.environment(os.environ)  # before _job changes CUDA_VISIBLE_DEVICES
-    job = _job(inputs, spec, rank, local_rank, folder)
+    job = _job(inputs, spec, rank, local_rank, folder, part)
     backend = backend_module(spec.backend, "workload")
     if microbenchmark:
         microbenchmarks = backend_module(spec.backend, "microbenchmarks")
@@ -116,7 +121,7 @@ def run(folder: Path, rank: int, local_rank: int) -> NoReturn:
     else:
         telemetry = Telemetry(gpu["uuid"] if gpu else None)
         with recorded(readings, [telemetry] if gpu else []):
-            output = _benchmark(job, workload, progress, telemetry)
+            output = _benchmark(job, workload, progress, telemetry, part.neighbours if part else None)
         if inputs["checkpoints"]:
             checkpoint = backend_module(spec.backend, "checkpoint")
             with storage.naming_a_full_disk(target := Path(inputs["checkpoints"])):
@@ -131,7 +136,7 @@ def run(folder: Path, rank: int, local_rank: int) -> NoReturn:
     _exit(0)
 
 
-def _job(inputs: RankInput, spec: Spec, rank: int, local_rank: int, folder: Path) -> Job:
+def _job(inputs: RankInput, spec: Spec, rank: int, local_rank: int, folder: Path, part: joint.Part | None) -> Job:
     listing = inputs["listing"]
     shard = Shard.of(Path(listing), rank, spec.gpus, spec.seed, spec.data.first_label) if listing else None
     return Job(
@@ -147,6 +152,7 @@ def _job(inputs: RankInput, spec: Spec, rank: int, local_rank: int, folder: Path
         decoder_reserve=inputs["decoder_reserve"],
         unused_parameters=inputs["unused_parameters"],
         scratch=folder / "scratch",
+        connect=part.connect if part else None,
         only_own_gpu=_hide_other_gpus(spec),
     )
 
@@ -159,7 +165,9 @@ def _hide_other_gpus(spec: Spec) -> bool:
     return spec.devices[0] != 0 and show_only(spec.devices[0], os.environ)
 
 
-def _benchmark(job: Job, workload: Workload, progress: Progress, telemetry: Telemetry) -> RankOutput:
+def _benchmark(
+    job: Job, workload: Workload, progress: Progress, telemetry: Telemetry, neighbours: joint.Neighbours | None
+) -> RankOutput:
     spec, shard = job.spec, job.shard
     progress.stage = "preparing the model"
     workload.prepare()
@@ -168,7 +176,8 @@ def _benchmark(job: Job, workload: Workload, progress: Progress, telemetry: Tele
     workload.start_loader()
     meter = storage.Meter(shard is not None and storage.reads_are_counted(shard))
     ready = time.time()
-    timings = measure(workload, spec.warmup, spec.steps, progress, [telemetry, meter], spec.accumulate)
+    gate = neighbours or contextlib.nullcontext()
+    timings = measure(workload, spec.warmup, spec.steps, progress, [gate, telemetry, meter], spec.accumulate)
     output: RankOutput = {"ready": ready, **timings, **workload.outcome(), "telemetry": telemetry.report()}
     if shard is not None:
         warmup_images, timed_images = spec.warmup * spec.step_images, spec.steps * spec.step_images
@@ -182,6 +191,8 @@ def _benchmark(job: Job, workload: Workload, progress: Progress, telemetry: Tele
             "read_seconds": read_seconds,
             "memory": host.total_memory(),
         }
+    if neighbours:
+        neighbours.keep_loaded(workload)
     return output
 
 

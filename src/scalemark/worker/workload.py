@@ -35,6 +35,7 @@ class Job:
     cache: Path | None = None
     decoder_reserve: int = 0
     scratch: Path | None = None  # a folder that all of the run's ranks share
+    connect: Callable[[], Any] | None = None  # in a joint launch, gives its process group's store
     only_own_gpu: bool = False  # the node's other GPUs were hidden from this rank
 
     def device_index(self, visible: int) -> int:

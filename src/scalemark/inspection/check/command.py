@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING
 
 from scalemark import terminal
 from scalemark.config.compose import chosen_keys
-from scalemark.driver.launch.together import MOST_AT_ONCE
 from scalemark.errors import BadInput
 from scalemark.files import typed_path
 from scalemark.inspection import proof
 from scalemark.inspection.check import absolute, baselines, failures, network, rates, table
-from scalemark.inspection.check.judge import LONE_GPU, Acceptance, is_judged, judge, tally
+from scalemark.inspection.check.judge import LONE_GPU, ONLY_PROBES, Acceptance, is_judged, judge, of_probes, tally
 from scalemark.inspection.check.plan import CheckPlan
 from scalemark.inspection.check.terms import FLEET_SIZE, Baseline, Terms
 from scalemark.inspection.probe.tables import SPREAD, spread
@@ -37,13 +36,21 @@ class CheckCommand(Inspection[Acceptance]):
     baseline: str | None = None
     tolerance: float | None = None
     max_repeats: int = 10
-    at_once: int = MOST_AT_ONCE
+    at_once: int | None = None
 
-    def plan(self) -> CheckPlan:
+    def plan(self, *, probes: bool = True, training: bool = True) -> CheckPlan:
         terms = self._terms(None)
         remembered = {"baseline": terms.baseline.source, "tolerance": terms.tolerance, "efficiency": terms.efficiency}
         remembered |= {"baseline_sweep": terms.baseline.sweep, "baseline_figures": terms.baseline.digest}
-        return CheckPlan(self.options, terms, remembered, most=self.max_repeats, at_once=self.at_once)
+        return CheckPlan(
+            self.options,
+            terms,
+            remembered,
+            most=self.max_repeats,
+            at_once=self.at_once,
+            probes=probes,
+            training=training,
+        )
 
     def can_judge(self, record: Result) -> bool:
         if not self.baseline:
@@ -56,6 +63,8 @@ class CheckCommand(Inspection[Acceptance]):
             stopped = {run.id for run in failures.cut_short(records)}
             records = [replace(run, status="interrupted") if run.id in stopped else run for run in records]
         terms = self._terms_of(stored)
+        if stored.options.get(ONLY_PROBES):
+            return of_probes(records, terms)
         size = stored.options.get(FLEET_SIZE)
         judgement = judge(records, replace(terms, baseline=terms.baseline.within(*size)) if size else terms)
         if terms.baseline.is_fleet:
@@ -78,6 +87,8 @@ class CheckCommand(Inspection[Acceptance]):
         baseline = self._terms_of(stored).baseline
         fleet_check = baseline.is_fleet and stored.attempt and not stored.options.get(LONE_GPU)
         probes = rates.required(stored.records, stored.options, baseline)
+        if stored.options.get(ONLY_PROBES):
+            return probes
         return replace(probes, of_devices=("training",) * bool(baseline.points or fleet_check) + probes.of_devices)
 
     def tables(self, judgement: Acceptance) -> list[str]:

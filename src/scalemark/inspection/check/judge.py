@@ -9,7 +9,7 @@ from scalemark import names
 from scalemark.analysis import differences, faults, identity, labels
 from scalemark.analysis.grouping import grouped
 from scalemark.errors import BadInput
-from scalemark.inspection.check import bandwidth, coverage, failures, fleet, levels, rates, training
+from scalemark.inspection.check import bandwidth, coverage, failures, fleet, levels, neighbours, rates, training
 from scalemark.inspection.check.rates import Probed
 from scalemark.inspection.check.terms import BaselinePoint, Terms, match
 from scalemark.inspection.judgement import CPU_RANKS, WORST_FIRST, Judgement
@@ -19,6 +19,7 @@ from scalemark.protocol.result import Result
 from scalemark.terminal import count
 
 LONE_GPU = "lone_gpu"  # in an attempt's options: it has no peers and no baseline, so it was only probed
+ONLY_PROBES = "only_probes"  # likewise: its training is planned and judged apart
 _OF_PEERS = 0.85  # with a baseline, the least share of its fastest peer. Healthy cards differ by a few percent.
 
 
@@ -39,13 +40,13 @@ def judge(records: Sequence[Result], terms: Terms) -> Acceptance:
         raise BadInput(f"The sweep {sweep} is the baseline itself. Name the sweep to be accepted, or another baseline.")
     if baseline.needs_training and not runs and not any(map(rates.is_own, records)):
         raise BadInput(f"The sweep {sweep} has no training run to judge. Name the sweep to be accepted.")
-    probed = rates.of(records, terms)
-    judgement = Acceptance(list(probed.checks), runs=runs, probed=probed)
-    judgement.not_checked += baseline.left_out
-    rates.add_what_is_left(probed, records, baseline, judgement)
+    judgement = dataclasses.replace(of_probes(records, terms), runs=runs)
     if runs:
-        found = outcomes(runs, terms)
-        judgement.checks += _held_to_peers(found, terms.tolerance) if baseline.points else found
+        retested = neighbours.with_retests(outcomes(runs, terms), runs, terms.tolerance)
+        found = [each.beside for each in retested]
+        held = _held_to_peers(found, terms.tolerance) if baseline.points else found
+        by_comparison = {id(each.comparison): each for each in held}
+        judgement.checks += [each.outcome(by_comparison[id(each.beside.comparison)]) for each in retested]
         if baseline.points:
             launches = list(filter(None, map(_first_valid, grouped(runs, identity.launch_key))))
             coverage.of_points(baseline.points, launches, training.broken(runs), judgement)
@@ -56,11 +57,19 @@ def judge(records: Sequence[Result], terms: Terms) -> Acceptance:
         judgement.not_checked.append("training, since the baseline has no row for it.")
     if baseline.bandwidths:
         others = [record for record in records if not (rates.is_own(record) and "sizes" in (record.probe or {}))]
-        bandwidth.judge(baseline.bandwidths, others, terms.tolerance, judgement, probed.cards)
+        bandwidth.judge(baseline.bandwidths, others, terms.tolerance, judgement, judgement.probed.cards)
     coverage.of_rows_without_nodes(baseline, records, judgement)
     judgement.against = {**baseline.described(), "tolerance": terms.tolerance, "efficiency": terms.efficiency}
     what = f"The baseline is {baseline.name}, and the tolerance is {terms.tolerance:g}%."
     judgement.scope.insert(0, what)
+    return judgement
+
+
+def of_probes(records: Sequence[Result], terms: Terms) -> Acceptance:
+    probed = rates.of(records, terms)
+    judgement = Acceptance(list(probed.checks), probed=probed)
+    judgement.not_checked += terms.baseline.left_out
+    rates.add_what_is_left(probed, records, terms.baseline, judgement)
     return judgement
 
 
@@ -69,6 +78,8 @@ def is_judged(record: Result) -> bool:
 
 
 def outcomes(runs: Sequence[Result], terms: Terms) -> list[Outcome]:
+    """Before any retest alone."""
+    runs = [run for run in runs if not run.system.get("retested_alone")]
     if points := terms.baseline.points:
         comparisons = [*_against(points, runs), *_unmeasured(points, runs)]
     else:
@@ -145,6 +156,7 @@ def _against(points: list[BaselinePoint], runs: Sequence[Result]) -> list[Compar
                 doubt = str(refusal)
         if point:
             own = training.of_runs(repeats, point.rates, point.noun, exact=point.exact)
+            own = dataclasses.replace(own, of_idle_node=not point.runs[0].system.get("neighbours"))
         else:
             own = training.of_runs(repeats, [], "the baseline")
         name = f"{own.name}: {repeats[0].workload}"

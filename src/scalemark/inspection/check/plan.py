@@ -1,6 +1,8 @@
 """What a check runs: probes of its GPUs, training points in rounds, and any collectives that its baseline needs."""
 
 import dataclasses
+import time
+from collections.abc import Callable
 
 from scalemark import names
 from scalemark.config.compose import Point, Request, compose, without_key
@@ -12,9 +14,9 @@ from scalemark.driver.plan.points import Planned
 from scalemark.driver.runner import Runner
 from scalemark.errors import BadInput
 from scalemark.files import digest
-from scalemark.inspection.check import tiles
+from scalemark.inspection.check import neighbours, stages, tiles
 from scalemark.inspection.check.bandwidth_plan import Probes
-from scalemark.inspection.check.judge import LONE_GPU, outcomes
+from scalemark.inspection.check.judge import LONE_GPU, ONLY_PROBES, outcomes
 from scalemark.inspection.check.rates_plan import CardProbes
 from scalemark.inspection.check.rounds import Rounds
 from scalemark.inspection.check.terms import FLEET_SIZE, Baseline, BaselinePoint, Terms, match
@@ -28,15 +30,31 @@ from scalemark.terminal import some
 
 
 class CheckPlan(Plan):
-    def __init__(self, options: Options, terms: Terms, remembered: Flat, *, most: int, at_once: int) -> None:
-        """remembered: for the attempt's records. most: the most rounds."""
+    deadline: float | None = None  # by time.monotonic(). No retest or extra round starts that would end after it.
+
+    def __init__(
+        self,
+        options: Options,
+        terms: Terms,
+        remembered: Flat,
+        *,
+        most: int,
+        at_once: int | None,
+        probes: bool = True,
+        training: bool = True,
+    ) -> None:
+        """remembered: for the attempt's records. most: the most rounds. training includes any minimum bandwidths."""
         self._terms, self._most = terms, most
         self._rounds: Rounds | None = None
         self._collectives: Probes | None = None
         self._cards: CardProbes | None = None
         baseline, resume = terms.baseline, options.settings().resume
         runner, whole, points = None, None, list[Planned]()
-        if baseline.needs_training:
+        if not training:
+            self._cards = CardProbes(
+                _all_gpus(options, baseline, None, remembered | {ONLY_PROBES: True}), at_once, resume=False
+            )
+        elif baseline.needs_training:
             # Base.of refuses resume, since other commands cannot resume.
             overrides = without_key(options.overrides, "resume")
             anew = dataclasses.replace(options, overrides=[*overrides, "resume=false"]) if resume else options
@@ -53,10 +71,12 @@ class CheckPlan(Plan):
                 whole.remember({LONE_GPU: True})
             else:
                 self._rounds = Rounds(request, runner, points, most=most, at_once=at_once, resume=resume)
-        if baseline.bandwidths:
+        if training and baseline.bandwidths:
             self._collectives = Probes(baseline.bandwidths, options, remembered, runner, at_once)
             runner, points = self._collectives.runner, points or [row.point for row in self._collectives.rows()]
-        if baseline.rates or any(not point.spec.on_cpu and point.spec.backend == "pytorch" for point in points):
+        on_gpus = any(not point.spec.on_cpu and point.spec.backend == "pytorch" for point in points)
+        is_all = not (self._rounds or self._collectives)
+        if training and (probes or is_all) and (baseline.rates or on_gpus):
             self._cards = CardProbes(whole or _all_gpus(options, baseline, runner, remembered), at_once, resume=resume)
         self._parts = [part for part in (self._cards, self._rounds, self._collectives) if part]
         main = self._rounds or self._collectives or self._parts[0]
@@ -72,13 +92,25 @@ class CheckPlan(Plan):
         return Duration(sum(part.seconds for part in parts), [note for part in parts for note in part.assumptions])
 
     def run(self) -> None:
+        self.run_probes()
+        self.run_training()
+
+    def run_probes(self) -> None:
         if self._cards:
-            self._cards.run(self._terms)
+            self._cards.run(self._terms, self._has_time)
             self.kept = [*self.kept, *self._cards.kept]
-        if self._rounds:
-            until_decided(self._rounds, self._terms)
+
+    def run_training(self) -> None:
+        if rounds := self._rounds:
+            suspects = neighbours.suspects(outcomes(until_decided(rounds, self._terms, self._has_time), self._terms))
+            if suspects and self._has_time(rounds.least * rounds.retest_seconds(suspects)):
+                for number in range(rounds.least):
+                    rounds.retest(suspects, number)
         if self._collectives:
-            self._collectives.run(self._terms.tolerance, self._most)
+            self._collectives.run(self._terms.tolerance, self._most, self._has_time)
+
+    def _has_time(self, seconds: float) -> bool:
+        return self.deadline is None or time.monotonic() + seconds <= self.deadline
 
 
 def _chosen_size(options: Options) -> tuple[int, int | None] | None:
@@ -106,17 +138,18 @@ def _all_gpus(options: Options, baseline: Baseline, runner: Runner | None, remem
     return Base(request, runner or new_runner(request, "check", remembered), point)
 
 
-def until_decided(rounds: Rounds, terms: Terms) -> list[Result]:
+def until_decided(rounds: Rounds, terms: Terms, has_time: Callable[[float], bool] = lambda _: True) -> list[Result]:
     """After the minimum number of rounds, only inconclusive targets and their peers run again."""
     results, todo = list[Result](), rounds.points
     for number in range(rounds.most):
+        began = time.monotonic()
         results += rounds.run(todo, number)
         undecided = [each.comparison for each in outcomes(results, terms) if each.verdict == INCONCLUSIVE]
         unsettled = [each for each in undecided if each.reference and not each.doubt]
         wanted = {run.point for each in unsettled for run in [*each.runs, *each.peers]}
         broken = {run.point for run in results if not run.valid}
         todo = [p for p in rounds.points if p.label not in broken and (number + 1 < rounds.least or p.label in wanted)]
-        if not todo:
+        if not todo or (number + 1 >= rounds.least and not has_time(time.monotonic() - began)):
             break
     return results
 
@@ -137,6 +170,8 @@ def fleet_points(options: Options, remembered: Flat) -> tuple[Request, Runner, l
     alone = base.alone(same)
     if alone[0].skip:
         raise BadInput(f"`scalemark check` runs each device alone, which would be skipped: {alone[0].skip}")
+    if stages.can_crowd(alone[0]) and spec.per_node > 1:
+        alone = [dataclasses.replace(point, label=point.label.removesuffix(" alone")) for point in alone]
     return base.request, base.runner, [*alone, *nodes, base.variant("all together", same)]
 
 

@@ -1,62 +1,112 @@
-"""A check's training points in stages, which it runs in rounds."""
+"""A check's training points, which it runs in rounds."""
 
 import dataclasses
 
 from scalemark import terminal
 from scalemark.config.compose import Request
 from scalemark.driver import summary
+from scalemark.driver.joint import Part
 from scalemark.driver.plan import duration
 from scalemark.driver.plan.duration import Duration
 from scalemark.driver.plan.points import Planned
+from scalemark.driver.run import Ended
 from scalemark.driver.runner import Runner
 from scalemark.inspection.check import stages, stopped
+from scalemark.inspection.check.launches import Launches
 from scalemark.inspection.plans import PlanRow
-from scalemark.protocol.result import Result
+from scalemark.protocol.result import Result, System
 
 _MIN_ROUNDS = 3
 
 
 class Rounds:
     def __init__(
-        self, request: Request, runner: Runner, points: list[Planned], *, most: int, at_once: int, resume: bool
+        self, request: Request, runner: Runner, points: list[Planned], *, most: int, at_once: int | None, resume: bool
     ) -> None:
         self.request, self.runner, self.points, self.most = request, runner, points, most
         self.least = min(most, max(_MIN_ROUNDS, points[0].settings.repeats))
-        self._stages = stages.Stages.of(points, runner.store, at_once)
-        if self._stages.note:
-            terminal.say(self._stages.note)
+        self._launches = Launches(points, runner.store, at_once)
+        if note := self._launches.stages.note:
+            terminal.say(note)
+        self._alone = {
+            point.label: dataclasses.replace(point, label=f"{point.label}, retested alone")
+            for point in filter(stages.can_crowd, points)
+        }
+        self._broken: set[str | None] = set()  # the labels of the points that gave no figure
         self.kept: stopped.Kept = {}
         if resume and points[0].machine.assumed:
             terminal.say(summary.RESUMES_LATER)
         elif resume:
-            self.kept = stopped.resume(runner, points, request.first.sweep)
+            self.kept = stopped.resume(runner, [*points, *self._alone.values()], request.first.sweep)
 
     def run(self, points: list[Planned], number: int) -> list[Result]:
-        """One round of these points, with the runs that it already had if it was stopped."""
-        results = {point.label: run for point in points if (run := self.kept.get((point.label, number)))}
-        if results:
-            terminal.say(f"[round {number + 1}] {terminal.count(len(results), 'run')} measured earlier")
-        for stage in self._stages_left(points, number):
-            runs = self.runner.run_at_once(stage, number, f"[round {number + 1}] {stages.title(stage)}")
-            results |= {point.label: run for point, run in zip(stage, runs, strict=True)}
-        return [results[point.label] for point in points]
+        """One round of these points, with the runs that it already had if it was stopped.
+
+        A GPU's neighbours run with it, so that each of its figures is for the same load."""
+        labels = {point.label for point in points}
+        crowds = self._launches.crowds([Part(point) for point in self.points if point.label not in self._broken])
+        chosen = [[part.point for part in crowd] for crowd in crowds if any(p.point.label in labels for p in crowd)]
+        results = self._run(chosen, number, f"round {number + 1}", System())
+        self._broken |= {run.point for run in results if not run.valid}
+        return results
+
+    def retest(self, labels: set[str | None], number: int) -> list[Result]:
+        """Each of these GPUs, while the rest of its node is idle."""
+        chosen = [[point] for label, point in self._alone.items() if label in labels]
+        return self._run(chosen, number, f"retest {number + 1}", System(retested_alone=True))
+
+    def _run(self, crowds: list[list[Planned]], number: int, title: str, system: System) -> list[Result]:
+        def record(part: Part, ran: Ended | None) -> Result:
+            beside = System(neighbours=ran.neighbours) if ran and ran.neighbours else System()
+            return self.runner.record(part.point, number, ran, system | beside)
+
+        kept = [run for crowd in crowds for point in crowd if (run := self.kept.get((point.label, number)))]
+        if kept:
+            terminal.say(f"[{title}] {terminal.count(len(kept), 'run')} measured earlier")
+        parts = self._left([point for crowd in crowds for point in crowd], number)
+        runs = self._launches.run(parts, f"[{title}]", record, crowd=not system)
+        for window in self._launches.windows(parts, crowd=not system):
+            terminal.say(f"  {stages.title([part.point for part in window])}")
+            if window[1:]:
+                summary.outcomes([runs[part] for part in window], self.runner.store)
+            else:
+                summary.outcome(runs[window[0]], self.runner.store, resumed=False)
+        self.runner.track([part.point for part in parts])
+        return [*kept, *runs.values()]
 
     def duration(self) -> Duration:
-        earlier = self.runner.store.load()
-        left = [(stage[0], 1) for number in range(self.least) for stage in self._stages_left(self.points, number)]
-        total = duration.of_points(left, earlier).with_trials([self._as_typed(self.points[-1])])
-        one_round = [(stage[0], 1) for stage in self._stages.split(self.points)]
-        note = f"{self.least} rounds of {terminal.count(len(one_round), 'stage')}, each as long as one run"
+        left = [self._duration(self._left(self.points, number)) for number in range(self.least)]
+        total = Duration(sum(each.seconds for each in left), left[-1].assumptions)
+        total = total.with_trials([self._as_typed(self.points[-1])])
+        parts = list(map(Part, self.points))
+        note = f"{self.least} rounds of {terminal.count(len(self._launches.windows(parts)), 'window')}"
         if self.most > self.least:
-            retests = (self.most - self.least) * duration.of_points(one_round, earlier).seconds
+            retests = (self.most - self.least) * self._duration(parts).seconds
             note += f"; retesting what is inconclusive adds up to {duration.clock(retests)}"
-        return Duration(total.seconds, [note, *total.assumptions])
+        return Duration(total.seconds, [note, *(f"in a round, {each}" for each in total.assumptions)])
+
+    def retest_seconds(self, labels: set[str | None]) -> float:
+        """For one call of retest."""
+        parts = [Part(point) for label, point in self._alone.items() if label in labels]
+        return self._duration(parts, crowd=False).seconds
+
+    def _duration(self, parts: list[Part], *, crowd: bool = True) -> Duration:
+        windows = [(window[0].point, 1) for window in self._launches.windows(parts, crowd=crowd)]
+        apart = duration.of_points(windows, self.runner.store.load())
+        return Duration(
+            max(apart.seconds / 2, apart.seconds - self._launches.seconds_saved(parts, crowd=crowd)), apart.assumptions
+        )
 
     def rows(self) -> list[PlanRow]:
         rows = []
-        for stage in self._stages.split(self.points):
-            left = sum(any((point.label, number) not in self.kept for point in stage) for number in range(self.least))
-            rows.append(PlanRow.of_training(stages.title(stage), self._as_typed(stage[0]), left, len(stage)))
+        for launch in self._launches.in_turn(list(map(Part, self.points))):
+            points = [part.point for window in launch for part in window]
+            left = sum(bool(self._left(points, number)) for number in range(self.least))
+            for place, window in enumerate(launch):
+                title = "then " * bool(place) + stages.title([part.point for part in window])
+                rows.append(
+                    PlanRow.of_training(title, self._as_typed(window[0].point), 0 if place else left, len(window))
+                )
         return rows
 
     def _as_typed(self, point: Planned) -> Planned:
@@ -65,5 +115,5 @@ class Rounds:
             return point
         return dataclasses.replace(point, settings=point.settings.changed({"batch": "max"}))
 
-    def _stages_left(self, points: list[Planned], number: int) -> list[list[Planned]]:
-        return self._stages.split([point for point in points if (point.label, number) not in self.kept])
+    def _left(self, points: list[Planned], number: int) -> list[Part]:
+        return [Part(point) for point in points if (point.label, number) not in self.kept]

@@ -167,7 +167,15 @@ def _check(grades: list[Grade]) -> Check:
         target, message = culprit, f"Every slow pair includes this GPU. {message}"
     advice = _ADVICE[test] if worst.reading.card else ""
     confirmed = True if worst.reading.retest and worst.verdict == FAIL else None
-    return Suspect(test, target, worst.verdict, f"{message} {advice}".rstrip(), worst.share, confirmed=confirmed)
+    return Suspect(
+        test,
+        target,
+        worst.verdict,
+        f"{message} {advice}".rstrip(),
+        worst.share,
+        confirmed=confirmed,
+        evidence=worst.message,
+    )
 
 
 def _culprit(grades: list[Grade], verdict: Verdict) -> Target | None:

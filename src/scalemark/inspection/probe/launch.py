@@ -49,6 +49,14 @@ def on_each(base: Base, name: Microbenchmark, hosts: Sequence[str], max_bytes: i
     return [record for record, _ in at_once(jobs)]
 
 
+@dataclasses.dataclass(frozen=True)
+class Probe:
+    name: Microbenchmark
+    whole: Planned  # with a rank for each GPU
+    point: Planned  # as it is launched
+    request: MicrobenchmarkRequest
+
+
 def measure(
     base: Base,
     name: Microbenchmark,
@@ -57,17 +65,23 @@ def measure(
     on: str | None = None,
     show: Callable[[str], None] = lambda _: None,
 ) -> tuple[Result, ProbeResult]:
-    """On all of the base's GPUs, or on one host's. Nothing is stored, and threads can share it."""
+    """Nothing is stored, and threads can share it."""
+    probe, started = planned(base, name, max_bytes, on=on), now()
+    return results(base, probe, collectives.launch(base, probe.point, probe.request, show), started)
+
+
+def planned(base: Base, name: Microbenchmark, max_bytes: int | None = None, *, on: str | None = None) -> Probe:
+    """On all of the base's GPUs, or on one host's."""
     changes: Flat = {}
     if name in ("copy", "node") and not base.point.spec.on_cpu:
         changes["tuning.bind"] = True  # a copy from another socket's memory can be three times slower
-    if name == "node" and "fp16" in base.point.placement.precisions and not base.point.spec.on_cpu:
-        changes["precision"] = "fp16"  # so that its figure does not depend on the training run
+    if name in ("node", "p2p") and "fp16" in base.point.placement.precisions and not base.point.spec.on_cpu:
+        changes["precision"] = "fp16"  # so that neither their figures nor their launch depend on the training run
     point = whole = base.without_model(f"{name} on {on}" if on else name, changes, on or ())
     if name == "p2p":  # one process on each node, with all of its GPUs
         point = dataclasses.replace(point, spec=dataclasses.replace(point.spec, gpus=point.spec.nodes))
     collective = "all_reduce" if name == "node" and not point.spec.on_cpu else BY_PROBE.get(name)
-    gradients, started = 0 if name == "node" else gradient_bytes(base), now()
+    gradients = 0 if name == "node" else gradient_bytes(base)
     request = MicrobenchmarkRequest(
         name="allreduce" if name in BY_PROBE else name,
         gradient_bytes=0 if max_bytes and max_bytes < gradients else gradients,
@@ -76,7 +90,12 @@ def measure(
         max_bytes=_NODE_BYTES if name == "node" else max_bytes,
         largest_sizes=1 if name == "node" else None,
     )
-    launched = collectives.launch(base, point, request, show)
+    return Probe(name, whole, point, request)
+
+
+def results(base: Base, probe: Probe, launched: collectives.Launched, started: str) -> tuple[Result, ProbeResult]:
+    name, whole, point = probe.name, probe.whole, probe.point
+    collective = next(iter(probe.request["collectives"]), None)
     measured = collectives.measurement(launched, whole, collective or "unknown")
 
     result: ProbeResult = {"probe": name, "status": "ok", "reason": launched.reason, "ranks": [], "findings": []}
@@ -85,7 +104,7 @@ def measure(
     else:
         result["status"] = "hung" if launched.hung else launched.failure.status
     if name == "allreduce":
-        result["gradient_bytes"] = gradients
+        result["gradient_bytes"] = gradient_bytes(base)
     if collective:
         for number, rank in enumerate(result["ranks"]):  # all ranks report the same times
             rank["sizes"] = [] if number else measured.sizes

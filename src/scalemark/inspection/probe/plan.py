@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from scalemark import terminal
-from scalemark.driver.plan.duration import START_SECONDS, Duration
+from scalemark.driver.plan.duration import Duration, launch_seconds
 from scalemark.errors import BadInput, suggest
 from scalemark.inspection.collective_names import BY_PROBE, folded
 from scalemark.inspection.plans import Plan, PlanRow
@@ -44,7 +44,8 @@ class ProbePlan(Plan):
         return [PlanRow(f"probe {name}", self._base.point, name, 1, at_once) for name in self._names]
 
     def duration(self) -> Duration:
-        return Duration(len(self._names) * START_SECONDS, [f"each probe takes {START_SECONDS} s"])
+        each = launch_seconds(self._base.point.spec.on_cpu)
+        return Duration(len(self._names) * each, [f"each probe takes {each} s"])
 
     def run(self) -> None:
         for name in self._names:

@@ -37,7 +37,10 @@ class TorchWorkload(abc.ABC):
         if gpu := self.device.gpu():
             job.claim_gpu(gpu["uuid"])  # before NCCL, whose duplicate-GPU error names neither host nor UUID
         # Longer than the driver's timeout, so that a hang is reported as one and not as a lost peer.
-        dist.init_process_group(self.device.collectives, timeout=datetime.timedelta(seconds=job.timeout + 60))
+        options: dict[str, Any] = {"timeout": datetime.timedelta(seconds=job.timeout + 60)}
+        if job.connect:
+            options |= {"store": job.connect(), "rank": job.rank, "world_size": spec.gpus}
+        dist.init_process_group(self.device.collectives, **options)
         self.device.limit_memory(job)
         self.compiler = Compiler(
             spec.tuning, split_for_ddp=spec.gpus > 1 and not (spec.is_language_model or spec.sharded)
