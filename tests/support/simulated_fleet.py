@@ -20,7 +20,7 @@ from scalemark.driver.launch import watch
 from scalemark.protocol import crossing
 from scalemark.protocol.soak import Errors
 from scalemark.protocol.spec import Spec
-from support import made, made_probes, made_soak
+from support import made, made_probes, made_snapshot, made_soak
 from support.made_network import port, timings
 
 
@@ -165,6 +165,8 @@ class _Launch:
 
     def preflight(self):
         pass
+
+    health = made_snapshot.write
 
     def probe(self):
         host, machine = self.hosts[0], made.machine(made.H100)
