@@ -260,3 +260,44 @@ def test_host_names_stay_text_in_the_page_the_xml_and_the_shell(tmp_path, capsys
     cases = ElementTree.parse(tmp_path / "out/junit.xml").iter("testcase")
     failed = {case.get("name"): case.find("failure") is not None for case in cases}
     assert failed == {f"node {host}: network": host == odd for host in [odd, "a", "b", "c"]}
+
+
+def _with_last_row(text, old, new, count):
+    rows = text.split("\n")
+    rows[-4] = rows[-4].replace(old, new, count)
+    return "\n".join(rows)
+
+
+SOUND = log("gh", 400)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("job.err", "srun: error: Node failure on g\n", "Node failure on g"),
+        ("gh.txt", "ssh: connect to host h port 22: No route to host\n", "No route"),
+        ("gh.log", "Something that no launcher is known to say\n", "holds no test"),
+        ("gh.log", SOUND + "=== i,j ===\nsrun: error: i: task 0: Segmentation fault\n" + SOUND, "i: task 0"),
+        ("gh.log", _with_last_row(SOUND, "400.00", " 30.00", 1), "to 30 GB/s"),
+        ("gh.log", _with_last_row(SOUND, "400.00", " 10.00", 2), "to 10 GB/s"),
+        (
+            "gh.log",
+            SOUND.replace("# Out", "g:1:2 [3] ib.cc:1 NCCL WARN NET/IB : async event : port error\n# Out"),
+            "port",
+        ),
+        ("g.log", log("g", 400), "two or more nodes"),
+    ],
+    ids=lambda value: value[:8],
+)
+def test_trouble_beside_healthy_logs_prevents_a_pass(tmp_path, judge, name, text, words):
+    folder = pairs(tmp_path, hosts="abc")
+    (folder / "README.md").write_text("Monday's runs\n")
+    assert judge(folder, "--links", "8x400G")["verdict"] == "pass"
+    (folder / name).write_text(text)
+    answer = judge(folder, "--links", "8x400G")
+    assert answer["verdict"] == "inconclusive" and words in json.dumps(answer["missing"])
+
+
+def test_a_slow_log_with_no_peer_names_its_nodes(tmp_path, judge):
+    (tmp_path / "x.log").write_text(log(["n7", "n8"], 20))
+    assert "n7" in judge(tmp_path / "x.log", "--links", "8x400G")["faults"][0]

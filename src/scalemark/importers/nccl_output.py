@@ -17,6 +17,7 @@ _VARIABLE_SIZE = re.compile(r"(all_?to_?all|gather|scatter)v(?:perf)?(?![a-z0-9]
 _REDUCING = {"all_reduce", "reduce_scatter", "reduce"}
 _ROOTED = {"broadcast", "reduce", "gather", "scatter"}
 _NO_IN_PLACE = {"alltoall", "sendrecv"}  # their in-place results are never checked
+_STEADY_BYTES = 2**28  # from this size on, one stall cannot halve a row's figure
 _UNJOINED = (
     "rank 0 appears twice, so the ranks never joined. Build nccl-tests with MPI=1, and give each run its own log"
 )
@@ -60,6 +61,8 @@ class Output:
     average: float | None = None
     failure: str | None = None
     hung: bool = False
+    launch_error: str | None = None  # what a launcher printed in place of a test
+    port_error: str | None = None
     failed_on: dict[str, None] = field(default_factory=dict)  # an ordered set
 
     def absorb(self, other: "Output") -> None:
@@ -118,6 +121,7 @@ def measurements(output: Output, origin: str, given: Collective | None) -> list[
             links={rank.host: {"card": rank.card} for rank in ranks if rank.card and len(cards) > 1},
             failed_on=tuple(ending.failed_on),
             doubt=doubt,
+            warning=ending.port_error or _collapse(rows),
         )
         result.append(measurement)
     return result
@@ -149,6 +153,8 @@ def _outcome(output: Output, *, joined: bool, has_rows: bool) -> tuple[Outcome, 
         return "hung" if output.hung else "failed", output.failure
     if not joined:
         return "incomplete", _UNJOINED
+    if output.launch_error and not has_rows:
+        return "incomplete", output.launch_error
     if output.closed and not has_rows:
         return "incomplete", "no row could be read"
     return "ok" if output.closed else "incomplete", None
@@ -188,6 +194,17 @@ def _timings(rows: list[Row]) -> tuple[list[Timing], int]:
             sizes.append(Timing(bytes=row.size, microseconds=best.microseconds, bus_gb_s=best.busbw, correct=not wrong))
         total += wrong
     return sizes, total
+
+
+def _collapse(rows: list[Row]) -> str | None:
+    """A run is judged by the best figure of its two largest sizes, which would hide a fall in the others."""
+    last = max(rows, key=lambda row: row.size, default=None)
+    if not last or last.size < _STEADY_BYTES:
+        return None
+    alike = (row for row in rows if 2 * row.size >= last.size and row[1:4] == last[1:4])
+    best = max(half.busbw for row in alike for half in row.halves)
+    worst = min((half.busbw for half in last.halves if half.microseconds), default=best)
+    return f"busbw fell from {best:.3g} to {worst:.3g} GB/s at the largest size" if 2 * worst < best < LARGEST else None
 
 
 def _named(name: str) -> set[Collective]:

@@ -17,6 +17,14 @@ SIGNATURE = re.compile(
     + nccl_json.SIGNATURE.pattern
 )
 
+LAUNCH_ERROR = re.compile(
+    r"(?:srun: error: (?:\S+: tasks? \d|Node failure|Unable to|Task launch)|slurmstepd: error: \*\*\*"
+    r"|ssh: (?:connect to host|Could not resolve)|Permission denied \(publickey|Host key verification failed"
+    r"|[OP]RTE (?:was unable|has lost)|(?:mpirun|mpiexec|prterun) (?:noticed|detected|was unable)|BAD TERMINATION"
+    r"|not enough slots|error while loading shared libraries|_perf: (?:command not found|No such file)"
+    r"|Segmentation fault).*"
+)
+_PORT_ERROR = re.compile(r"NET/IB ?:.{0,80}(?:port error|fatal|catastrophic|completion.{0,80} with (?:error|status)).*")
 _STARTING = re.compile(r"Collective test starting:\s*(\S*)")
 _RANK = re.compile(
     r"Rank\s+(\d{1,7})\s+(?:Group\s+(\d{1,7})\s+)?Pid\s+\d+\s+on\s+(\S{1,255})\s+"
@@ -58,6 +66,19 @@ def parse(lines: Iterable[str], origin: str, collective: Collective | None = Non
     return [each for test in log.finish() for each in measurements(test, origin, collective)]
 
 
+def _quoted(message: str) -> str:
+    return one_line(text.without_controls(message), 200)
+
+
+def _has_begun(test: Output) -> bool:
+    return bool(test.started or test.program or test.ranks or test.rows or test.closed or test.failure)
+
+
+def _is_between_launches(test: Output) -> bool:
+    """After a test that failed or is unfinished, a launcher's error only repeats that."""
+    return not (test.failure or test.out_of_bounds or test.launch_error) and (test.closed or not _has_begun(test))
+
+
 class _Log:
     """Sorts the lines of a text log into tests."""
 
@@ -73,6 +94,8 @@ class _Log:
     def feed(self, line: str, line_number: int) -> None:
         if "NCCL " in line and (debug := _DEBUG.search(line)):
             word = debug[1] or ""
+            if debug[0].endswith("WARN") and (error := _PORT_ERROR.search(line)):
+                self._tests[-1].port_error = _quoted(f"{self._host(word)} warned: {error[0]}")
             line = line[: debug.start()] + word.removesuffix(self._host(word))
         if not line.startswith("#") and (row := self._row(line, line_number)):
             self._test(start_new=self._tests[-1].closed).rows.append(row)
@@ -105,7 +128,7 @@ class _Log:
                 for other in [*tests[first + 1 :], test]:
                     tests[first].absorb(other)
                 del tests[first + 1 :]
-            elif test.started or test.program or test.ranks or test.rows or test.closed or test.failure:
+            elif _has_begun(test) or test.launch_error:
                 if test.started and not test.closed:
                     unclosed.append(len(tests))
                 tests.append(test)
@@ -128,7 +151,7 @@ class _Log:
         elif match := _STARTING.search(line):
             self._test(start_new=test != Output(program=match[1])).program = match[1]
         elif "nThread" in line and "nGpus" in line:
-            self._test(start_new=test.started or has_results or bool(test.failure)).started = True
+            self._test(start_new=test.started or has_results or bool(test.failure or test.launch_error)).started = True
             self._unfinished = ""
         elif match := _HEADER.search(line):
             self._test(start_new=has_results)
@@ -146,8 +169,10 @@ class _Log:
             is_echo = match[0].startswith("Test failure") and (test.out_of_bounds or (test.closed and test.failure))
             if not is_echo:
                 self._fail(self._test(start_new=test.closed), line[: match.start()], match[0], hung=bool(match[1]))
+        elif not line.startswith("#") and _is_between_launches(test) and (match := LAUNCH_ERROR.search(line)):
+            self._test(start_new=test.closed).launch_error = _quoted(match[0])
         if "FAILED" in line and not test.failure and (match := _OWN_CHECK.search(line)):
-            test.failure = one_line(text.without_controls(match[0]), 200)
+            test.failure = _quoted(match[0])
 
     def _fail(self, test: Output, before: str, message: str, *, hung: bool) -> None:
         if match := _FAILED_HOST.search(before[-300:]):
@@ -155,7 +180,7 @@ class _Log:
             test.failed_on[host] = None
             message = f"{host}: {message}"
         if not test.failure:
-            test.failure, test.hung = one_line(text.without_controls(message), 200), hung
+            test.failure, test.hung = _quoted(message), hung
         self._in_table = False
 
     def _host(self, word: str) -> str:

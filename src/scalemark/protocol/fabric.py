@@ -77,6 +77,7 @@ class Measurement:
     links: dict[str, NodeLinks] = field(default_factory=dict)  # by host
     failed_on: tuple[str, ...] = ()  # hosts that printed a failure in a log; often the peers of the one at fault
     doubt: Doubt | None = None
+    warning: str | None = None  # trouble that a log shows and its figures hide; not stored
 
     @property
     def largest_bytes(self) -> int:

@@ -99,7 +99,9 @@ def judge_rates(
             )
         elif share < _FAULTY and expected.certain:
             where = f", and each run includes {some(common)}" if common else " on every node"
-            add_fault_of(judgement, best, f"{sentence} That is too low{where if len(runs) > 1 else ''}.{hint}")
+            if len(runs) == 1:
+                where = f" on {some(common)}" if common else ""
+            add_fault_of(judgement, best, f"{sentence} That is too low{where}.{hint}")
         else:
             advice = f"That is low, unless PCIe or TCP is the limit.{hint}"
             if size > 1 and not expected.nics:

@@ -47,13 +47,16 @@ def uncompared(
     if all(check.target != FLEET for check in judgement.checks) and (uncovered or no_evidence):
         reason = "No result was shown to reach the rate of its links, and peers may all be slow."
         advice = "Give --links, and test sizes up to 8 GB."
-        if on_cpu:
+        paired = {host for run in rated if len(run.measurement.hosts) > 1 for host in run.measurement.hosts}
+        if networked and uncovered and paired.isdisjoint(uncovered):
+            reason, advice = "No run with another node timed the network.", "Add a run on two or more nodes."
+        elif on_cpu:
             reason, advice = "No result could be compared with a peer or with its links.", "Test three or more nodes."
         judgement.add_missing(TEST, f"{reason} {advice}", uncovered)
     alone = [run.measurement for run in rated if run.gb_s and run.share is None and run not in checked]
     if compared and not live and alone:
         origins = list(dict.fromkeys(PurePath(run.origin).name for run in alone))
-        judgement.notes.append(f"Not judged, since nothing like them ran on other nodes: runs in {some(origins)}.")
+        judgement.notes.append(f"No other nodes ran the same test, so these have no peers: {some(origins)}.")
     if unknown := [run.measurement.origin for run in rated if run.measurement.collective == "unknown" and run.gb_s]:
         judgement.add_missing(TEST, f"The collective is not named in {some(unknown)}. Give --collective.")
 
@@ -66,9 +69,19 @@ def says_nothing(run: Measurement) -> bool:
 def unknown_shapes(judgement: NetworkJudgement) -> None:
     origins: dict[tuple[Doubt | None, tuple[str, ...]], dict[str, None]] = defaultdict(dict)
     for run in filter(says_nothing, judgement.measurements):
-        origins[run.doubt, tuple(sorted(run.hosts))][run.origin] = None
+        if run.reason and not (run.doubt or run.sizes or run.device):
+            judgement.add_missing(TEST, f"A launch in {run.origin} gave no result ({run.reason}). Repeat it.")
+        else:
+            origins[run.doubt, tuple(sorted(run.hosts))][run.origin] = None
     for (doubt, hosts), logs in origins.items():
         judgement.add_missing(TEST, f"In {some(list(logs))}, {_UNKNOWN_SHAPES[doubt]}", hosts)
+
+
+def unsteady_logs(judgement: NetworkJudgement, blame: Blame) -> None:
+    for run in judgement.measurements:
+        if run.warning and run.outcome == "ok" and blame.blamed_nodes.isdisjoint(run.hosts):
+            reason = f"In {shares.source(run)}, {run.warning}."
+            judgement.add_missing(TEST, f"{reason} Check the ports' error counters, and repeat the run.", place(run))
 
 
 def outpaced(judgement: NetworkJudgement, blame: Blame, launches: Sequence[Rated], crossings: Crossings) -> None:

@@ -21,6 +21,7 @@ from scalemark.inspection.fabric.coverage import (
     uncrossed,
     unequal_nodes,
     unknown_shapes,
+    unsteady_logs,
 )
 from scalemark.inspection.fabric.crossings import Crossings
 from scalemark.inspection.fabric.judgement import (
@@ -105,6 +106,7 @@ def judge(
     unequal_nodes(judgement, measurements)
     if not live:
         absent_logs(judgement, blame)
+        unsteady_logs(judgement, blame)
     elif not refused and not blame.no_pair_works:
         uncrossed(judgement, blame, crossings)
         weak_crossings(judgement, crossings, nodes, links)

@@ -1,6 +1,7 @@
 """Gathers the nccl-tests logs that `scalemark fabric PATH…` names."""
 
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from scalemark.inspection.fabric import capacity
 from scalemark.protocol.fabric import Collective, Measurement
 
 _STDIN = "-"
+_LOG_SUFFIXES = (".log", ".out")
 
 
 @dataclass
@@ -40,17 +42,20 @@ class Logs:
         return self.seen[real]
 
     def _add_folder(self, folder: Path) -> None:
-        logs = 0
+        logs, others = [], []
         for file in folders.files_in(folder, lambda e: self.unreadable.append(f"{e.filename}: {e.strerror}.")):
             try:
                 with text.readable(file):
                     start = text.head(file)
-                if file.name not in ("index.html", "junit.xml") and nccl_tests.SIGNATURE.search(start):
-                    logs += self._add_file(file)
-                elif file.suffix in (".log", ".out", ".json") and not start.strip():
+                is_launch = nccl_tests.SIGNATURE.search(start) or nccl_tests.LAUNCH_ERROR.search(start)
+                if file.name not in ("index.html", "junit.xml") and is_launch and self._add_file(file):
+                    logs.append(file)
+                elif file.suffix in (*_LOG_SUFFIXES, ".json") and not start.strip():
                     self.unreadable.append(f"{file} is empty.")
-                else:
+                elif "NCCL INFO" in start:  # from NCCL_DEBUG_FILE
                     self.unrelated.append(file.name)
+                else:
+                    others.append(file)
             except text.Unrecognised:
                 self.unrelated.append(file.name)
             except BadInput as error:
@@ -58,6 +63,12 @@ class Logs:
         if not logs:
             advice = self.unreadable[-1] if self.unreadable else "Check the path."
             raise BadInput(f"{folder} holds no log of nccl-tests that can be read. {advice}")
+        patterns = set(map(_without_numbers, logs))
+        for file in others:
+            if file.suffix in _LOG_SUFFIXES or _without_numbers(file) in patterns:
+                self.unreadable.append(f"{file} holds no test. Repeat its run, or remove it if it is no run's log.")
+            else:
+                self.unrelated.append(file.name)
 
     def _add_pasted(self) -> None:
         with tempfile.TemporaryDirectory() as folder:
@@ -68,6 +79,10 @@ class Logs:
         if not tests:
             raise BadInput("Standard input holds no log of nccl-tests. Paste it whole, from the line with nThread.")
         self.measurements += tests
+
+
+def _without_numbers(file: Path) -> str:
+    return re.sub(r"\d+", "", file.name)
 
 
 def read(paths: Sequence[Path], collective: Collective | None) -> Logs:
