@@ -14,6 +14,8 @@ from scalemark.importers import text as files
 MAX_HOSTS = 10_000
 _ENTRY = re.compile(r"(?P<name>[A-Za-z0-9_][\w.-]{0,252})(?::(?P<slots>\d{1,6}))?", re.ASCII)
 _RANGE = re.compile(r"\[([\d,-]+)\]", re.ASCII)
+_HEADING = re.compile(r"\s*(host_?names?|hosts|node_?(list|names?)|nodes|name|partition)(?![\w.:\[-]).*\n\s*\S", re.I)
+_ADDRESS_AND_NAME = re.compile(r"(?m)^[^\S\n]*\d+(\.\d+){3}[^\S\n]+[A-Za-z][\w.-]*")
 _LONGEST_NAME = 260  # characters, with a slot count
 
 
@@ -30,11 +32,15 @@ def parse(text: str, source: str) -> HostList:
     text = re.sub(r"[^\S\n]+max[-_]slots[^\S\n]*=[^\S\n]*\d+", "", text)
     text = re.sub(r"[^\S\n]+(?:slots|cpu)[^\S\n]*=[^\S\n]*", ":", text)
     text = re.sub(r"(?m)^([^\S\n]*[\w.-]+)[^\S\n]+(\d+)[^\S\n]*$", r"\1:\2", text)
+    if heading := _HEADING.match(text):
+        raise BadInput(f"{source} begins with the heading {heading[1]!r}. Write one host a line, with no headings.")
+    if both := _ADDRESS_AND_NAME.search(text):
+        raise BadInput(f"{source}: {one_line(both[0], 60)!r} may be one host. Write its address or its name, not both.")
     listings, slots = Counter[str](), Counter[str]()
     for word in re.findall(r"(?:\[[^\]\s]{0,10000}\]|[^\s,;])+", text):
         for each in _expanded(word, source):
             entry = _ENTRY.fullmatch(each)
-            if not entry or (entry["slots"] and not int(entry["slots"])):
+            if not entry or entry["name"].isdecimal() or (entry["slots"] and not int(entry["slots"])):
                 raise BadInput(f"{source}: {one_line(each, 60)!r} is not a host. Write n1,n2 or n[1-2] or n1:8,n2:8.")
             listings[entry["name"]] += 1
             slots[entry["name"]] += int(entry["slots"] or 0)
