@@ -35,7 +35,8 @@ _ROLES = {
     r"(software|env)\..*": KeyRole.SOFTWARE,
     r"table\.(recipe|tuning)": KeyRole.TECHNIQUE,
     r"table\.(.*_)?(driver|cuda|cudnn|nccl|(py)?torch|tensorflow|python|kernel|os|bios|vbios|firmware|image|container"
-    r"|ngc|version|release|commit|power|cpu)(_(version|ver|tag|limit|cap|w|watts|model|name))*": KeyRole.SOFTWARE,
+    r"|ngc|version|release|commit|build|nightly|revision|rev|sha|git|tag|rocm|tensorrt|power|cpu)"
+    r"(_(version|ver|tag|limit|cap|w|watts|model|name|id|number|no|hash))*": KeyRole.SOFTWARE,
     r"table\..*": KeyRole.LAUNCH,
 }
 _DRIFTING = ("cpu", "power_limit_w", "dataset.id", "dataset.file_system", "origin", "import")  # as software does

@@ -268,11 +268,12 @@ def _rank(workload: str, family: list[Point], prices: Prices | None) -> Ranking:
 
 
 def _at_their_best(points: list[Point]) -> list[Point]:
-    """Each machine's fastest point, whatever batch, workers or software gave it.
+    """Each machine's fastest point, whatever batch, workers or software gave it. One node is preferred to several.
 
     Rows that name no machine may come from several, so all stay but those with a much smaller batch."""
     machines = defaultdict(list)
-    for point in [point for point in points if not point.short] or points:
+    points = [point for point in points if not point.short] or points
+    for point in [point for point in points if (point.first.spec.get("nodes") or 1) == 1] or points:
         machines[grouping.hosts(point.first), grouping.devices(point.first)].append(point)
     kept = []
     for (hosts, _), own in machines.items():

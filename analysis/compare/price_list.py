@@ -8,7 +8,7 @@ from pathlib import Path
 from scalemark import names
 from scalemark.analysis.compare.prices import Offer, Ownership, Prices
 from scalemark.errors import BadInput, one_line
-from scalemark.importers import numerals
+from scalemark.importers import numerals, titles
 from scalemark.importers.sheets import Row, Table, read_table
 
 
@@ -106,6 +106,20 @@ _COUNT = re.compile(
 )
 _NOT_GPUS = re.compile(r"cpu|core|mem|ram|gi?b|disk|nic|price|cost|hour|hr|tdp|watt|power|flop|avail|id$")
 _TERMS = re.compile(r"discount|rebate|surcharge|^table\.((price|pricing|billing)_)?(unit|basis|per|period)$")
+_CHARGE = re.compile(
+    r"support|maint|(^|[._])(colo|tax|vat|fees?($|_))|shipping|freight|deliver|install|setup|licen[cs]e|hosting"
+    r"|cooling|insurance|opex|resale|residual|salvage"
+)
+# Signs that a price is for a whole machine: a column's name, and words in a cell, a title or a footnote.
+_MACHINE_COLUMN = re.compile(
+    r"table\.((instance|machine|vm|server|node|system)_?(type|name|size)?|shape|flavou?r|v?cpus?)"
+)
+_MACHINE = re.compile(
+    r"(\bper|\beach|\bwhole|/) ?(node|server|instance|machine|system|vm)\b|\b[dh]gx\b|\b(dual|quad|eight|four)[- ]gpu"
+    r"|(?<![\w.])([2-9]|[1-9]\d)([- ]?(gpu|card|way)| ?[x\xd7] ?(nvidia|amd|rtx|gpu|[a-z]{1,2}\d))"
+    r"|\d ?[x\xd7] ?[248]\b",
+    re.IGNORECASE,
+)
 
 
 def read_prices(path: Path) -> Prices:
@@ -113,6 +127,8 @@ def read_prices(path: Path) -> Prices:
     table.refuse_unread()
     units = [_take_units(row) for row in table.rows]  # before any number is read, so that all show their decimal mark
     priced = [(row, offer) for row, unit in zip(table.rows, units, strict=True) if (offer := _offer(row, unit))]
+    if not priced and (bare := table.headings.get("purchase_price")):
+        raise BadInput(f"{path}: {bare} may be to rent or to buy. Name it price_per_hour, or add lifetime_years.")
     if not priced:
         raise BadInput(
             f"{path} has no prices. It needs the columns device and price_per_hour, "
@@ -123,6 +139,7 @@ def read_prices(path: Path) -> Prices:
         if not first.setdefault(offer.device, offer).agrees_with(offer):
             raise BadInput(f"{row.place}: {offer.device} has a second price. Keep one.")
         _refuse_unread_terms(row, offer)
+    _refuse_other_basis(table, priced, {id(row): unit for row, unit in zip(table.rows, units, strict=True)})
     bought = [row for row, offer in priced if offer.ownership]
     _refuse_blank(bought, "utilisation", "Write 100% if it is never idle")
     _refuse_blank(bought, "electricity_per_kwh", "Write 0 if it is free")
@@ -187,6 +204,8 @@ def _device_and_count(row: Row) -> tuple[str, int | None]:
         raise row.error("gpus", f"does not agree with {one_line(written, 60)!r}. Correct one")
     if count is not None and (count % 1 or not 1 <= count <= 10**6):
         raise row.error("gpus" if row.text("gpus") else "device", "is not a count of GPUs. Give a whole number from 1")
+    for name in filter(row.text, row.table.extra_columns):
+        device = names.with_variant(device, name.removeprefix("table."), row.text(name) or "", int(count or 1))
     return device, None if count is None else int(count)
 
 
@@ -223,13 +242,45 @@ def _refuse_unread_terms(row: Row, offer: Offer) -> None:
         names_a_count = names.is_known_card(card) and count not in (None, offer.gpus)
         if offer.ownership and _RUNNING_COST.search(name):
             advice = "Name it utilisation, electricity_per_kwh or watts"
-        elif _TERMS.search(name):
+        elif _TERMS.search(name) or _is_charge(name, cell, offer):
             advice = "Work it into the price"
         elif (is_count or names_a_count) and not _is_per_gpu(row):
             advice = "Give the number of GPUs that the price covers under gpus"
         else:
             continue
         raise row.error(name, f"would be left out of the cost. {advice}, or delete that column")
+
+
+def _is_charge(name: str, cell: str, offer: Offer) -> bool:
+    """Beside an hourly rate, another sum of money is usually another rate, such as the spot price."""
+    is_money = offer.ownership and numerals.currency(cell) and not re.search("price|total|msrp", name)
+    is_amount = re.match(r"\W{0,3}[\d.,]*[1-9]", cell) and not re.search(r"year|yr|month|week|day|24.7", cell)
+    return bool(is_money or (_CHARGE.search(name) and is_amount))
+
+
+def _refuse_other_basis(table: Table, priced: list[tuple[Row, Offer]], units: dict[int, dict[str, set[str]]]) -> None:
+    """Refuses text that puts in doubt how many GPUs a price covers, unless the price's own heading or cell says."""
+    if scaled := next(filter(titles.says_scaled, table.prose), None):
+        raise BadInput(f"{table.path} says {one_line(scaled, 60)!r}. Write the prices in full, and delete that line.")
+    hints = [text for text in table.prose if titles.says_per_gpu(text) or _MACHINE.search(text)]
+    for row, offer in priced:
+        if any(unit & {"gpu", "node"} for unit in units[id(row)].values()):
+            continue
+        extras = list(filter(row.text, table.extra_columns))
+        texts = [*hints, row.sheet or "", *(row.text(name) or "" for name in extras)]
+        if _device_and_count(row)[1] is None:
+            signs = [text for text in texts if _MACHINE.search(text)]
+            signs += [offer.device] if names.is_server(offer.device) else []
+            signs += [row.headings[name] for name in extras if _MACHINE_COLUMN.fullmatch(name)]
+            advice = "Give the number of GPUs that it covers in a column named gpus"
+        else:
+            signs = list(filter(titles.says_per_gpu, texts)) if offer.gpus > 1 else []
+            advice = "Put `per GPU` or `per node` in its heading"
+        if signs:
+            raise BadInput(
+                f"{row.place}: the price may be for one GPU or several, since the list says "
+                f"{one_line(signs[0], 60)!r}. {advice}."
+            )
 
 
 def _is_per_gpu(row: Row) -> bool:

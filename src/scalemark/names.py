@@ -31,6 +31,10 @@ _KNOWN_CHIP = re.compile(
 )
 _FORM_FACTORS = {"sxm", "pcie", "nvl"}
 _BARE_SXM = {"h200", "h800"}
+_SXM_SYSTEMS = {"hgx", "dgx", "nvlink"}
+_SIZES_GB = {"p100": (12, 16), "v100": (16, 32), "a100": (40, 80), "a800": (40, 80)}  # of chips that come in several
+_MEMORY_HEADING = re.compile(r"(gpu_)?vram(_per_gpu|_gpu)?(_gi?b)?|((gpu|card)_(mem|ram|memory)|memory|hbm)(_gi?b)?")
+_FORM_HEADING = re.compile(r"(gpu_)?(form(_?factor)?|variant|socket|interface|board|type)")
 _SEVERAL_FORMS = {"p100", "v100", "a100", "a800", "h100", "h800", "h200"}  # chips whose speed depends on the board
 
 
@@ -65,6 +69,8 @@ def card_words(name: str) -> frozenset[str]:
     text = re.sub(r"(?<=[rg]tx)(?=a?\d)|(?<=\d{4})(?=ti\b|super\b|ada\b)|(?<=\d)(?=sxm|pcie|nvl)", " ", text)
     text = re.sub(r"\ba(?=\d{4} ada\b)", "", text)  # the RTX 6000 Ada is often written "A6000 Ada"
     words = {re.sub(r"^sxm\d$", "sxm", word) for word in re.findall(r"\w+", text)} - _FILLER
+    if words & _SXM_SYSTEMS and any(map(_KNOWN_CHIP.fullmatch, words)):
+        words = words - _SXM_SYSTEMS | ({"sxm"} if words & _SEVERAL_FORMS and not words & _FORM_FACTORS else set())
     # The NVIDIA driver names its SXM boards "H100 80GB HBM3", "H200" and "H800".
     if {"h100", "hbm3"} <= words or (words & _BARE_SXM and not words & _FORM_FACTORS):
         words = words - {"hbm3"} | {"sxm"}
@@ -87,12 +93,33 @@ def chip(name: str) -> frozenset[str]:
 
 
 def counted_card(text: str) -> tuple[int | None, str]:
-    """Splits "8xA100" or "A100 x8" into 8 and "A100". The count is None if there is none."""
+    """Splits "8xA100", "A100 x8", "A100 (x8)" or "A100:8" into 8 and "A100". The count is None if there is none."""
     times = r"\s*[x*\N{MULTIPLICATION SIGN}]\s*"
-    for pattern in (rf"(?P<n>\d{{1,6}}){times}(?P<card>.+)", rf"(?P<card>.+?)(?<![rg]t){times}(?P<n>\d{{1,6}})"):
+    for pattern in (
+        rf"(?P<n>\d{{1,6}}){times}(?P<card>.+)",
+        rf"(?P<card>.+?)(?<![rg]t)(?:{times}|:)(?P<n>\d{{1,6}})",
+        rf"(?P<card>.+?) ?\({times}(?P<n>\d{{1,6}})\)",
+        rf"(?P<card>.+?) ?\((?P<n>\d{{1,6}})(?:{times}| GPUs?)\)",
+    ):
         if match := re.fullmatch(pattern, text.strip(), re.IGNORECASE):
             return int(match["n"]), match["card"]
     return None, text.strip()
+
+
+def is_server(name: str) -> bool:
+    """Whether it names a machine or a board of several GPUs, as "DGX H100" does."""
+    return re.search(r"\b[dh]gx\b|nvl ?(36|72)", name, re.IGNORECASE) is not None
+
+
+def with_variant(card: str, heading: str, cell: str, gpus: int = 1) -> str:
+    """Adds the memory or form factor in a table's cell, if the card comes in several and its name does not say."""
+    words, size = card_words(card), re.fullmatch(r"(\d{1,5})(\.0)? ?(gi?b?)?( hbm\w*)?", cell, re.IGNORECASE)
+    if size and _MEMORY_HEADING.fullmatch(heading) and not _memory(card):
+        sizes = (gb for word in words for gb in _SIZES_GB.get(word, ()) if int(size[1]) in (gb, gb * gpus))
+        return next((f"{card} {gb}GB" for gb in sizes), card)
+    is_form = _FORM_HEADING.fullmatch(heading) and len(card_words(cell)) == 1 and card_words(cell) <= _FORM_FACTORS
+    is_open = words & _SEVERAL_FORMS and not re.search("|".join(_FORM_FACTORS), card.lower())
+    return f"{card} {cell}" if is_form and is_open else card
 
 
 def is_known_card(name: str) -> bool:

@@ -159,3 +159,55 @@ def test_a_price_list_reads_back_however_it_is_saved(tmp_path_factory, rows, cou
     table = [[value for column, value in enumerate(row) if column != 1 or " name" not in count] for row in table]
     prices = read_prices(saving.write(tmp_path_factory.getbasetemp(), table))
     assert [prices.per_hour(card, None) for card in cards] == pytest.approx([cents / 100 for cents, _ in rows])
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Prices per GPU\n\ndevice,gpus,price_per_hour\nH100,8,3.2", "in its heading"),
+        ("device,gpus,price_per_hour,notes\nH100,8,3.2,per GPU", "in its heading"),
+        ("Prices per 8-GPU node\n\ndevice,price_per_hour\nH100,24", "column named gpus"),
+        ("device,price_per_hour\nH100,24\n\nAll prices are per node", "column named gpus"),
+        ("device,price_per_hour,region\nH100,24,east\nAll prices are per node,, before tax", "column named gpus"),
+        ("Instance,GPU,Price per hour\np5.48xlarge,H100,55.04", "column named gpus"),
+        ("device,price_per_hour,notes\nH100,24,per 8-GPU node", "column named gpus"),
+        ("Description,device,price,years\nSYS-821GE with 8x H100 SXM,H100,300000,5", "column named gpus"),
+        ("device,price,years\nDGX H100,300000,5", "column named gpus"),
+        ("USD in thousands\n\ndevice,gpus,price,years\nH100,1,300,5", "in full"),
+        ("device,gpus,price,years,Annual support\nH100,8,300000,5,30000", "left out of the cost"),
+        ("device,gpus,price,years,Switches\nH100,8,300000,5,$9000", "left out of the cost"),
+        ("device,price_per_hour\nH100,$2300/mo", "Convert it"),
+        ("AcceleratorName,AcceleratorCount,Price\nH100,8,98.32", "Name it price_per_hour"),
+    ],
+)
+def test_text_that_may_change_a_price_is_refused(tmp_path, text, words):
+    with pytest.raises(BadInput, match=words):
+        read(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Prices per GPU\n\ndevice,gpus,price per GPU hour\nH100,8,3",
+        "Prices per 8-GPU node\n\nInstance,device,gpus,price_per_hour\np5,H100,8,24",
+        "Prices per GPU\n\ndevice,price_per_hour,Support\nH100,3,24x7",
+        "device,gpus,price_per_hour,notes\nH100,8,24,80 GB per GPU",
+        "GPU,GPU Count,VRAM (GB),price_per_hour\nNVIDIA HGX H100,8,80,24",
+        *(f"device,price_per_hour\n{name},24" for name in ("H100:8", "H100 (x8)", "H100 (8 GPUs)", "8X H100 (NVlink)")),
+    ],
+)
+def test_a_list_that_says_what_its_price_covers_is_read(tmp_path, text):
+    assert read(tmp_path, text).per_hour("NVIDIA H100 80GB HBM3", None) == 3
+
+
+def test_a_price_goes_only_to_the_variant_that_its_columns_name(tmp_path):
+    rows = "H100,80 GB,PCIe,2\nA100,40 GB,SXM,1\n8x A100,640 GB,SXM,12"
+    prices = read(tmp_path, f"GPU,VRAM,Form factor,price_per_hour\n{rows}")
+    cards = ["H100 PCIe", "H100 80GB HBM3", "A100-SXM4-40GB", "A100-SXM4-80GB", "A100-PCIE-40GB"]
+    assert [prices.per_hour(f"NVIDIA {card}", None) for card in cards] == [2, None, 1, 1.5, None]
+
+
+def test_a_card_is_ranked_by_its_runs_on_one_node():
+    runs = [result(8, 34000, device="H100", host="a"), result(8, 20000, device="H100", host="b")]
+    runs[1].spec["nodes"] = 2
+    assert decide(scaling.measurements(scaling.curves(runs)), None).chosen.cards[0].total_ips == 34000

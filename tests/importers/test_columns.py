@@ -116,11 +116,11 @@ def test_repetitions_give_intervals(read):
 
 
 def test_the_decision_is_printed_and_can_be_overruled_either_way(write, importing, store):
-    path = write(table(REPEATS, Take=[1, 2, 3] * 2, operator=["kim", "lee", "kim"] * 2))
+    path = write(table(REPEATS, Take=[1, 2, 3] * 2, cabinet=["kim", "lee", "kim"] * 2))
     text = importing(path)[1]
-    assert "are not pooled): operator" in text and "Not settings (an index or a date): take" in text
-    text = importing(path, keep=["Take"], ignore=["table.operator"])[1]
-    assert "Corrected 6 runs" in text and "(by --ignore-column): operator" in text
+    assert "are not pooled): cabinet" in text and "Not settings (an index or a date): take" in text
+    text = importing(path, keep=["Take"], ignore=["table.cabinet"])[1]
+    assert "Corrected 6 runs" in text and "(by --ignore-column): cabinet" in text
     assert "Already in the store: 6 runs" in importing(path)[1] and kept(store.load()) == {"take"}
     importing(path, ignore=["take"])
     assert points(store.load()) == [(1, 3), (2, 3)]

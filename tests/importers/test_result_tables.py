@@ -8,7 +8,7 @@ from datetime import date, timedelta
 import openpyxl
 import pytest
 
-from scalemark.analysis import scaling, selection
+from scalemark.analysis import identity, scaling, selection
 from scalemark.errors import BadInput
 from scalemark.importers import detect
 
@@ -166,3 +166,77 @@ def test_each_table_of_a_page_is_read_by_its_own_headings(write, importing, stor
     tables = ["|gpus|img/s|\n|-|-|\n|8|3000|", "|img/s/GPU|gpus|\n|-|-|\n|500|8|", "|model|gpus|\n|-|-|\n|vgg16|4|"]
     printed = importing(write("".join(f"## Part {n}\n{table}\n\n" for n, table in enumerate(tables))))[1]
     assert sorted(result.ips for result in store.load()) == [3000, 4000] and "not read" in printed
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("device,nodes,ips\n8x A100,2,35000", "GPUs per node"),
+        ("nodes,gpus,ips\n1,8,32000\n2,8,62000", "GPUs per node"),
+        ("nodes,gpus,ips\n16,8,400000", "GPUs per node"),
+        ("All figures are per GPU\ndevice,gpus,ips\nH100,8,3900", "in its heading"),
+        ("device,model,gpus,ips\nH100,vgg16,8,3900\n* Rates are per GPU, as a mean", "in its heading"),
+        ("gpus,ips,note\n8,3900,per-GPU", "in its heading"),
+        ("Images in thousands\ndevice,gpus,ips\nH100,8,32", "in full"),
+        ("gpus,throughput,unit\n8,12,it/s", "Convert the row"),
+        ("gpus,img/s,unit\n8,12,tokens/s", "Convert the row"),
+        ("gpus,seq_len,tokens/s/GPU\n8,8192,37556 (36108)", "two figures"),
+        ("|gpus|img/s|\n|1|4,012|\n|8|31,250|", r"4,012\.0"),
+    ],
+)
+def test_a_figure_that_may_mean_two_things_is_refused(read, text, words):
+    with pytest.raises(BadInput, match=words):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("device,nodes,GPUs per node,ips\n8x A100,1,8,18000\n8x A100,2,8,35000", [(8, 18000), (16, 35000)]),
+        ("device,nodes,total GPUs,ips\n8x A100,2,16,35000\nA100,4,16,34000", [(16, 35000), (16, 34000)]),
+        ("device,gpus,throughput,unit\nA100,8,4000,images/sec/GPU\nA100,4,9000,img/s", [(8, 32000), (4, 9000)]),
+        ("All figures are per GPU\ndevice,gpus,img/s per GPU\nA100,8,3900", [(8, 31200)]),
+        ("Batch of 256 per GPU\ndevice,gpus,img/s\nA100,8,3900", [(8, 3900)]),
+        ("|device|gpus|img/s|\n|A100|1|4,012.0|\n|A100|8|31,250|", [(1, 4012), (8, 31250)]),
+        ("device,gpus,run,ips\nA100,1,1,40\nA100,1,2,42\nA100,1,Mean,41\nA100,1,Std dev,1", [(1, 40), (1, 42)]),
+        ("device,gpus,pooling,ips\nA100,1,mean,40\nA100,1,max,42", [(1, 40), (1, 42)]),
+        ("model,gpus,batch,ips\nA100,,,\nresnet50,1,256,2300", [(1, 2300)]),
+    ],
+)
+def test_a_table_that_says_what_it_means_is_read(read, text, rows):
+    results = read(text)
+    assert [(result.spec["gpus"], result.speed) for result in results] == rows
+    assert {result.system["device"] for result in results} == {"A100"}
+
+
+def test_a_unit_column_may_say_tokens(read):
+    [result] = read("gpus,throughput,unit\n8,180000,tokens/sec\n", seq_len="100")
+    assert (result.metrics["tokens_per_s"], result.ips) == (180_000, 1800)
+
+
+def test_a_column_of_memory_tells_variants_apart(read):
+    results = read("GPU,VRAM,ips\nA100,40GB,2100\nA100,80GB,2400\nH100,80GB,4000\n")
+    assert [result.system["device"] for result in results] == ["A100 40GB", "A100 80GB", "H100"]
+
+
+@pytest.mark.parametrize(
+    ("title", "settings"),
+    [
+        ("Inference results", (None, "infer", None)),
+        ("## H100 80GB BF16", ("H100 80GB", None, "bf16")),
+        ("Speedup over V100", (None, None, None)),
+        ("Training and inference", (None, None, None)),
+        ("2050 results", (None, None, None)),
+    ],
+)
+def test_a_title_of_settings_alone_gives_them(read, title, settings):
+    [result] = read(f"{title}\nmodel,gpus,ips\nresnet50,1,400\n")
+    assert (result.system["device"], result.spec["phase"], result.spec["precision"]) == settings
+
+
+@pytest.mark.parametrize(
+    ("column", "cells"), [("build", (1041, 1069)), ("week", ("W2", "W6")), ("operator", ("ann", "bo"))]
+)
+def test_a_build_a_week_or_a_person_does_not_split_a_history(read, column, cells):
+    results = read(f"date,gpus,{column},ips\n2026-01-05,8,{cells[0]},32000\n2026-02-02,8,{cells[1]},28000\n", **KNOWN)
+    assert len({identity.series_key(result, identity.conditions(result)) for result in results}) == 1

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from scalemark import names
 from scalemark.errors import BadInput
 from scalemark.files import digest
-from scalemark.importers import numerals, roles
+from scalemark.importers import numerals, roles, titles
 from scalemark.importers.columns import Extra, Role
 from scalemark.importers.run import Run
 from scalemark.importers.sheets import Row, Table, folded
@@ -36,9 +36,11 @@ def interpret(table: Table, runs: list[RowRun]) -> None:
     settled = _read_gpu_numbers(table, runs) | _read_spellings(runs) | _read_titles(runs)
     for row, run, row_cells in runs:
         _read_gpus_per_node(row, run, row_cells)
+        _read_variant(run, row_cells)
         for name, value in (("table.sheet", row.sheet), ("table.mode", run.stated.pop("table.mode", None))):
             if value is not None:
                 row_cells[name], settled[name] = _plain(str(value)), Role.SETTING
+    _refuse_unclear_counts(runs)
     rated = [each for each in runs if each.run.status == "ok"]
     undecided = dict.fromkeys(name for each in runs for name in each.cells if name not in settled)
     settled |= {name: Role.DERIVED for name in undecided if _is_batch_in_tokens(name, rated)}
@@ -131,12 +133,13 @@ def _read_spellings(runs: list[RowRun]) -> dict[str, Role]:
 
 
 def _read_titles(runs: list[RowRun]) -> dict[str, Role]:
-    """Tables under different titles are kept apart. A title or a sheet's name such as FP16 is the precision."""
+    """Tables under different titles are kept apart. A title or a sheet's name may give settings, as FP16 does."""
     has_several = len({each.row.titles for each in runs}) > 1
     for row, run, row_cells in runs:
         for title in filter(None, (*reversed(row.titles), row.sheet)):
             if names.is_precision(title):
                 run.stated.setdefault("precision", names.precision(title))
+            run.implied = titles.settings(title) | run.implied
         if has_several and (title := _plain(" / ".join(row.titles))):
             row_cells[_TITLE] = title if len(title) < 200 else f"{digest(title)} ...{title[-150:]}"
     return {_TITLE: Role.SETTING} if has_several else {}
@@ -148,10 +151,45 @@ def _read_gpus_per_node(row: Row, run: Run, row_cells: dict[str, str]) -> None:
         per_node, stated = numerals.count(row_cells[name]), run.stated
         if not per_node or not stated.keys() & {"gpus", "nodes"}:
             continue
+        if "nodes" in stated and _is_counted_in_name(row) and stated.get("gpus") == per_node:
+            del stated["gpus"]
         gpus = stated["gpus"] = stated.get("gpus") or stated["nodes"] * per_node
         if stated.get("nodes", gpus // per_node) * per_node == gpus:  # otherwise it is the nodes' size, and not in use
             stated["nodes"] = gpus // per_node
             del row_cells[name]
+
+
+def _is_counted_in_name(row: Row) -> bool:
+    return not row.text("gpus") and names.counted_card((row.text("device") or "")[:200])[0] is not None
+
+
+def _refuse_unclear_counts(runs: list[RowRun]) -> None:
+    """Beside a number of nodes, "8x A100" may count one node's GPUs. So may a column that does not grow with them."""
+    unclear, most = [], defaultdict[int, int](int)  # GPUs, by the number of nodes
+    for row, run, _ in runs:
+        gpus, nodes = run.stated.get("gpus"), run.stated.get("nodes")
+        is_total = re.search("total|world", row.headings.get("gpus", "").lower())
+        if gpus and nodes and not is_total and not any(map(_GPUS_PER_NODE.fullmatch, row.headings)):
+            most[nodes] = max(most[nodes], gpus)
+            unclear += [(row, gpus, nodes)] if nodes > 1 else []
+    is_flat = len(most) > 1 and len(set(most.values())) == 1
+    for row, gpus, nodes in unclear:
+        if is_flat or gpus < nodes or _is_counted_in_name(row):
+            raise BadInput(
+                f"{row.place}: its {nodes} nodes may have {gpus} GPUs in all, or {gpus} each. "
+                "Give the count in a column named `total GPUs` or `GPUs per node`."
+            )
+
+
+def _read_variant(run: Run, row_cells: dict[str, str]) -> None:
+    """Puts a column's memory size or form factor into the card's name, and takes one node's count out of it."""
+    stated = run.stated
+    if "device" in stated:
+        count, card = names.counted_card(stated["device"])
+        if count and count * stated.get("nodes", 1) == stated.get("gpus"):
+            stated["device"] = card
+        for name, cell in row_cells.items():
+            stated["device"] = names.with_variant(stated["device"], name.removeprefix("table."), cell)
 
 
 def _is_batch_in_tokens(name: str, runs: list[RowRun]) -> bool:

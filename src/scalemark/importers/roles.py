@@ -20,7 +20,7 @@ def _words(words: str) -> re.Pattern[str]:
 
 _LIMIT = _words("limit|cap")
 _REPEAT = _words("run|rep|repeat|repetition|trial|attempt|seed")
-_INDEX = _words("timestamp|date|datetime|started|id|index|job|unnamed")
+_INDEX = _words("timestamp|date|datetime|started|id|index|job|unnamed|week|month|quarter|sprint|operator|tester|author")
 _MEASUREMENT = _words(
     r"time|epoch|loss|lost|acc|accuracy|top\d?|speedup|efficiency|overhead|std|stdev|stddev|ci|latency|duration|elapsed"
     "|seconds|ms|price|cost|power|watts?|energy|joules?|peak|used|mem|util|utili[sz]ation|temp|temperature|(num)?params?"

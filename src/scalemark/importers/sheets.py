@@ -22,6 +22,8 @@ _MISSING = re.compile(r"[-\u2013\u2014?]*|#?n/?a|n\.a\.|nan|null|unknown", re.IG
 _TOTALS = re.compile(r"(grand |sub)?totals?:?|sum|average|mean", re.IGNORECASE)
 # The end of a heading such as "Images/s (mean ± std)".
 _STATISTIC = re.compile(r"[(\[, ] ?(mean|avg|average|median)? ?((±|\+/?-) ?[\w%. ]{1,12})?[)\]]?$", re.IGNORECASE)
+_VALUE = re.compile(r"\W{0,3}[A-Z]{0,3} ?\$?\d")  # a figure, a price or a card: a footnote that has commas has none
+_TWO_FIGURES = re.compile(r"[\d.,]+ ?(\([\d.,]+\)|/ ?[\d.,]+)")
 _VERSIONS = re.compile(r"ver|cuda|cudnn|nccl|driver|torch|tensorflow|python|container|release|date|software|framework")
 
 
@@ -35,6 +37,7 @@ class Table:
     remarks: list[Row] = field(default_factory=list)  # totals and comments, which are not in rows either
     unheaded: list[Row] = field(default_factory=list)  # the rows that have a value under no heading
     unread: list[str] = field(default_factory=list)  # the places of data outside the tables that were read
+    prose: list[str] = field(default_factory=list)  # titles, footnotes, and the text of other sheets
 
     def decimal_mark(self, name: str) -> str | None:
         """The mark in this column's unambiguous numbers, or else the one that all other columns agree on."""
@@ -88,13 +91,18 @@ class Row:
             return cell
         readings = numerals.readings(numerals.without_spread(written))
         if not readings:
-            raise self.error(name, "is not a number. Write the number alone, or leave the cell empty")
+            if _TWO_FIGURES.fullmatch(written):
+                raise self.error(name, "holds two figures. Keep one, or give each a row and a column that says which")
+            raise self.error(name, "is not a number. Convert it to its heading's unit, and write only the number")
         low, high = min(readings.values(), key=abs), max(readings.values(), key=abs)
         if low == high or (whole and not low.is_integer()):
             return high
         if mark := self.table.decimal_mark(name):
             return readings[mark]
-        raise self.error(name, f"could be {high:.0f} or {low:g}. Write {high:.0f}, or {low:.4f} with four decimals")
+        advice = f"Write {high:.0f}, or {low:.4f} with four decimals"
+        if "," in written:
+            advice = f"Write {high:,.1f} or {f'{low:.4f}'.replace('.', ',')}, which settles its whole column"
+        raise self.error(name, f"could be {high:.0f} or {low:g}. {advice}")
 
     @property
     def place(self) -> str:
@@ -151,6 +159,8 @@ def read_table(
                 _add_blocks(table, blocks, spellings, required, wanted, key if len(sheets) > 1 else None)
             elif line := _first_labelled_value(candidates[key][:HEADER_WITHIN], spellings):
                 table.unread.append(_place(path, key if is_workbook else None, line))
+            elif is_workbook:
+                table.prose += [_joined(cells) for _, cells in candidates[key][:HEADER_WITHIN]]
     return table
 
 
@@ -221,6 +231,10 @@ def _blocks(lines: list[Line], position: int, spellings: _Spellings, figures: Se
     return blocks
 
 
+def _joined(cells: list[Cell]) -> str:
+    return ", ".join(str(cell) for cell in cells if cell != "")
+
+
 def _is_ruler(cells: list[Cell]) -> bool:
     """Whether it is only punctuation, as Markdown's |---|---| is."""
     return not any(map(folded, cells))
@@ -260,6 +274,7 @@ def _add_blocks(
     preamble, *found = blocks
     if line := _first_labelled_value(preamble.lines, spellings):
         table.unread.append(_place(table.path, sheet, line))
+    table.prose += [_joined(cells) for _, cells in preamble.lines]
     above = titles.find([line for block in blocks for line in block.lines], {block.lines[0][0] for block in found})
     usable = [block for block in found if block.matched and block.matched.keys() >= set(required)]
     wanted = {block for block in usable if block.matched.keys() & set(figures)} or set(usable)
@@ -296,6 +311,8 @@ def _add_rows(table: Table, block: _Block, above: titles.Titles, sheet: str | No
         by_name = {name: cells[column] for column, name in sorted(names.items()) if column < len(cells)}
         has_unheaded = any(cell != "" for column, cell in enumerate(cells) if column not in names)
         row = Row(table, number, by_name, sheet, above.by_line[number], header_line, headings, has_unheaded)
+        if is_remark or len(filled) == 1 or not any(map(_VALUE.match, filled)):
+            table.prose.append(_joined(cells))
         if is_remark:
             table.remarks.append(row)
             continue

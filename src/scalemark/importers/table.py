@@ -6,12 +6,12 @@ from pathlib import Path
 
 from scalemark.errors import BadInput, one_line
 from scalemark.files import digest
-from scalemark.importers import dates, extras, grids, headings, numerals, settings, sheets
+from scalemark.importers import dates, extras, grids, headings, numerals, settings, sheets, titles
 from scalemark.importers.extras import RowRun
 from scalemark.importers.run import Run, assign_ids
 from scalemark.importers.sheets import Row, Table
 from scalemark.importers.text import Unrecognised
-from scalemark.terminal import count
+from scalemark.terminal import count, some
 
 SHAPE = (
     "A table needs one result in each row, under headings such as: "
@@ -23,6 +23,10 @@ SUFFIXES = (".csv", ".tsv", ".xlsx")
 COLUMNS = headings.COLUMNS
 RATE_COLUMNS = {name: COLUMNS[name] for name in headings.RATES}
 _SUCCESS = ("ok", "success", "succeeded", "pass", "passed", "done", "finished", "complete", "completed")
+_RATE_NAMED = {sheets.folded(word): name for name, words in RATE_COLUMNS.items() for word in (name, *words)}
+_UNIT_COLUMN = re.compile(r"table\.(\w+_)?(units?|uom)")
+_SPREAD = re.compile(r"st(an)?d(ard)?(dev(iation)?|err(or)?)?|stdev|variance")
+_SUMMARY = re.compile(rf"(geo)?mean|avg|average|median|total|sum|{_SPREAD.pattern}")
 
 
 def read(path: Path) -> list[Run]:
@@ -47,6 +51,7 @@ def read(path: Path) -> list[Run]:
     _refuse_unclear_unit(table)
     runs = _with_ids(table)
     _add_former_ids(table, runs)
+    runs = _without_summaries(table, runs)
     runs[0].run.cautions += [f"{place} is outside the tables of results, and was not read." for place in table.unread]
     return _interpreted(table, runs)
 
@@ -69,7 +74,65 @@ def _refuse_unclear_unit(table: Table) -> None:
                     raise row.error(name, "could count tokens or sequences. Put tokens/s or samples/s in its heading")
 
 
+def _without_summaries(table: Table, runs: list[RowRun]) -> list[RowRun]:
+    """Leaves out a row such as Mean among runs 1, 2, 3, and any row of standard deviations."""
+    dropped: set[int] = set()
+    for name in ("device", "model", "host", *table.extra_columns):
+        words = {cell: sheets.folded(cell) for cell in {each.row.text(name) or "" for each in runs}}
+        if any(map(_SUMMARY.fullmatch, words.values())):
+            has_runs = name in COLUMNS or any(re.fullmatch(r"\D{0,10}\d+", word) for word in words.values())
+            pattern = re.compile(rf"{_SUMMARY.pattern}|min|max") if has_runs else _SPREAD
+            dropped |= {id(each) for each in runs if pattern.fullmatch(words[each.row.text(name) or ""])}
+    kept = [each for each in runs if id(each) not in dropped] or runs
+    if len(kept) < len(runs):
+        lines = some([str(each.row.line) for each in runs if id(each) in dropped])
+        kept[0].run.cautions.append(f"{table.path.name}: rows that sum up others were left out (line {lines}).")
+    return kept
+
+
+def _read_units(table: Table, runs: list[RowRun]) -> None:
+    """A cell such as images/s/GPU gives its row's unit. Text that only hints at another unit is refused."""
+    has_per_gpu = bool(table.headings.keys() & {"per_gpu_ips", "per_gpu_tokens"})
+    hint = None if has_per_gpu else next(filter(titles.says_per_gpu, table.prose), None)
+    if scaled := next(filter(titles.says_scaled, table.prose), None):
+        raise BadInput(f"{table.path} says {one_line(scaled, 60)!r}. Write the figures in full, and delete that line.")
+    for row, run, cells in runs:
+        column = _rate_column(row, run)
+        if not column or run.status != "ok":
+            continue
+        heading = sheets.folded(row.headings[column])
+        is_clear = "total" in heading or column.startswith("per_gpu")
+        for name in filter(_UNIT_COLUMN.fullmatch, list(cells)):
+            unit = _RATE_NAMED.get(sheets.folded(cells[name]))
+            if not unit and (name not in ("table.unit", "table.units") or not re.search("/|per", cells[name])):
+                continue
+            per_gpu, tokens = (unit or "").startswith("per_gpu"), unit in headings.TOKEN_RATES
+            is_other = tokens != (column in headings.TOKEN_RATES) and re.search("im(age|g)|sample|ips|tok", heading)
+            if not unit or is_other or (per_gpu and "total" in heading):
+                raise row.error(name, "does not fit the rate's heading. Convert the row to images/s or tokens/s")
+            per_gpu, is_clear = per_gpu or column.startswith("per_gpu"), is_clear or per_gpu
+            kinds = ("tokens_per_s", "per_gpu_tokens") if tokens else ("images_per_second", "per_gpu_ips")
+            run.per_gpu_ips = run.per_gpu_tokens = None
+            run.metrics = {key: value for key, value in run.metrics.items() if key in ("compute_ips", "step_ms")}
+            _set_rate(run, kinds[per_gpu], row.number(column) or 0)
+            del cells[name]
+        if not is_clear and run.stated.get("gpus") != 1:
+            said = hint or next(filter(titles.says_per_gpu, [row.sheet or "", *cells.values()]), None)
+            if said:
+                advice = "Put `per GPU` or `total` in its heading, or delete that text"
+                raise row.error(column, f"may be for one GPU, since the file says {one_line(said, 60)!r}. {advice}")
+
+
+def _rate_column(row: Row, run: Run) -> str | None:
+    """The column that gave this run its figure."""
+    filled = list(filter(row.text, headings.RATES))
+    is_tokens = bool(run.per_gpu_tokens) or "tokens_per_s" in run.metrics
+    own = [name for name in filled if name == f"{run.stated.get('phase')}_ips"]
+    return next((name for name in own + filled if (name in headings.TOKEN_RATES) == is_tokens), None)
+
+
 def _interpreted(table: Table, runs: list[RowRun]) -> list[Run]:
+    _read_units(table, runs)
     extras.interpret(table, runs)
     cells = [each.cells for each in runs]
     column = dates.column(cells)
@@ -122,10 +185,9 @@ def _place(each: RowRun) -> tuple[str | None, int, bool]:
 
 
 def _has_rate_heading(path: Path) -> bool:
-    words = {sheets.folded(word) for synonyms in RATE_COLUMNS.values() for word in synonyms}
     previews = grids.previews(path, sheets.HEADER_WITHIN).values()
     rows = [cells for lines in previews for _, cells in lines if len(cells) > 1]
-    return any(sheets.folded(cell) in words for cells in rows for cell in cells)
+    return any(sheets.folded(cell) in _RATE_NAMED for cells in rows for cell in cells)
 
 
 def _runs(row: Row) -> list[Run]:
@@ -177,6 +239,18 @@ def _set_settings(row: Row, run: Run) -> None:
         run.stated["gpu"] = "cpu"
 
 
+def _set_rate(run: Run, column: str, rate: float) -> None:
+    if column == "per_gpu_ips":
+        run.per_gpu_ips = rate
+    elif column == "per_gpu_tokens":
+        run.per_gpu_tokens = rate
+    elif column == "tokens_per_s":
+        run.set_metric("tokens_per_s", rate)
+        run.set_metric("total_ips", rate / run.stated["seq_len"] if "seq_len" in run.stated else None)
+    else:
+        run.set_metric("total_ips", rate)
+
+
 def _set_outcome(row: Row, column: str, run: Run) -> None:
     written = row.text(column) or ""
     status = row.text("status") or "ok"
@@ -191,14 +265,6 @@ def _set_outcome(row: Row, column: str, run: Run) -> None:
     elif numerals.positive(rate) is None:
         raise row.error(column, "cannot be a rate. Correct it, or leave the cell empty")
     else:
-        if column == "per_gpu_ips":
-            run.per_gpu_ips = rate
-        elif column == "per_gpu_tokens":
-            run.per_gpu_tokens = rate
-        elif column == "tokens_per_s":
-            run.set_metric("tokens_per_s", rate)
-            run.set_metric("total_ips", rate / run.stated["seq_len"] if "seq_len" in run.stated else None)
-        else:
-            run.set_metric("total_ips", rate)
+        _set_rate(run, column, rate)
         run.set_metric("compute_ips", numerals.positive(row.number("compute_ips")))
         run.set_metric("step_ms", numerals.positive(row.number("step_ms")))
