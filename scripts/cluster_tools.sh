@@ -49,6 +49,18 @@ done
 if ((${#missing[@]})); then
     install_debian "${missing[@]}"
 fi
+# Only this file of the package, whose server would start at the next boot.
+if ! command -v promtool >/dev/null; then
+    (
+        folder=$(mktemp -d)
+        trap 'rm -rf "$folder"' EXIT
+        cd "$folder"
+        apt-get update -qq
+        apt-get download -qq -o APT::Sandbox::User=root prometheus
+        dpkg-deb --extract prometheus_*.deb .
+        install usr/bin/promtool /usr/local/bin/
+    )
+fi
 if [[ -n $fetching ]]; then
     wait "$fetching"
 fi

@@ -8,7 +8,7 @@ from support.cluster import rootfs
 from support.cluster.images import Apptainer, Podman
 from support.cluster.network import Cluster
 from support.cluster.slurm import Slurm
-from support.cluster.tools import Unavailable
+from support.cluster.tools import Unavailable, find
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -52,6 +52,12 @@ def slurm(slurm_daemons):
     """Slurm with idle nodes and an empty queue."""
     yield slurm_daemons
     slurm_daemons.reset()
+
+
+@pytest.fixture
+def promtool():
+    with or_skip():
+        return find("promtool")
 
 
 @pytest.fixture(scope="session")

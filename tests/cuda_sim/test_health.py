@@ -2,7 +2,7 @@
 
 import json
 
-from support.cli import records, scalemark, tiny
+from support.cli import processes_of, records, scalemark, tiny
 
 
 def faulty(folder, h100, **faults):
@@ -38,3 +38,21 @@ def test_a_config_file_chooses_cards_as_the_command_line_does(tmp_path, h100):
     settings = [word for word in tiny(tmp_path / "store", "gpu=auto", "batch=4")[2:] if not word.startswith("gpus=")]
     done = scalemark("probe", "p2p", f"--config-dir={tmp_path}", "--config-name=mine", *settings, env=h100)
     assert records(tmp_path / "store")[0]["attempt"]["options"]["given"]["chose_cards"], done.text
+
+
+def test_active_health_probes_only_the_idle_cards_against_their_floors(tmp_path, h100):
+    for busy in (0, 1, 3, 4, 6, 7):
+        (tmp_path / f"{busy}-shared").write_text("1")
+    done = scalemark("health", "--active=400", "--json", cwd=tmp_path, env=faulty(tmp_path, h100))
+    answer = json.loads(done.stdout)
+    probed = {(each["test"], each["device"]) for each in answer["checks"] if each["test"] not in ("health", "nvlink")}
+    assert probed == {(test, card) for test in ("matrix", "memory", "host-copy") for card in (2, 5)}, done.text
+    assert done.returncode == 1 and "TFLOP/s" in done.stdout  # a CPU does the simulated cards' work
+    assert all(each["verdict"] == "pass" for each in answer["checks"] if each["test"] == "health")
+    assert any("GPU 0, 1, 3, 4" in line for line in answer["not_checked"]) and not (tmp_path / "mlruns").exists()
+
+
+def test_probes_that_outlast_their_time_are_stopped_and_blame_no_card(tmp_path, h100):
+    done = scalemark("health", "--active=5", env=h100 | {"TMPDIR": str(tmp_path)})
+    assert done.returncode == 3 and "in time" in done.stdout
+    assert not processes_of(tmp_path) and not list(tmp_path.glob("scalemark-*"))
