@@ -25,10 +25,10 @@ exit $status
 
 
 @contextlib.contextmanager
-def hooked(slurm, folder, setting):
-    """n2 has a card to replace. n1 is only inconclusive, since a card has an Xid that software can cause."""
+def hooked(slurm, folder, setting, start_error):
+    """n2 has a card to replace. n1 is healthy, or inconclusive if NVML gives an error as it starts."""
     node.build_driver(folder, node.H100)
-    for host, fault, value in [("n1", "3-xid", 13), ("n2", "5-failed_remaps", 1)]:
+    for host, fault, value in [("n1", "0-start_error", start_error), ("n2", "5-failed_remaps", 1)]:
         (folder / host).mkdir()
         (folder / host / fault).write_text(str(value))
     conf, hook, installed = slurm.folder / "slurm.conf", folder / "hook", folder / "scalemark"
@@ -49,17 +49,18 @@ def hooked(slurm, folder, setting):
         slurm.cluster.run("scontrol", "reconfigure")
 
 
-@pytest.mark.parametrize("setting", ["Prolog", "HealthCheck"])
-def test_the_documented_hook_drains_the_faulty_node_and_no_other(slurm, tmp_path, setting):
+@pytest.mark.parametrize(("setting", "start_error", "status"), [("Prolog", 999, "3"), ("HealthCheck", 0, "0")])
+def test_the_documented_hook_drains_the_faulty_node_and_no_other(slurm, tmp_path, setting, start_error, status):
     def drained():
         return slurm.cluster.run("sinfo", "-h", "-R", "-o", "%N %E").stdout.splitlines()
 
-    with hooked(slurm, tmp_path, setting):
+    with hooked(slurm, tmp_path, setting, start_error):
         if setting == "Prolog":
             slurm.cluster.run("sbatch", "--nodelist=n2", "--output=/dev/null", f"--wrap=touch {tmp_path}/ran-on-n2")
             slurm.cluster.run("srun", "--nodelist=n1", "true")
             wait_until(lambda: "RUNNING" not in slurm.jobs().values() and drained(), "the job to be sent back")
         wait_until(lambda: drained() and (tmp_path / "n1/status").exists(), "both nodes' checks")
+        wait_until(lambda: (tmp_path / "n1/status").read_text().strip() == status, "n1's verdict")
         (reason,) = drained()
         assert reason.startswith("n2 Fail: GPU 5 (GPU-fake-5)") and "Replace" in reason
         assert not (tmp_path / "ran-on-n2").exists()

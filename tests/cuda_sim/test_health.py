@@ -3,6 +3,7 @@
 import json
 
 from support.cli import processes_of, records, scalemark, tiny
+from support.cuda_sim import figures
 
 
 def faulty(folder, h100, **faults):
@@ -43,12 +44,13 @@ def test_a_config_file_chooses_cards_as_the_command_line_does(tmp_path, h100):
 def test_active_health_probes_only_the_idle_cards_against_their_floors(tmp_path, h100):
     for busy in (0, 1, 3, 4, 6, 7):
         (tmp_path / f"{busy}-shared").write_text("1")
-    done = scalemark("health", "--active=400", "--json", cwd=tmp_path, env=faulty(tmp_path, h100))
+    variables = faulty(tmp_path, h100) | figures.slowed(matrix={5: 0.3})
+    done = scalemark("health", "--active=400", "--json", cwd=tmp_path, env=variables)
     answer = json.loads(done.stdout)
     probed = {(each["test"], each["device"]) for each in answer["checks"] if each["test"] not in ("health", "nvlink")}
     assert probed == {(test, card) for test in ("matrix", "memory", "host-copy") for card in (2, 5)}, done.text
-    assert done.returncode == 1 and "TFLOP/s" in done.stdout  # a CPU does the simulated cards' work
-    assert all(each["verdict"] == "pass" for each in answer["checks"] if each["test"] == "health")
+    assert [(each["test"], each["device"]) for each in answer["checks"] if each["verdict"] != "pass"] == [("matrix", 5)]
+    assert done.returncode == 1 and answer["summary"].startswith("Fail: GPU 5")
     assert any("GPU 0, 1, 3, 4" in line for line in answer["not_checked"]) and not (tmp_path / "mlruns").exists()
 
 

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 
 from scalemark.config.grammar import quoted
+from scalemark.errors import BadInput
 from scalemark.inspection import proof
 from scalemark.inspection.health import judge as health
 from scalemark.inspection.judgement import FAIL, Judgement
@@ -53,7 +54,10 @@ def add_probes(judgement: Judgement, snapshot: Snapshot, deadline: float) -> Non
 def _measure() -> Result:
     with tempfile.TemporaryDirectory(prefix="scalemark-") as store:
         settings = ["launcher=local", "gpus=all", "tracking=offline", f"store={quoted(store)}"]
-        return launch.measure(Base.of("probe", settings, None), "node")[0]
+        base = Base.of("probe", settings, None)
+        if base.point.spec.on_cpu:
+            raise BadInput("--active needs a torch that can use this node's GPUs. See `scalemark info`.")
+        return launch.measure(base, "node")[0]
 
 
 @contextlib.contextmanager
