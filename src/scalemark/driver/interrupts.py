@@ -3,8 +3,10 @@
 A signal interrupts only the main thread. Any other thread gets the exception when it next calls check()."""
 
 import contextlib
+import math
 import signal
 import threading
+import time
 from collections.abc import Iterator
 
 
@@ -14,6 +16,7 @@ class _ThreadState(threading.local):
 
 
 _received: int | None = None
+_deadline = math.inf
 _thread = _ThreadState()
 
 
@@ -21,6 +24,11 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, number: int) -> None:
         super().__init__(signal.Signals(number).name)
         self.status = 128 + number
+
+
+class OutOfTime(Interrupted):
+    def __init__(self) -> None:
+        super().__init__(signal.SIGALRM)
 
 
 def install() -> None:
@@ -41,6 +49,17 @@ def deferred() -> Iterator[None]:
         check()
 
 
+@contextlib.contextmanager
+def until(deadline: float) -> Iterator[None]:
+    """After this time.monotonic(), check() raises OutOfTime, which ends a launch as a signal does."""
+    global _deadline
+    _deadline = deadline
+    try:
+        yield
+    finally:
+        _deadline, _thread.raised = math.inf, False
+
+
 def _handle(number: int, _: object) -> None:
     global _received
     _received, _thread.raised = number, False
@@ -52,3 +71,6 @@ def check() -> None:
     if _received is not None and not _thread.deferrals:
         _thread.raised = True
         raise Interrupted(_received)
+    if time.monotonic() > _deadline and not _thread.deferrals:
+        _thread.raised = True
+        raise OutOfTime

@@ -2,12 +2,11 @@
 
 import contextlib
 import os
-import signal
 import tempfile
-import time
 from collections.abc import Iterator
 
 from scalemark.config.grammar import quoted
+from scalemark.driver import interrupts
 from scalemark.errors import BadInput
 from scalemark.inspection import proof
 from scalemark.inspection.health import judge as health
@@ -23,10 +22,6 @@ _STOP_SECONDS = 4  # to end the ranks
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
-class _OutOfTime(KeyboardInterrupt):
-    """A launch ends its ranks for it, as for Ctrl-C."""
-
-
 def add_probes(judgement: Judgement, snapshot: Snapshot, deadline: float) -> None:
     """deadline is on time.monotonic()'s clock."""
     sliced = {card["index"] for card in snapshot["node"].get("gpus") or [] if card["mig"]}
@@ -39,9 +34,9 @@ def add_probes(judgement: Judgement, snapshot: Snapshot, deadline: float) -> Non
     if not idle:
         return
     try:
-        with _only([card["uuid"] or "" for card in idle]), _until(deadline - _STOP_SECONDS):
+        with _only([card["uuid"] or "" for card in idle]), interrupts.until(deadline - _STOP_SECONDS):
             record = _measure()
-    except _OutOfTime:
+    except interrupts.OutOfTime:
         message = "The probes did not finish in time. Give them longer, as in --active 120."
         judgement.add_missing("probes", message, (snapshot["host"]["host"],))
         return
@@ -70,17 +65,3 @@ def _only(uuids: list[str]) -> Iterator[None]:
     finally:
         del os.environ[_VISIBLE]
         os.environ.update({} if before is None else {_VISIBLE: before})
-
-
-@contextlib.contextmanager
-def _until(deadline: float) -> Iterator[None]:
-    def stop(*_: object) -> None:
-        raise _OutOfTime
-
-    before = signal.signal(signal.SIGALRM, stop)
-    signal.setitimer(signal.ITIMER_REAL, max(0.001, deadline - time.monotonic()))
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)
