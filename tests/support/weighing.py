@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -31,7 +32,8 @@ def weigh():
 if __name__ == "__main__":
     from scalemark.worker.main import main
 
+    if sys.argv[3] != "run" or json.loads(Path("spec.json").read_bytes())["spec"]["backend"] != "tensorflow":
+        os.execv(sys.executable, [sys.executable, *sys.argv[1:]])  # the plain worker, which starts warm
     del sys.argv[1:3]  # -m scalemark.worker
-    if sys.argv[1] == "run" and json.loads(Path("spec.json").read_bytes())["spec"]["backend"] == "tensorflow":
-        weigh()
+    weigh()
     main()

@@ -24,7 +24,8 @@ import sys
 from pathlib import Path
 
 _PROGRAMS = {
-    "torch": r"-m (scalemark\.worker|torch\.distributed\.run|support\.\w+) |\S*/(sabotage|misrouting)\.py ",
+    "torch": r"-m (scalemark\.worker|torch\.distributed\.run|support\.\w+) "
+    r"|\S*/(sabotage|misrouting|broken_link)\.py ",
     "driver": r"-m scalemark ",
 }
 _READ_BY_PYTHON = r"LD_\w+|PYTHON(?!PATH|UNBUFFERED|IOENCODING)\w+"
