@@ -82,7 +82,8 @@ def test_a_fault_is_named_once(faulty, verdict, fault):
 
 def test_an_order_settles_what_a_node_cannot_know():
     one_down = taken(ports=[*PORTS[:7], DOWN])
-    assert found(one_down, nics=8) == found(taken(0, driver="no-library"), gpus=8) == [("fail",)]
+    assert found(one_down, nics=8) == [("fail", "ordered-nics")]
+    assert found(taken(0, driver="no-library"), gpus=8) == [("fail", "ordered-gpus")]
     assert found(one_down, nics=7, gpus=8, card="H100", nodes=64) == []
     assert found(taken(0, driver="hung"), gpus=8) == [("fail", "driver-hung")]
 
@@ -173,6 +174,6 @@ def test_it_imports_nothing_heavy_and_leaves_only_its_own_file(driver, tmp_path,
     variables["PYTHONPATH"] = os.pathsep.join(path for path in sys.path if path.endswith("src"))
     done = subprocess.run(line, cwd=tmp_path, env=variables, capture_output=True, text=True)
     imported = {row.rpartition("|")[2].strip().partition(".")[0] for row in done.stderr.splitlines()}
-    assert done.returncode == 1 and "9 GPUs" in done.stdout
+    assert done.returncode == 1 and "9 GPUs" in done.stdout and "Reboot" in done.stdout
     assert "scalemark" in imported and not imported & HEAVY
     assert {path.name for path in tmp_path.iterdir()} == {"order.csv", "a"}

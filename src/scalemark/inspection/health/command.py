@@ -1,6 +1,7 @@
 """`scalemark health`: this node, now. It runs before every job, so it imports little and needs no store."""
 
 import contextlib
+import dataclasses
 import json
 import os
 import sys
@@ -15,7 +16,7 @@ from scalemark.files import write_atomic
 from scalemark.inspection.health import judge as health
 from scalemark.inspection.health import prometheus, records
 from scalemark.inspection.judgement import FAIL, PASS, Check, Judgement, Suspect
-from scalemark.inspection.order import Order
+from scalemark.inspection.order import Item, Order
 from scalemark.inspection.order import checks as against_order
 from scalemark.protocol.machine import Snapshot
 from scalemark.protocol.result import Attempt, Result
@@ -23,6 +24,7 @@ from scalemark.protocol.verdicts import EXIT_STATUS
 from scalemark.system import snapshot as snapshots
 
 _LONGEST_LINE = 240
+_SHORTFALLS: dict[Item, Remedy] = {"gpus": "reboot", "nics": "cable", "card": "replace", "memory_gb": "replace"}
 
 
 @dataclass(frozen=True)
@@ -69,8 +71,17 @@ def judged(snapshot: Snapshot, order: Order) -> Judgement:
     if host.get("amd_cards") and not snapshot["cards"]:  # other commands go on to measure them
         judgement.add_missing(health.TEST, "AMD's GPUs cannot be read. Use `scalemark probe`.", (host["host"],))
     elif snapshot["cards"] or judgement.verdict == PASS:  # a driver that does not answer shows no card
-        judgement.checks += against_order(order, [snapshot["node"]])
+        judgement.checks += map(_advised, against_order(order, [snapshot["node"]]))
     return judgement
+
+
+def _advised(check: Check) -> Check:
+    """A node in service once held what was ordered, so a shortfall is something to repair."""
+    if not isinstance(check, Suspect):
+        return check
+    remedy, details = _SHORTFALLS[check.details["ordered"]], {"faults": [f"ordered-{check.details['ordered']}"]}
+    message = f"{check.message} {REMEDIES[remedy]}"
+    return dataclasses.replace(check, message=message, evidence=check.message, remedy=remedy, details=details)
 
 
 def _show(judgement: Judgement, snapshot: Snapshot, *, as_json: bool) -> None:
