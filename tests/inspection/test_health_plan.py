@@ -8,7 +8,6 @@ from scalemark.inspection.health.judge import judge
 from scalemark.inspection.health.plan import HealthPlan
 from scalemark.inspection.judgement import Judgement
 from scalemark.inspection.points import Base
-from support import made_snapshot, simulated_fleet
 from support.simulated_fleet import Fleet
 
 
@@ -20,8 +19,7 @@ def judged(store, *settings):
     return records, judgement
 
 
-def test_each_faulty_node_is_named_once_and_a_dead_one_leaves_the_others_their_verdict(tmp_path, monkeypatch):
-    monkeypatch.setattr(simulated_fleet._Launch, "health", made_snapshot.write, raising=False)
+def test_each_faulty_node_is_named_once_and_a_dead_one_leaves_the_others_their_verdict(tmp_path):
     traits = {"n1": {"dead": True}, "n2:5": {"reading": {"failed_remap": True}}, "n3": {"ports_down": 1}}
     fleet = Fleet(nodes=5, traits=traits, ranks_by_switch=True)
     with fleet.running():
