@@ -71,7 +71,8 @@ def cluster(nodes: int) -> Iterator[Place]:
 def seconds(place: Place, tree: Path, step: float, words: list[str]) -> float:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "fixed_step.py").write_text(MODEL.format(seconds=step))
-        line = [*place.prefix, *product.SCALEMARK, "check", "--json", *SETTINGS, *place.settings, *words]
+        chosen = {word.partition("=")[0]: word for word in (*SETTINGS, *place.settings, *words)}  # the last holds
+        line = [*place.prefix, *product.SCALEMARK, "check", "--json", *chosen.values()]
         began = time.perf_counter()
         done = subprocess.run(line, cwd=folder, env=os.environ | place.variables(tree), capture_output=True, text=True)
         took = time.perf_counter() - began
