@@ -26,6 +26,7 @@ ROOT = Path(__file__).resolve().parents[1]
 # The most valuable first, each with the seconds that must be left for it to start.
 PARTS = {
     "figures": 0,
+    "health": 60,
     "tests": 240,
     "probes": 150,
     "soak": 120,
@@ -33,6 +34,7 @@ PARTS = {
     "sweep": 100,
     "backends": 150,
     "speed": 400,
+    "accept": 900,
 }
 TIMED_TESTS = "idles_the_gpu or nvml_sees"  # they need the GPU to themselves
 NEEDED = ["torch", "torchvision", "hydra", "omegaconf", "antlr4", "yaml", "rich", "psutil", "pynvml", "mlflow"]
@@ -41,7 +43,8 @@ COLLECTIVES = ["allgather", "reducescatter", "alltoall", "broadcast", "sendrecv"
 BAD_FINDINGS = ("graphs-skipped", "no-profile")
 REHEARSAL = ["gpu=cpu", "model=squeezenet1_1", "image_size=32", "steps=2"]
 NO_TESTS = 5  # pytest's exit status when none is selected
-INSPECTIONS, INCONCLUSIVE = ("probes", "collectives", "soak"), 3  # steps, and their exit status when nothing is proved
+INSPECTIONS = ("health", "active-health", "probes", "collectives", "soak", "accept")  # steps that give a verdict
+INCONCLUSIVE = 3  # their exit status when nothing is proved
 
 
 class Step(TypedDict):
@@ -131,6 +134,13 @@ def run_part(part: str, steps: Steps, options: argparse.Namespace, machine: dict
     if part == "figures":
         steps.run({"eager": scalemark(["run"], "tuning=eager", "tracking=offline")})
         steps.run({"compile": scalemark(["run"], "tuning=compiled", "tracking=offline", "profile=true")})
+    elif part == "health":
+        steps.run({"health": ["-m", "scalemark", "health"]})
+        steps.run({"active-health": ["-m", "scalemark", "health", "--active"]})
+    elif part == "accept":  # in a store of its own, so that its many runs are not listed as figures
+        accept = ["-m", "scalemark", "accept", f"--minutes={4 if options.rehearse else 14}", f"--out={work}/accept"]
+        own = with_defaults(options.overrides, *(REHEARSAL if options.rehearse else []))
+        steps.run({"accept": [*accept, *own, f"store={work}/accepted", "tracking=offline"]})
     elif part == "tests":
         pytest(timing=["tests/gpu", "-k", TIMED_TESTS])
         untimed = ["tests/gpu/test_cuda.py", "tests/gpu/test_collectives.py", "-k", f"not ({TIMED_TESTS})"]
@@ -311,7 +321,7 @@ def main() -> int:
     parser.add_argument("--wheels", type=Path, help="a folder of wheels, unpacked for this run only")
     parser.add_argument("--rehearse", action="store_true", help="try the script on CPU ranks; it tests no GPU")
     parser.add_argument("--only", choices=PARTS, action="append", help="run only these parts")
-    parser.add_argument("--minutes", type=float, default=8.5, help="the time limit; default: 8.5, and 30 fits all")
+    parser.add_argument("--minutes", type=float, default=8.5, help="the time limit; default: 8.5, and 45 fits all")
     options = parser.parse_intermixed_args()
     if not 0 < options.minutes < math.inf:
         parser.error("--minutes must be above 0")

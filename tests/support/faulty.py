@@ -33,7 +33,7 @@ def _with_fault(network):
         if described["kind"] in _OPERATIONS:
             spoil_load(described["kind"], described["call"], described["seed"])
         else:
-            _Fault(network, **described)
+            Fault(network, **described)
     return network
 
 
@@ -62,7 +62,7 @@ def spoil_load(kind, call, seed, patch=setattr):
     patch(owner, name, spoiled)
 
 
-class _Fault:
+class Fault:
     def __init__(self, network, kind, rank, call, seed, every=None, bit=None, after=None, layer=None):
         self.kind, self.call, self.every, self.after, self.calls = kind, call, every, after, 0
         choose = random.Random(seed)

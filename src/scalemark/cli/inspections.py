@@ -1,4 +1,4 @@
-"""The flags of diagnose, probe, check, fabric and soak. inspection/skeleton.py runs them all."""
+"""The flags of diagnose, probe, check, fabric, soak and accept. inspection/skeleton.py runs them all."""
 
 import argparse
 import dataclasses
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _EXITS = "It exits 0 for pass, 1 for fail and 3 for inconclusive."
 _NAMED: list[Collective] = [name for name in get_args(Collective) if name != "unknown"]
 _TIMED = _NAMED[:6]
+_MAX_TITLE = 200
 _KEY = re.compile(r"[+~]*[\w.@]+=")
 
 
@@ -245,7 +246,45 @@ def _soak(arguments: argparse.Namespace, options: "Options") -> "Inspection[Any]
     return SoakCommand(options, **_given(arguments, "minutes"))
 
 
+def _accept_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--minutes",
+        type=number(0.01, 60 * 24 * 90),
+        metavar="N",
+        help="in all, with the soak; default: 30",
+    )
+    parser.add_argument(
+        "--baseline", type=typed_path, metavar="FILE", help="the contract: what was ordered, and minimum figures"
+    )
+    parser.add_argument("--title", metavar="TEXT", help="for the document, such as the order's number")
+    parser.add_argument("--after", metavar="ID", help="after a repair: the sweep of the earlier visit, or `latest`")
+
+
+def _accept(arguments: argparse.Namespace, options: "Options") -> "Inspection[Any]":
+    from scalemark.inspection.accept.command import AcceptCommand
+
+    if arguments.after is not None and not arguments.after.strip():
+        raise BadInput("--after is empty. Give a sweep's id, or `latest`.")
+    if len(arguments.title or "") > _MAX_TITLE:
+        raise BadInput(f"--title is over {_MAX_TITLE} characters. Shorten it.")
+    return AcceptCommand(options, heading=arguments.title, **_given(arguments, "minutes", "baseline", "after"))
+
+
 _ALL = [
+    Command(
+        "accept",
+        "every test of a new cluster, and one document to sign",
+        f"Test health, the probes, training, the network and a soak within a budget of time.\n{_EXITS}",
+        [
+            "scalemark accept launcher=slurm --baseline contract.csv",
+            "scalemark accept launcher=slurm --after latest    # after a repair",
+            "scalemark submit accept --minutes 120 nodes=64 launcher=slurm site.gpus_per_node=8",
+        ],
+        _accept_flags,
+        _accept,
+        ["--minutes", "--after"],
+        resumes=True,
+    ),
     Command(
         "diagnose",
         "why a run is slow",

@@ -10,10 +10,10 @@ from scalemark.errors import BadInput, one_line, suggest
 if TYPE_CHECKING:
     from scalemark.driver.jobs.submit import Preview
 
-PURPOSE = "run, check, diagnose, fabric or soak as a Slurm or PBS job"
+PURPOSE = "run, accept, check, diagnose, fabric or soak as a Slurm or PBS job"
 
 
-_COMMANDS = {name: inspections.COMMANDS[name] for name in ("check", "diagnose", "fabric", "soak")}
+_COMMANDS = {name: inspections.COMMANDS[name] for name in ("accept", "check", "diagnose", "fabric", "soak")}
 
 
 def main(arguments: list[str]) -> int:

@@ -21,10 +21,10 @@ from scalemark.errors import BadInput, ScalemarkError, one_line
 from scalemark.files import typed_path
 from scalemark.inspection import out_folder, output, plans, proof
 from scalemark.inspection.health import judge as health
-from scalemark.inspection.judgement import FAIL, INCONCLUSIVE, PASS, Judgement
+from scalemark.inspection.judgement import FAIL, Judgement
 from scalemark.inspection.stored import Stored, find
 from scalemark.protocol.result import Result, now
-from scalemark.protocol.verdicts import Given, VerdictRecord, worst
+from scalemark.protocol.verdicts import EXIT_STATUS, Given, VerdictRecord, worst
 from scalemark.store import verdicts
 from scalemark.store.records import Store, new_id
 
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
 
 J = TypeVar("J", bound=Judgement)
 
-_EXIT_STATUS = {PASS: 0, FAIL: 1, INCONCLUSIVE: 3}
 _READ_WHEN_JUDGING = ("store=", "tracking=", "dry_run=", "+experiment=", CONFIG_NAME)
 
 
@@ -102,7 +101,7 @@ class Inspection(ABC, Generic[J]):
         return output.page(self.title, judgement, self.next_steps(judgement), lambda: self.sections(judgement))
 
     def exit_status(self, judgement: J) -> int:
-        return _EXIT_STATUS[judgement.verdict]
+        return EXIT_STATUS[judgement.verdict]
 
     @property
     def has_own_terms(self) -> bool:

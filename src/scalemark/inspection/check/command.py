@@ -58,11 +58,7 @@ class CheckCommand(Inspection[Acceptance]):
         return is_judged(record) if self._needs_training else record.kind in ("probe", "fabric")
 
     def judge(self, stored: Stored) -> Acceptance:
-        records = stored.records
-        if stored.interim:  # a resume would run these again, so they are no failure yet
-            stopped = {run.id for run in failures.cut_short(records)}
-            records = [replace(run, status="interrupted") if run.id in stopped else run for run in records]
-        terms = self._terms_of(stored)
+        records, terms = self._records(stored), self._terms_of(stored)
         if stored.options.get(ONLY_PROBES):
             return of_probes(records, terms)
         size = stored.options.get(FLEET_SIZE)
@@ -109,6 +105,11 @@ class CheckCommand(Inspection[Acceptance]):
         from scalemark.inspection.check import page
 
         return page.sections(judgement)
+
+    def _records(self, stored: Stored) -> list[Result]:
+        """A resume would run again those that a stop cut short, so they are no failure yet."""
+        stopped = {run.id for run in failures.cut_short(stored.records)} if stored.interim else set()
+        return [replace(run, status="interrupted") if run.id in stopped else run for run in stored.records]
 
     @functools.cached_property
     def _needs_training(self) -> bool:
@@ -159,4 +160,4 @@ class CheckCommand(Inspection[Acceptance]):
             baseline = self._read(self.baseline or "fleet", judged={record.id for record in stored.records})
         else:
             baseline = self._before_running
-        return Terms(baseline, (0 if baseline.exact else 5) if tolerance is None else tolerance, efficiency)
+        return Terms(baseline, baseline.tolerance if tolerance is None else tolerance, efficiency)

@@ -20,6 +20,7 @@ from scalemark.terminal import count
 
 LONE_GPU = "lone_gpu"  # in an attempt's options: it has no peers and no baseline, so it was only probed
 ONLY_PROBES = "only_probes"  # likewise: its training is planned and judged apart
+NO_TRAINING_ROW = "training, since the baseline has no row for it."
 _OF_PEERS = 0.85  # with a baseline, the least share of its fastest peer. Healthy cards differ by a few percent.
 
 
@@ -54,7 +55,7 @@ def judge(records: Sequence[Result], terms: Terms) -> Acceptance:
             levels.require(baseline, runs, judgement)
         _describe_runs(judgement, baseline.points)
     elif not baseline.needs_training:
-        judgement.not_checked.append("training, since the baseline has no row for it.")
+        judgement.not_checked.append(NO_TRAINING_ROW)
     if baseline.bandwidths:
         others = [record for record in records if not (rates.is_own(record) and "sizes" in (record.probe or {}))]
         bandwidth.judge(baseline.bandwidths, others, terms.tolerance, judgement, judgement.probed.cards)

@@ -131,7 +131,7 @@ def _all_gpus(options: Options, baseline: Baseline, runner: Runner | None, remem
         raise BadInput(f"The matrix, memory and host-copy probes cannot run: {reason}")
     if runner is None:
         mixed = names.is_mixed(point.placement.device or "")
-        if not mixed and not any(tiles.may_be(row.card, point, request) for row in baseline.rates):
+        if baseline.rates and not mixed and not any(tiles.may_be(row.card, point, request) for row in baseline.rates):
             raise BadInput(f"No row of the baseline is for {tiles.card_of(point)}. Correct its device column.")
         request = dataclasses.replace(request, overrides=options.overrides)
         summary.opening([point])

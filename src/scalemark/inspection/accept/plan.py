@@ -1,0 +1,137 @@
+"""Runs the parts in turn, each on the nodes that are still standing, within one budget of time."""
+
+import dataclasses
+import math
+from collections.abc import Iterable
+from time import monotonic
+
+from scalemark import terminal
+from scalemark.analysis.load import load_all
+from scalemark.driver import interrupts, summary
+from scalemark.driver.plan.duration import Duration, clock
+from scalemark.errors import BadInput
+from scalemark.files import digest
+from scalemark.inspection import skeleton
+from scalemark.inspection.accept.brief import BRIEF, PART, TRY, Brief, Contract, PartName, options_of, tries
+from scalemark.inspection.accept.planner import Planner
+from scalemark.inspection.accept.tally import TITLES, Tally
+from scalemark.inspection.plans import Plan, PlanRow
+from scalemark.inspection.skeleton import Options
+from scalemark.inspection.soak.plan import SoakPlan
+from scalemark.inspection.stored import Stored, final_verdict
+from scalemark.terminal import count, some
+
+_GPU_SOAK, _CPU_SOAK = 180, 20  # the least, in seconds. A card heats within a minute.
+_SHORTEST = 5  # seconds. With fewer left, no part starts.
+_CLOSING_SECONDS, _CLOSING_PER_RANK = 20, 0.02  # to end the soak, judge, and write the document and MLflow's summary
+
+
+class AcceptPlan(Plan):
+    def __init__(
+        self, options: Options, minutes: float, contract: Contract, title: str | None, after: str | None
+    ) -> None:
+        self._seconds, self._ends = 60 * minutes, monotonic() + 60 * minutes
+        self._planner = planner = Planner(options, contract)
+        self._plans = dict(planner.plans)
+        health = self._plans["health"]
+        points = [point for plan in self._plans.values() for point in plan.request.points]
+        self.runner, self.request = health.runner, dataclasses.replace(health.request, points=points)
+        least_soak = _CPU_SOAK if planner.point.spec.on_cpu else _GPU_SOAK
+        typed = digest([health.request.name, planner.hosts, vars(contract.order), contract.minimums.digest, after])
+        names = list(self._plans)
+        self._brief = Brief(planner.hosts, names, planner.not_checked, least_soak, contract, title, after, typed)
+        self._tally = Tally(self._brief, options, self.runner.store)
+        if planner.options.settings().sweep in self._tally.earlier_sweeps:
+            raise BadInput("sweep names an earlier visit, and each visit needs its own. Leave it out.")
+        if options.settings().resume:
+            self._resume()
+        self._estimates = {name: _beside_the_soak(plan.duration()) for name, plan in self._plans.items()}
+        if (least := math.ceil((self._needs(self._plans) + self._closing) / 60)) > minutes:
+            shares = ", ".join(f"{TITLES[name].lower()} {clock(self._needs([name]))}" for name in self._plans)
+            raise BadInput(f"--minutes {minutes:g} is too short: it takes {shares}. Give --minutes {least} or more.")
+
+    def rows(self) -> list[PlanRow]:
+        rows = []
+        for name, plan in self._plans.items():
+            for row in plan.rows():
+                stage = "for the time that is left" if name == "soak" else row.stage
+                rows.append(dataclasses.replace(row, stage=stage if stage == name else f"{name}: {stage}"))
+        return rows
+
+    def duration(self) -> Duration:
+        tests = [name for name in self._plans if name != "soak"]
+        shares = ", ".join(f"{TITLES[name].lower()} {clock(self._needs([name]))}" for name in tests)
+        soak = self._seconds - self._needs(self._plans) - self._closing + self._brief.least_soak
+        assumptions = [f"--minutes is the budget: {shares}", f"the soak gets what is left, about {clock(soak)}"]
+        return Duration(self._seconds, assumptions, exact=self._seconds)
+
+    def run(self) -> None:
+        attempt, store = self.runner.attempt, self.runner.store
+        assert attempt is not None
+        attempt["options"] |= {BRIEF: self._brief.to_json(), "nics_ordered": bool(self._brief.contract.order.nics)}
+        for name in self._brief.parts:
+            standing, before = self._tally.standing, set(store.ids())
+            *stopped, last = tries(name, self.kept) or [[]]
+            if name in self._plans and last:
+                stopped.append(last)
+            for records in stopped:
+                self._tally.add_stopped(name, Stored(store, records))
+            if name in self._plans:
+                self._run(name, number=len(stopped))
+                interrupts.check()  # a soak takes Ctrl-C for its end
+                new = store.load(set(store.ids()) - before)
+                last = [each for each in new if each.attempt and each.attempt["id"] == attempt["id"]]
+            if name != "soak":
+                self._tally.add(name, Stored(store, last))
+                if left_out := [host for host in standing if host not in self._tally.standing]:
+                    terminal.say(f"Left out of the later tests: {some(left_out)}.")
+
+    def _run(self, name: PartName, number: int) -> None:
+        later = [each for each in self._plans if self._brief.parts.index(each) > self._brief.parts.index(name)]
+        hosts = self._tally.to_test(name)
+        if not (plan := self._plans[name] if hosts == self._brief.hosts else self._planner.again(name, hosts)):
+            return
+        left = self._ends - self._closing - monotonic()
+        if isinstance(plan, SoakPlan):
+            left = plan.seconds = math.floor(left - self._estimates[name])
+        if name != "health" and left < _SHORTEST:
+            terminal.say(f"{TITLES[name]}: there is no time left.")
+            return
+        plan.deadline = self._ends - self._closing - self._needs(later)
+        plan.runner.join(self.runner)
+        assert plan.runner.attempt is not None
+        given = skeleton.given_to(plan, self._planner.options)
+        plan.runner.attempt["options"] |= {PART: name, TRY: number, "given": given}
+        terminal.say(f"\n{TITLES[name]}, on {count(len(hosts), 'node')}. {clock(max(0, left))} left.")
+        plan.run()
+
+    @property
+    def _closing(self) -> float:
+        return _CLOSING_SECONDS + _CLOSING_PER_RANK * self._planner.point.spec.gpus
+
+    def _needs(self, names: Iterable[PartName]) -> float:
+        """Seconds, with no retest and the least soak."""
+        return sum(self._estimates[name] + self._brief.least_soak * (name == "soak") for name in names)
+
+    def _resume(self) -> None:
+        """Takes up the newest attempt with these settings, unless it ended. Health and its last part run again."""
+        runner, typed = self.runner, self.request.first
+        if self._planner.point.machine.assumed:
+            terminal.say(summary.RESUMES_LATER)
+            return
+        records = [each for each in load_all(runner.store) if options_of(each) and typed.sweep in (None, each.sweep)]
+        alike = [each for each in records if options_of(each).get(BRIEF, {}).get("settings") == self._brief.settings]
+        if not alike or final_verdict(runner.store, alike[-1]):
+            terminal.say(f"No stopped test has these settings and nodes, so this is a new one: {runner.sweep}.")
+            return
+        assert runner.attempt and alike[-1].attempt
+        runner.sweep, runner.attempt["id"] = alike[-1].sweep, alike[-1].attempt["id"]
+        self.kept = [each for each in records if each.attempt and each.attempt["id"] == runner.attempt["id"]]
+        begun = {options_of(each)[PART] for each in self.kept}
+        done = [name for name in self._plans if name in begun][1:-1]
+        self._plans = {name: plan for name, plan in self._plans.items() if name not in done}
+        terminal.say(f"Resuming {runner.sweep}." + (f" It has finished {', '.join(done)}." if done else ""))
+
+
+def _beside_the_soak(estimate: Duration) -> float:
+    return estimate.seconds - estimate.exact

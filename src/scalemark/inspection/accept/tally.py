@@ -1,0 +1,262 @@
+"""Adds up a visit's parts, one at a time. The plan asks it which nodes go on, and the judge for the verdict."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Self
+
+from scalemark.analysis import grouping
+from scalemark.analysis.targets import Target
+from scalemark.driver.launch.hosts import known_as
+from scalemark.inspection import order, skeleton
+from scalemark.inspection.accept import merging, parts
+from scalemark.inspection.accept.brief import COMMAND, PART, Brief, PartName, options_of, tries
+from scalemark.inspection.accept.judgement import NOT_TESTED, Accepted, Part, Test, Visit
+from scalemark.inspection.check.judge import Acceptance
+from scalemark.inspection.check.rates import Probed
+from scalemark.inspection.fabric.judgement import NetworkJudgement
+from scalemark.inspection.judgement import CPU_RANKS, FAIL, INCONCLUSIVE, PASS, Check, Judgement
+from scalemark.inspection.skeleton import Options
+from scalemark.inspection.stored import Stored, find
+from scalemark.protocol.machine import NodeInventory
+from scalemark.protocol.result import Attempt, Result
+from scalemark.store.records import Store
+from scalemark.terminal import count, some
+
+NOUN = "acceptance test"
+TESTS: dict[PartName, Test] = {
+    "health": "health",
+    "probes": "probes",
+    "training": "training",
+    "language": "training",
+    "minimums": "training",
+    "network": "network",
+    "soak": "soak",
+}
+TITLES: dict[PartName, str] = {name: name.capitalize() for name in TESTS}
+TITLES |= {"language": "Training a language model", "minimums": "Minimum figures"}
+_OF_ANY_PART: dict[str, Test] = {"health": "health", "bandwidth": "network"}
+
+
+class Tally:
+    def __init__(self, brief: Brief, options: Options, store: Store) -> None:
+        self.brief, self._options = brief, options
+        self.earlier = Tally.of_sweep(store, brief.after, options) if brief.after else None
+        self.standing = list(brief.hosts)  # the nodes that later parts test
+        self.carried: set[str] = set()  # those whose probes stand from the visit before
+        self.probe_records: list[Result] = []
+        self._inventories: dict[str, NodeInventory] = {}
+        self._names = {host: host for host in brief.hosts}  # the launcher's, by any name that a check may use
+        self._probed = Probed()
+        self._records: list[Result] = []
+        self._parts: list[Part] = []
+        self._checks: list[list[Check]] = []  # of each part
+        self._tested: dict[Test, set[str]] = {}
+        self._visit = len(self.earlier.visits()) if self.earlier else 0
+
+    @classmethod
+    def of(cls, stored: Stored, brief: Brief, options: Options) -> Self:
+        tally = cls(brief, options, stored.store)
+        last = max(filter(None, (options_of(each).get(PART) for each in stored.records)), key=list(TESTS).index)
+        whole = replace(stored, unreadable=(), deleted=(), against={})
+        for name in brief.parts:
+            *stopped, latest = tries(name, stored.records) or [[]]
+            for records in stopped:
+                tally.add_stopped(name, replace(whole, records=records))
+            tally.add(name, replace(whole, records=latest, interim=stored.interim and name == last))
+        return tally
+
+    @classmethod
+    def of_sweep(cls, store: Store, sweep: str, options: Options) -> Self:
+        stored = find(store, sweep, COMMAND, NOUN, lambda record: bool(options_of(record)))
+        return cls.of(stored, Brief.of(stored.records), options)
+
+    @property
+    def earlier_sweeps(self) -> list[str]:
+        return [visit.sweep for visit in self.earlier.visits()] if self.earlier else []
+
+    def to_test(self, name: PartName) -> list[str]:
+        """A round of training is one launch of all nodes together, so only the probes can leave some out."""
+        if name == "health":
+            return self.brief.hosts
+        return [host for host in self.standing if name != "probes" or host not in self.carried]
+
+    def add_stopped(self, name: PartName, stored: Stored) -> None:
+        """Of a try that a later one replaces, only the failures stand."""
+        self._records += stored.records
+        self._judge(name, replace(stored, attempt=stored.records[-1].attempt, interim=True), only_failures=True)
+
+    def add(self, name: PartName, stored: Stored) -> None:
+        """stored has the records of this part's last try, or none."""
+        records = stored.records
+        self._records += records
+        tested = set(options_of(records[0])["given"]["hosts"] if records else ())
+        if name == "probes":
+            tested |= self.carried
+            self.probe_records = records = [*self._carried_records(), *records]
+        if records:
+            self._judge(name, replace(stored, records=records, attempt=_attempt_on(sorted(tested), records[-1])))
+        if untested := tuple(host for host in self.standing if host not in tested):
+            message = f"{TITLES[name]} did not run. {self._why_not()}"
+            missing = Check(TESTS[name], Target.of_hosts(untested), INCONCLUSIVE, message, subtest=merging.NOT_RUN)
+            self._checks.append([missing])
+        self._tested.setdefault(TESTS[name], set()).update(tested)
+
+    def _why_not(self) -> str:
+        if len(self.standing) < len(self.brief.hosts):
+            return "It may need the nodes that were left out. After the repair, add --after latest."
+        return "If the test was stopped, add resume=true. If it ran out of time, raise --minutes."
+
+    def _judge(self, name: PartName, stored: Stored, *, only_failures: bool = False) -> None:
+        inspection = parts.inspection(name, self._options, self.brief.contract, self._absolute(name))
+        judgement = skeleton.judged(inspection, stored)
+        if name == "health" and not only_failures:
+            self._take_inventory(stored.records, judgement)
+        if name == "probes" and isinstance(judgement, Acceptance):
+            self._probed = judgement.probed
+        if name == "soak":
+            self._require_length(stored.records[-1], judgement)
+        self._learn_names(judgement)
+        checks = [self._renamed(name, each) for each in judgement.checks if each.verdict == FAIL or not only_failures]
+        if checks or not only_failures:
+            model = f": {stored.records[0].spec.get('model')}" if name in ("training", "language") else ""
+            title = (f"Training{model}" if model else TITLES[name]) + ", stopped" * only_failures
+            self._parts.append(Part(title, self._visit, inspection, judgement))
+            self._checks.append(checks)
+        out = self._left_out(checks, judgement)
+        self.standing = [host for host in self.standing if host not in out]
+        if name == "health" and not only_failures:
+            self._leave_out_the_incomplete(checks)
+            self.carried = self._untouched()
+
+    def _absolute(self, name: PartName) -> Probed | None:
+        """One part answers whether all GPUs may be slow: the first that trains, or else the probes."""
+        if name != ("training" if "training" in self.brief.parts else "probes"):
+            return None
+        standing = set(self.standing)
+        readings = [each for each in self._probed.readings if self._name(each.target.hosts[0]) in standing]
+        return replace(self._probed, readings=readings)
+
+    def _take_inventory(self, records: Sequence[Result], judgement: Judgement) -> None:
+        self._inventories = {node["host"]: node for record in records for node in record.system.get("nodes") or []}
+        judgement.checks += order.checks(self.brief.contract.order, *self._delivered())
+
+    def _delivered(self) -> tuple[list[NodeInventory], int]:
+        return list(self._inventories.values()), len(self.brief.hosts)
+
+    def _require_length(self, soak: Result, judgement: Judgement) -> None:
+        assert soak.probe is not None
+        if (seconds := soak.probe["seconds"]) < self.brief.least_soak:
+            message = f"Only {seconds:.0f} s were left for the soak, and it needs {self.brief.least_soak:g}."
+            judgement.add_missing("soak", f"{message} Raise --minutes.")
+
+    def _learn_names(self, judgement: Judgement) -> None:
+        """A node may call itself by another name than the launcher does. Its cards show which it is."""
+        homes = {card["uuid"]: host for host, node in self._inventories.items() for card in node.get("gpus") or []}
+        for target in (target for check in judgement.checks for target in (check.target, *check.covers)):
+            if target.uuid and target.uuid in homes:
+                self._names.setdefault(target.hosts[0], homes[target.uuid])
+
+    def _name(self, host: str) -> str:
+        if host not in self._names:
+            self._names[host] = known_as(self.brief.hosts, host) or host
+        return self._names[host]
+
+    def _renamed(self, name: PartName, check: Check) -> Check:
+        def renamed(target: Target) -> Target:
+            return replace(target, hosts=tuple(map(self._name, target.hosts)))
+
+        return replace(
+            check,
+            test=_OF_ANY_PART.get(check.test, TESTS[name]),
+            subtest=check.subtest or check.test,
+            target=renamed(check.target),
+            covers=tuple(map(renamed, check.covers)),
+        )
+
+    def _left_out(self, checks: Iterable[Check], judgement: Judgement) -> set[str]:
+        """The nodes that have failed, and one end of each bad link."""
+        failed = [check.target for check in checks if check.verdict == FAIL]
+        ends = {host for target in failed if target.kind == "link" for host in target.hosts}
+        excluded = map(self._name, judgement.exclude) if isinstance(judgement, NetworkJudgement) else ()
+        return {target.host for target in failed if target.host} | ends.intersection(excluded)
+
+    def _leave_out_the_incomplete(self, checks: Iterable[Check]) -> None:
+        """A node that is silent, or in doubt with fewer GPUs than most, would only break every launch."""
+        cards = {host: len(node.get("gpus") or []) for host, node in self._inventories.items()}
+        usual = max(Counter(cards.values()).items(), key=lambda pair: pair[::-1], default=(0, 0))[0]
+        doubted = {host for check in checks if check.verdict != PASS for host in check.target.hosts}
+        self.standing = [host for host in self.standing if host not in doubted or cards.get(host, -1) >= usual]
+
+    def _untouched(self) -> set[str]:
+        """The nodes that passed every test of the visit before, and still have the same cards and driver."""
+        if not (earlier := self.earlier) or "probes" not in earlier.brief.parts:
+            return set()
+        grid, tests = earlier.conclude().grid, {TESTS[name] for name in earlier.brief.parts}
+        passed = {host for host, cells in grid.items() if all(cells[test] == PASS for test in tests)}
+        return {host for host in passed.intersection(self.standing) if self._fitted(host) == earlier._fitted(host)}
+
+    def _fitted(self, host: str) -> object:
+        node = self._inventories.get(host)
+        return node and (node.get("driver"), [card["uuid"] for card in node.get("gpus") or []])
+
+    def _carried_records(self) -> list[Result]:
+        if not (earlier := self.earlier):
+            return []
+        return [each for each in earlier.probe_records if earlier._name(grouping.hosts(each)[0]) in self.carried]
+
+    def visits(self) -> list[Visit]:
+        before = self.earlier.visits() if self.earlier else []
+        if self.earlier:
+            before[-1] = replace(before[-1], verdict=self.earlier.conclude().verdict)
+        started = min(filter(None, (each.started for each in self._records)), default=None)
+        ended = max(filter(None, (each.ended for each in self._records)), default=None)
+        hosts = [host for host in self.brief.hosts if host not in self.carried]
+        return [*before, Visit(self._records[0].sweep, started, ended, hosts)]
+
+    def conclude(self) -> Accepted:
+        brief, contract, earlier = self.brief, self.brief.contract, self.earlier and self.earlier.conclude()
+        checks, explained = merging.standing(self._checks)
+        own = [part.judgement for part in self._parts]
+        unchecked = (line for each in own for line in each.not_checked)
+        accepted = Accepted(
+            checks,
+            not_checked=list(dict.fromkeys([*brief.not_checked, *explained, *contract.minimums.left_out, *unchecked])),
+            notes=list(dict.fromkeys(note for each in own for note in each.notes)),
+            scope=[CPU_RANKS] * any(record.spec.get("gpu") == "cpu" for record in self._records),
+            against=contract.minimums.described() | {"order": contract.to_json()["order"]},
+            title=brief.title,
+            contract=contract.name,
+            grid=merging.grid(brief.hosts, checks, self._tested),
+            order=order.lines(contract.order, *self._delivered()),
+            inventories=self._inventories,
+            visits=self.visits(),
+            parts=[*(earlier.parts if earlier else []), *self._parts],
+        )
+        if not contract.order:
+            accepted.not_checked.append("what was ordered, since no --baseline states it.")
+        out = {*brief.hosts} - {*self.standing}
+        if left := [host for host, cells in accepted.grid.items() if host in out and cells["soak"] == NOT_TESTED]:
+            accepted.not_checked.append(f"the later tests of {some(left)}. After the repair, add --after latest.")
+        if earlier:
+            self._account_for_absent_nodes(earlier, accepted)
+        return accepted
+
+    def _account_for_absent_nodes(self, earlier: Accepted, accepted: Accepted) -> None:
+        """Leaving a failed node out of the job does not repair it. A new node in its place does."""
+        absent = [host for host in earlier.grid if host not in accepted.grid]
+        failed = [host for host in absent if FAIL in earlier.grid[host].values()]
+        if absent:
+            accepted.not_checked.append(f"{some(absent)}, which the visit before tested and this job lacks.")
+        if len(failed) > (new := len(accepted.grid.keys() - earlier.grid.keys())):
+            message = f"{some(failed)} failed in the visit before, and this job has {count(new, 'new node')} instead."
+            accepted.add_missing("health", f"{message} Test the whole fleet, or accept the rest with no --after.")
+
+
+def _attempt_on(hosts: list[str], record: Result) -> Attempt:
+    """The record's attempt, as if it had been given these nodes. Some may have been tested in the visit before."""
+    assert record.attempt is not None
+    options = record.attempt["options"]
+    given = options["given"] | {"hosts": hosts}
+    given["all_nodes"] += len(hosts) - len(options["given"]["hosts"])
+    return {**record.attempt, "options": options | {"given": given}}

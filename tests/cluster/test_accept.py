@@ -1,0 +1,57 @@
+"""`scalemark accept` under Slurm, on nodes of one CPU rank."""
+
+import contextlib
+import json
+import time
+
+import pytest
+
+from support.cli import scalemark
+from support.cluster import warm
+from support.cluster.network import Cluster
+from support.cluster.slurm import Slurm
+
+NODES = ["n1", "n2", "n3", "n4", "n5"]
+TINY = ["gpu=cpu", "model=support.paced:model", "image_size=16", "batch=2", "threads=1", "warmup=3", "steps=5"]
+
+
+@pytest.fixture(scope="module")
+def cluster_of_five():
+    with Cluster(NODES) as cluster, warm.runtime(cluster) as runtime, Slurm(cluster) as slurm:
+        yield cluster, cluster.env | slurm.allocate(), runtime
+
+
+def accept(cluster_of_five, folder, hosts, minutes, slow_link=None, **faults):
+    cluster, variables, runtime = cluster_of_five
+    settings = [*TINY, "launcher=slurm", f"launcher.hosts=[{','.join(hosts)}]", "launcher.per_node=1", runtime]
+    with contextlib.ExitStack() as stack:
+        for host in hosts:
+            stack.enter_context(cluster.shape(host, "200mbit" if host == slow_link else "600mbit"))
+        began = time.monotonic()
+        done = scalemark(
+            "accept",
+            f"--minutes={minutes}",
+            "--json",
+            *settings,
+            prefix=cluster.head,
+            env=variables | faults,
+            cwd=folder,
+        )
+    assert done.stdout and time.monotonic() - began < 60 * minutes, done.text
+    return done, json.loads(done.stdout)
+
+
+def test_a_healthy_cluster_passes_within_its_budget(cluster_of_five, tmp_path):
+    done, answer = accept(cluster_of_five, tmp_path, ["n1", "n2"], 4)
+    assert (done.returncode, answer["replace"]) == (0, []), done.text
+    assert {check["test"] for check in answer["checks"]} == {"health", "training", "network", "soak"}
+
+
+def test_a_slow_device_a_slow_link_and_a_flipped_bit_are_named_in_one_document(cluster_of_five, tmp_path):
+    faults = {"slow_link": "n3", "SCALEMARK_SLOW": "n1", "SCALEMARK_FLIPS": "n5"}
+    done, answer = accept(cluster_of_five, tmp_path, NODES, 7, **faults)
+    found = {(each["test"], each["verdict"], *each["hosts"]) for each in answer["checks"] if each["verdict"] != "pass"}
+    assert found == {("training", "fail", "n1"), ("network", "fail", "n3"), ("soak", "fail", "n5")}, done.text
+    assert (done.returncode, answer["replace"]) == (1, ["n1", "n3", "n5"])
+    page = (tmp_path / "accept/index.html").read_text()
+    assert len(answer["actions"]) == 3 and all(each["action"] in page for each in answer["actions"])

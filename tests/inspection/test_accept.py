@@ -1,0 +1,191 @@
+"""`scalemark accept` on simulated fleets."""
+
+import json
+import re
+import signal
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from scalemark.analysis.load import load_all
+from scalemark.cli import main
+from scalemark.driver import interrupts
+from scalemark.inspection.accept import plan
+from scalemark.inspection.accept.command import AcceptCommand
+from scalemark.inspection.fabric.plan import FabricPlan
+from scalemark.store.records import Store
+from support.simulated_fleet import Fleet
+
+pytestmark = pytest.mark.integration
+
+TESTS = ["health", "probes", "training", "network", "soak"]
+ONE_MODEL = "model=resnet50"
+ORDER = "device,nodes,gpus_per_node,gpu_memory_gb,nics_per_node"
+
+
+@pytest.fixture
+def accept(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(interrupts, "install", lambda: None)
+    monkeypatch.chdir(tmp_path)
+
+    def run(fleet, *words, page=False):
+        capsys.readouterr()
+        with monkeypatch.context() as patch, (fleet or Fleet()).running():
+            if not page:
+                patch.setattr(AcceptCommand, "page", lambda *_: "")
+            status = main(["accept", "--json", *words, *(fleet.words if fleet else ["tracking=offline"])])
+        printed = capsys.readouterr()
+        assert "Traceback" not in printed.err, printed.err
+        return {"status": status, "text": printed.err} | json.loads(printed.out or "{}")
+
+    return run
+
+
+def fleet(nodes=4, gpus=2, **traits):
+    """n1_0 stands for n1:0."""
+    return Fleet(nodes=nodes, gpus=gpus, traits={name.replace("_", ":"): own for name, own in traits.items()})
+
+
+def objections(answer):
+    assert "checks" in answer, answer["text"]
+    return {(each["test"], each["verdict"], *each["hosts"]) for each in answer["checks"] if each["verdict"] != "pass"}
+
+
+def hosts_of(part, sweep=None):
+    """The hosts of that part's records."""
+    records = [each for each in load_all(Store(Path("mlruns"))) if sweep in (None, each.sweep)]
+    return {host for each in records if each.attempt["options"]["part"] == part for host in each.system["hosts"]}
+
+
+def test_a_healthy_fleet_passes_every_test_in_one_sweep_and_is_judged_again_alike(accept):
+    Path("contract.csv").write_text(f"{ORDER},matrix_tflops\nH100 SXM,3,2,80,2,\nH100 SXM,,,,,500\n")
+    answer = accept(fleet(3), "--baseline=contract.csv", "--title=Order <b>17</b>", page=True)
+    assert (answer["status"], objections(answer), answer["replace"]) == (0, set(), [])
+    assert answer["grid"] == {host: dict.fromkeys(TESTS, "pass") for host in ("n0", "n1", "n2")}
+    assert {check["test"] for check in answer["checks"]} == set(TESTS)
+    assert len(set(answer["not_checked"])) == len(answer["not_checked"])
+    records = load_all(Store(Path("mlruns")))
+    assert {(each.sweep, each.attempt["command"]) for each in records} == {(answer["sweep"], "accept")}
+    assert {each.spec["model"] for each in records if each.kind == "check"} == {"resnet50", "llama_1b"}
+    assert "Order &lt;b&gt;17" in Path("accept/index.html").read_text()
+    assert ElementTree.parse("accept/junit.xml").getroot().get("tests") == str(len(answer["checks"]))
+
+    Path("contract.csv").unlink()
+    assert accept(None, "--sweep=latest")["checks"] == answer["checks"]
+    Path("stricter.csv").write_text(f"{ORDER},gpus,images_per_second\nH100 SXM,4,2,80,2,,\n,,,,,2,100\n")
+    stricter = accept(None, "--sweep=latest", "--baseline=stricter.csv")
+    assert objections(stricter) == {("health", "fail"), ("training", "inconclusive", "n0", "n1", "n2")}
+
+
+def test_each_fault_is_counted_once_and_the_rest_get_their_verdict(accept):
+    faults = {"n0": {"dead": True}, "n1_1": {"reading": {"failed_remap": True}}, "n2_0": {"memory": 0.4}}
+    faults |= {"n3_1": {"training": 0.6}, "n4": {"network": 0.1}, "n5_0": {"corrupts": "training"}}
+    answer = accept(fleet(9, **faults), ONE_MODEL)
+    failed = zip(["health", *TESTS], ["n0", "n1", "n2", "n3", "n4", "n5"], strict=True)
+    assert objections(answer) == {(test, "fail", host) for test, host in failed}
+    assert answer["replace"] == ["n0", "n1", "n2", "n3", "n4", "n5"] and len(answer["actions"]) == 6
+    assert list(answer["grid"]["n2"].values()) == ["pass", "fail", *["not tested"] * 3]
+    assert all(answer["grid"][host] == dict.fromkeys(TESTS, "pass") for host in ("n6", "n7", "n8"))
+    assert hosts_of("soak") == {"n5", "n6", "n7", "n8"}
+    assert accept(None, "--sweep=latest", "--title=Again")["status"] == 1
+
+
+@pytest.mark.parametrize("share", [0, 0.3])
+def test_a_bad_link_is_not_also_blamed_on_training(accept, share):
+    answer = accept(fleet(**{"n1-n3": {"network": share}}), ONE_MODEL)
+    assert objections(answer) == {("network", "fail", "n1", "n3")} and answer["replace"] == []
+    assert len(hosts_of("soak")) == 3
+
+
+@pytest.mark.parametrize("gpus", [1, 8])
+def test_one_machine_is_a_cluster_too(accept, gpus):
+    answer = accept(fleet(1, gpus), ONE_MODEL)
+    assert (answer["status"], objections(answer)) == (0, set())
+    assert any("network" in line for line in answer["not_checked"])
+    assert answer["grid"]["n0"]["training"] == ("pass" if gpus > 1 else "not tested")
+
+
+def test_a_fleet_that_is_slow_alike_or_unknown_does_not_pass(accept):
+    assert accept(fleet(2, **{"*": {"matrix": 0.4}}), ONE_MODEL)["status"] == 1
+    assert accept(Fleet("unknown", nodes=2, gpus=2), ONE_MODEL)["status"] == 3
+
+
+def test_a_contracts_training_and_bandwidth_figures_bind(accept):
+    Path("least.csv").write_text("gpus,images_per_second,collective,busbw\n1,2000,,\n2,,all_reduce,900\n")
+    answer = accept(fleet(2), "--baseline=least.csv", ONE_MODEL)
+    assert objections(answer) == {("network", "fail", "n0"), ("network", "fail", "n1")}
+    assert not any("training" in line for line in answer["not_checked"])
+
+
+def test_a_budget_that_is_too_short_is_refused_with_the_least_that_would_do(accept):
+    refused = accept(fleet(), "--minutes=2")
+    least = int(re.search(r"--minutes (\d+) or more", refused["text"])[1])
+    assert refused["status"] == 2 and not Store(Path("mlruns")).ids()
+    assert [accept(fleet(), f"--minutes={each}", "dry_run=true")["status"] for each in (least - 1, least)] == [2, 0]
+
+
+@pytest.mark.parametrize(("model", "nodes"), [("h100", 4), ("h100", 64), ("a100", 4), ("l4", 2)])
+def test_the_default_budget_is_enough(accept, model, nodes):
+    answer = accept(Fleet(model, nodes), "dry_run=true")
+    assert (answer["status"], answer.get("seconds")) == (0, 1800), answer["text"]
+
+
+@pytest.mark.parametrize(("lost", "verdict"), [(600, "pass"), (1700, "inconclusive"), (1800, "inconclusive")])
+def test_the_soak_gets_the_time_that_is_left_and_too_little_proves_nothing(accept, monkeypatch, lost, verdict):
+    def slowly(self):
+        run(self)
+        monkeypatch.setattr(plan, "monotonic", lambda: time.monotonic() + lost)
+
+    run = FabricPlan.run
+    monkeypatch.setattr(FabricPlan, "run", slowly)
+    assert accept(fleet(2), ONE_MODEL)["verdict"] == verdict
+    seconds = [each.probe["seconds"] for each in load_all(Store(Path("mlruns"))) if each.kind == "soak"]
+    assert len(seconds) == (lost < 1800) and all(1800 - lost - 120 < each < 1800 - lost for each in seconds)
+
+
+def stop_after_the_network():
+    def stopped(self):
+        run(self)
+        patch.undo()
+        raise interrupts.Interrupted(signal.SIGTERM)
+
+    run, patch = FabricPlan.run, pytest.MonkeyPatch()
+    patch.setattr(FabricPlan, "run", stopped)
+
+
+@pytest.mark.parametrize(("faults", "expected"), [({}, set()), ({"n2": {"network": 0.3}}, {("network", "fail", "n2")})])
+def test_a_stopped_test_resumes_and_stopping_clears_no_failure(accept, faults, expected):
+    stop_after_the_network()
+    assert accept(fleet(**faults), ONE_MODEL)["status"] == 143
+    assert accept(None, "--sweep=latest")["status"] in (1, 3)
+    before = load_all(Store(Path("mlruns")))
+    answer = accept(fleet(), ONE_MODEL, "resume=true")
+    assert objections(answer) == expected and answer["sweep"] == before[0].sweep
+    new = {each.attempt["options"]["part"] for each in load_all(Store(Path("mlruns"))) if each not in before}
+    assert new == {"health", "network", "soak"}
+    assert accept(None, "--sweep=latest")["checks"] == answer["checks"]
+
+
+def test_a_second_visit_probes_only_what_changed_and_covers_both(accept):
+    Path("contract.csv").write_text(f"{ORDER}\nH100 SXM,4,2,80,2\n")
+    broken = {"n2_0": {"memory": 0.4}}
+    first = accept(fleet(**broken), ONE_MODEL, "--baseline=contract.csv")
+    assert accept(fleet(**broken), ONE_MODEL, "--after=latest")["replace"] == ["n2"]
+    answer = accept(fleet(n3={"driver": "580.95"}), ONE_MODEL, "--after=latest", page=True)
+    assert hosts_of("probes", answer["sweep"]) == {"n2", "n3"} and len(hosts_of("soak", answer["sweep"])) == 4
+    assert answer["status"] == 0 and all(cells == dict.fromkeys(TESTS, "pass") for cells in answer["grid"].values())
+    page = Path("accept/index.html").read_text()
+    assert first["sweep"] in page and answer["sweep"] in page and "contract.csv" in page
+    assert accept(None, f"--sweep={first['sweep']}")["status"] == 1
+
+
+def test_leaving_a_failed_node_out_of_a_second_visit_does_not_clear_it(accept):
+    assert accept(fleet(3, n2_0={"memory": 0.4}), ONE_MODEL)["status"] == 1
+    assert objections(accept(fleet(2), ONE_MODEL, "--after=latest")) == {("health", "inconclusive")}
+
+
+@pytest.mark.parametrize("words", [["--after=latest"], ["--after="], ["--baseline=none.csv"], ["gpus=1,2"]])
+def test_bad_input_is_refused_before_anything_is_stored(accept, words):
+    assert accept(fleet(), *words)["status"] == 2 and not Store(Path("mlruns")).ids()
