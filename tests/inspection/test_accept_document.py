@@ -14,8 +14,8 @@ from scalemark.analysis.targets import FLEET, Target
 from scalemark.inspection.accept import grid, output
 from scalemark.inspection.accept import page as document
 from scalemark.inspection.accept.actions import Step, actions, to_exclude, to_replace
-from scalemark.inspection.accept.judgement import TESTS, Accepted, Cell
-from scalemark.inspection.judgement import Check, Suspect
+from scalemark.inspection.accept.judgement import TESTS, Accepted, Cell, Part
+from scalemark.inspection.judgement import Check, Judgement, Suspect
 from support import browser
 from support.made_acceptance import accepted, gpu, node, trained
 
@@ -53,6 +53,17 @@ def test_a_hot_gpu_is_not_blamed_again_for_being_slow_or_for_slowing_its_node_an
     slowed = [trained(gpu("n1", 2)), trained(node("n1")), trained(node(*HOSTS), subtest="scaling")]
     untested = Check("soak", node("n1"), "inconclusive", "It has no soak result.")
     assert told(*slowed, untested, faulty(gpu("n1", 2), "cooling")) == ["Check the cooling of GPU 2 of n1"]
+
+
+def test_a_gpu_that_is_slow_only_beside_its_neighbours_is_not_to_be_replaced():
+    (action,) = actions(accepted(dataclasses.replace(trained(node("n1")), covers=(gpu("n1", 2),))))
+    assert action.step is Step.CROWDED and "GPU 2" in action.evidence
+
+
+def test_a_second_visit_shows_what_the_first_found_and_asks_nothing_for_it():
+    judgement = accepted(parts=[Part("Soak", 0, None, Judgement([WRONG]))])
+    judgement.visits *= 2
+    assert actions(judgement) == [] and document.page(judgement).count(WRONG.message) == 1
 
 
 def test_two_causes_on_one_node_have_two_actions():

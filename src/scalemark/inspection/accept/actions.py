@@ -1,5 +1,6 @@
 """What to do about an acceptance: one action for each cause, chosen by the checks' fields."""
 
+import statistics
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -12,7 +13,7 @@ from scalemark.inspection.fabric.judgement import NetworkJudgement
 from scalemark.inspection.judgement import FAIL, PASS, WORST_FIRST, Check, Suspect
 from scalemark.inspection.reference import Outcome
 from scalemark.protocol.verdicts import Verdict
-from scalemark.terminal import count, some
+from scalemark.terminal import count, rate, some
 
 
 class Step(Enum):
@@ -33,6 +34,7 @@ class Step(Enum):
     PATH = "Check the cables and switches between {it}"
     PCIE = "Check the PCIe link of {it}"
     NVLINK = "Check the NVLinks of {it}"
+    CROWDED = "Check the power, cooling and CPUs of {node}"
     SHARED = "Find the common cause on {it}"
     REPAIR = "Repair or replace {it}"
     INVESTIGATE = "Find why {it} failed the {test} test"
@@ -183,6 +185,8 @@ def _step(check: Check, failed_everywhere: set[Hashable]) -> Step:
         return _BY_REMEDY[check.remedy]
     if check.verdict != FAIL:
         return Step.RETEST
+    if _is_crowded(check):
+        return Step.CROWDED
     if check.subtest != "order" and check.test in ("probes", "training") and _kind(check) in failed_everywhere:
         return Step.SHARED
     if check.subtest in _BY_SUBTEST:
@@ -207,7 +211,15 @@ def _cause(step: Step, check: Check) -> Hashable:
 
 
 def _of_outcome(outcome: Outcome) -> str:
+    each = outcome.comparison
     if outcome.ratio is None:
         return outcome.reason
-    gave = f"It gave {outcome.ratio.value:.1%} of {outcome.comparison.against} in {outcome.test}"
+    who = f"Beside its neighbours, {outcome.covers[0].name}" if _is_crowded(outcome) else "It"
+    against = "what its peers gave" if each.peers and outcome.subtest != "scaling" else each.against
+    gave = f"{who} gave {rate(statistics.fmean(each.figures))} {each.unit}, {outcome.ratio.value:.1%} of {against}"
     return f"{gave}, and {100 * outcome.limit:g}% is required."
+
+
+def _is_crowded(check: Check) -> bool:
+    """Whether it is about one GPU that is healthy alone, and so blames the node."""
+    return isinstance(check, Outcome) and check.target.kind == "node" and len(check.covers) == 1

@@ -1,6 +1,7 @@
 """The pages after the first: warnings, every objection, each part's figures, and the inventories."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -14,7 +15,7 @@ from scalemark.inspection.check import page as check_page
 from scalemark.inspection.check.judge import Acceptance
 from scalemark.inspection.fabric import page as fabric_page
 from scalemark.inspection.fabric.judgement import NetworkJudgement
-from scalemark.inspection.judgement import CPU_RANKS, PASS
+from scalemark.inspection.judgement import CPU_RANKS, FAIL, PASS, Check
 from scalemark.inspection.reference import Outcome
 from scalemark.inspection.soak import page as soak_page
 from scalemark.inspection.soak.judge import SoakJudgement
@@ -30,7 +31,7 @@ def sections(judgement: Accepted) -> list[Section]:
     method = [block for part in judgement.parts for block in _method(part)]
     scope = [each for each in judgement.scope if each != CPU_RANKS]  # the first page says that
     return [
-        Section("Warnings", [*notes(judgement), *run_warnings(judgement)]),
+        Section("Warnings and notes", [*remarks(judgement)]),
         _findings(judgement),
         _visits(judgement),
         *(_of_part(part, number, judgement) for number, part in enumerate(judgement.parts)),
@@ -47,11 +48,16 @@ def period(visit: Visit) -> str:
     return f"from {start:%Y-%m-%d %H:%M} UTC{took}"
 
 
-def run_warnings(judgement: Accepted) -> list[str]:
-    """Each once, however many runs had it. Faults of the hardware are checks, and are left out."""
+def remarks(judgement: Accepted) -> list[str]:
+    return [*_run_warnings(judgement), *notes(judgement)]
+
+
+def _run_warnings(judgement: Accepted) -> list[str]:
+    """Each once, however many runs had it. What a failure or a fault of the hardware explains is left out."""
     by_code: dict[str, list[Result]] = defaultdict(list)
-    for part in judgement.parts:
-        for run in part.judgement.runs if isinstance(part.judgement, Acceptance) else ():
+    for own in (part.judgement for part in judgement.parts if isinstance(part.judgement, Acceptance)):
+        failed = {run.id for each in own.outcomes if each.verdict == FAIL for run in each.comparison.runs}
+        for run in (run for run in own.runs if run.id not in failed):
             for code in {each["code"] for each in run.warnings if run.valid} - _OF_HARDWARE:
                 by_code[code].append(run)
     return [
@@ -66,11 +72,15 @@ def _findings(judgement: Accepted) -> Section:
     said = {id(check) for each in actions(judgement) for check in each.checks[:1] if each.evidence == check.message}
     rest = [check for check in judgement.exceptions if id(check) not in said]
     rest = [check for check in rest if check.verdict != PASS or (isinstance(check, Outcome) and check.outlier)]
-    rows = [
-        [", ".join(check.target.name for check in alike), alike[0].test, alike[0].verdict, alike[0].message]
-        for alike in grouping.grouped(rest, lambda check: (check.test, check.verdict, check.message))
-    ]
-    return Section("Findings in full", [Table("", ["Where", "Test", "Verdict", "Evidence"], rows)] if rows else [])
+    return Section("Findings in full", _listed("", rest))
+
+
+def _listed(caption: str, checks: Sequence[Check]) -> list[Block]:
+    rows = []
+    for alike in grouping.grouped(checks, lambda check: (check.test, check.verdict, check.message)):
+        places = ", ".join(dict.fromkeys(check.target.full_name for check in alike))
+        rows.append([places, alike[0].test, alike[0].verdict, alike[0].message])
+    return [Table(caption, ["Where", "Test", "Verdict", "Evidence"], rows)] if rows else []
 
 
 def _visits(judgement: Accepted) -> Section:
@@ -79,7 +89,11 @@ def _visits(judgement: Accepted) -> Section:
         for number, visit in enumerate(judgement.visits, 1)
     ]
     header = ["Visit", "When", "Sweep", "Nodes tested", "Verdict"]
-    return Section("Visits", [Table("", header, rows)] if len(rows) > 1 else [])
+    section = Section("Visits", [Table("", header, rows)] if len(rows) > 1 else [])
+    for visit in range(len(rows) - 1):
+        checks = (check for part in judgement.parts if part.visit == visit for check in part.judgement.checks)
+        section.blocks += _listed(f"What visit {visit + 1} found", [each for each in checks if each.verdict != PASS])
+    return section
 
 
 def _figures(part: Part) -> list[Section]:
@@ -94,14 +108,14 @@ def _figures(part: Part) -> list[Section]:
     return []
 
 
-def _method(part: Part) -> list[Block]:
+def _method(part: Part) -> list[str]:
     match own := part.judgement:
         case Acceptance() if own.outcomes:
-            return [check_page.METHOD]
+            return [f"Training: {check_page.METHOD}"]
         case NetworkJudgement():
-            return [fabric_page.METHOD]
+            return [f"Network: {fabric_page.METHOD}"]
         case SoakJudgement():
-            return soak_page.method(own)
+            return [f"Soak: {' '.join(soak_page.method(own))}"]
     return []
 
 
@@ -119,9 +133,11 @@ def _of_part(part: Part, number: int, judgement: Accepted) -> Section:
 
 def _inventory(judgement: Accepted) -> Section:
     """Nodes that are built alike share a row. Every GPU has its own."""
-    alike = grouping.grouped(judgement.inventories.items(), lambda item: tuple(_described(item[1])))
+    place = {host: number for number, host in enumerate(judgement.grid)}
+    inventories = sorted(judgement.inventories.items(), key=lambda item: place.get(item[0], len(place)))
+    alike = grouping.grouped(inventories, lambda item: tuple(_described(item[1])))
     nodes = [[", ".join(host for host, _ in same), *_described(same[0][1])] for same in alike]
-    cards = [[host, *_card(card)] for host, node in judgement.inventories.items() for card in node.get("gpus") or []]
+    cards = [[host, *_card(card)] for host, node in inventories for card in node.get("gpus") or []]
     tables = [
         Table("Nodes", ["Nodes", "Product", "CPU", "Memory", "Kernel", "Driver", "Active RDMA ports"], nodes),
         Table("GPUs", ["Node", "GPU", "Model", "Memory", "Serial", "UUID", "VBIOS"], cards),
@@ -135,7 +151,8 @@ def _described(node: NodeInventory) -> list[str]:
 
 
 def _card(card: CardInventory) -> list[str]:
-    facts = [card["name"], _gib(card["memory"]), card.get("serial"), card["uuid"], card.get("vbios")]
+    memory = f"{card['memory'] / 1e9:.0f} GB" if card["memory"] else None  # as in the order
+    facts = [card["name"], memory, card.get("serial"), card["uuid"], card.get("vbios")]
     return [str(card["index"]), *(fact or DASH for fact in facts)]
 
 

@@ -67,6 +67,8 @@ def tally(judgement: Accepted) -> str:
     if not worst[judgement.verdict]:
         whole = "The cluster as a whole failed." if judgement.verdict == FAIL else "Some evidence is missing."
         return f"{whole} No single node failed."
+    if nodes == 1:
+        return "The node failed." if worst[FAIL] else "The node could not be proved healthy."
     return f"Of {count(nodes, 'node')}, {' and '.join(parts)}."
 
 

@@ -13,7 +13,7 @@ from scalemark.inspection.accept import evidence
 from scalemark.inspection.accept.actions import actions, to_exclude
 from scalemark.inspection.accept.grid import Grid, Row, every_node, summary
 from scalemark.inspection.accept.judgement import TESTS, Accepted, Visit
-from scalemark.inspection.accept.output import delivered, identity, notes, tally
+from scalemark.inspection.accept.output import delivered, identity, tally
 from scalemark.inspection.judgement import CPU_RANKS
 from scalemark.protocol.verdicts import Verdict
 from scalemark.terminal import count
@@ -103,8 +103,7 @@ def _facts(judgement: Accepted) -> list[str]:
     visits = list(enumerate(judgement.visits, 1))
     facts = [_visit(f"Visit {number}" if len(visits) > 1 else "Tested", visit) for number, visit in visits]
     terms = f"The contract is {judgement.contract}." if judgement.contract else "No contract was given."
-    warnings = len(notes(judgement)) + len(evidence.run_warnings(judgement))
-    terms += f" See also {count(warnings, 'warning')}, after this page." if warnings else ""
+    terms += " Warnings and notes follow this page." if evidence.remarks(judgement) else ""
     on_cpus = any(CPU_RANKS in each.scope for each in (judgement, *(part.judgement for part in judgement.parts)))
     return [*facts[-_MAX_VISITS:], terms, *[CPU_RANKS] * on_cpus]
 

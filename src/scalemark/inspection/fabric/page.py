@@ -86,7 +86,7 @@ def _ports(measurements: Sequence[Measurement]) -> Section:
             rows.append([host, port["name"], port["state"], "yes" if port in used else "no", rate, *errors])
     rows.sort(key=lambda row: (not row[-1], row[2] == "ACTIVE"))
     header = ["Node", "Port", "State", "In use", "Gb/s", "Error counters", "Errors during the test"]
-    return _section("RDMA ports", header, rows, "Those with new errors first, then those that are down")
+    return _section("RDMA ports", header, rows, "Every port: those with new errors first, then those that are down")
 
 
 def _shown(judgement: NetworkJudgement) -> list[str]:

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from scalemark.analysis.formats import DASH
 from scalemark.analysis.report import appendix, charts
-from scalemark.analysis.report.document import Block, Chart, Section, Study, Table
+from scalemark.analysis.report.document import Chart, Section, Study, Table
 from scalemark.inspection.soak import errors, load, speed
 from scalemark.inspection.soak.devices import Device
 from scalemark.inspection.soak.judge import Soak, SoakJudgement
@@ -36,7 +36,7 @@ def sections(judgement: SoakJudgement) -> list[Section]:
     hosts = list(dict.fromkeys(device.host for device in (*_accused(judgement), *judgement.soak.devices)))
     nodes = [node for node in record.system.get("nodes") or [] if node.get("host") in hosts[:_MAX_MACHINES]]
     machines = Result(record.id, record.experiment, record.sweep, "ok", system={**record.system, "nodes": nodes})
-    return [*figures(judgement), appendix.machines(Study([machines])), Section("Method", method(judgement))]
+    return [*figures(judgement), appendix.machines(Study([machines])), Section("Method", [*method(judgement)])]
 
 
 def figures(judgement: SoakJudgement) -> list[Section]:
@@ -48,7 +48,7 @@ def figures(judgement: SoakJudgement) -> list[Section]:
     return [over_time, Section("Devices", [_devices(devices, soak.record.unit.rate)] if devices else [])]
 
 
-def method(judgement: SoakJudgement) -> list[Block]:
+def method(judgement: SoakJudgement) -> list[str]:
     return [_workload(judgement.soak.record), *_METHOD]
 
 
