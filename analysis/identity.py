@@ -126,7 +126,8 @@ def placement(result: Result) -> Hashable:
     """Of the runs that share their conditions and batch, those that share this too are repeats."""
     counts = tuple(result.spec.get(key) for key in ("gpus", "nodes", "data.workers"))
     place = grouping.hosts(result) or (result.origin, result.sweep)
-    return counts, place, grouping.devices(result), grouping.cores(result), grouping.power_limits(result)
+    loaded = bool(result.system.get("neighbours"))
+    return counts, place, grouping.devices(result), grouping.cores(result), grouping.power_limits(result), loaded
 
 
 def launch_key(result: Result) -> str:

@@ -77,7 +77,8 @@ class Store:
                     results.append(result)
             except (OSError, ValueError) as error:
                 self.warn_once(f"Leaving out {path}: {error}. Fix it, or remove its folder.")
-        return sorted(results, key=lambda result: (result.started or "", result.id))
+        # The runs of a check's window start together.
+        return sorted(results, key=lambda run: (run.started or "", (run.attempt and run.point) or "", run.id))
 
     @contextlib.contextmanager
     def begin(self, pending: Result) -> Iterator[Path]:

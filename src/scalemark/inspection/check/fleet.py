@@ -88,6 +88,7 @@ def comparisons(results: Sequence[Result], efficiency: float, tolerance: float) 
 
 def typical(runs: Sequence[Result]) -> list[Result]:
     """Of one point's runs on several devices or nodes, those of the best group's median member."""
+    runs = [run for run in runs if not run.system.get("retested_alone")] or runs
     return _Peers(_members(runs), _USUAL_TOLERANCE).reference()
 
 

@@ -10,7 +10,8 @@ from scalemark.inspection.probe.tables import SPREAD, spread
 from scalemark.inspection.reference import Outcome
 
 METHOD = (
-    "Each run is a fresh set of processes. A training run's figure is images or tokens over wall time, for a fixed "
+    "Each run is a fresh set of processes. On synthetic data, a node's GPUs are timed at once, each by itself, and "
+    "a slow one is retested alone. A training run's figure is images or tokens over wall time, for a fixed "
     "number of steps after a warm-up. A target passes when the whole 95% interval of its share of the reference is at "
     "or above the limit, fails when all of it is below, and is otherwise inconclusive. A run that gives no figure is a "
     "failure. In a fleet, the reference is the fastest group of peers that agree, since faults only ever slow a card."
