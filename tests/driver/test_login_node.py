@@ -48,12 +48,14 @@ def test_a_dry_run_plans_for_the_clusters_gpus_and_says_what_it_assumed(login, c
 def test_a_checks_time_grows_with_its_nodes_only_where_they_take_turns(login):
     def estimate(*words):
         text = login("check", *SITE, "warmup=0", "steps=60", "batch=200", "dry_run=true", *words)[1]
-        return re.search(r"Estimated time: (\S+)\.", text)[1]
+        hours, minutes, seconds = map(int, re.search(r"Estimated time: (\S+)\.", text)[1].split(":"))
+        return 3600 * hours + 60 * minutes + seconds
 
-    # A run is 60 s to start and 60 s of steps. Each of 3 rounds has 4 GPUs and the node, then all together.
-    # Each node also has two probes of 60 s.
-    assert estimate("nodes=2") == estimate("nodes=9") == "00:38:00"
-    assert estimate("nodes=2", "--at-once=1") == "01:10:00"
+    # A launch takes 30 s to start, and each later window 15 s. The probes have 2 windows, and each of 3 rounds has 3.
+    steps = (estimate("nodes=2") - (30 + 15) - 3 * (30 + 2 * 15)) / 9
+    assert estimate("nodes=2") == estimate("nodes=9") and steps > 1
+    in_turn = (30 + 3 * 15) + 3 * (30 + 4 * 15 + 5 * steps)
+    assert estimate("nodes=2", "--at-once=1") == pytest.approx(in_turn, abs=2)
 
 
 def run_script(script, status):

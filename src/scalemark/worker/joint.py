@@ -70,7 +70,7 @@ class Part:
     neighbours: Neighbours | None
 
 
-def serve(folder: Path, rank: int, slot: int, run: Callable[[Path, int, int, Part], NoReturn]) -> int:
+def serve(folder: Path, rank: int, run: Callable[[Path, int, int, Part], NoReturn]) -> int:
     """Returns the exit status. A child that fails ends the launch, since its partners may be waiting for it."""
     inputs: JointInput = read_json(folder / JOINT)
 
@@ -82,6 +82,7 @@ def serve(folder: Path, rank: int, slot: int, run: Callable[[Path, int, int, Par
     preload()
     report(JOINING, 0)
     began, meeting = time.monotonic(), _Meeting(inputs, rank)
+    slot = rank % inputs["per_node"]
     node = meeting.node(_own_name(folder, rank, inputs["hosts"]), slot)
     turns: dict[int, Turn] = {t["window"]: t for t in read_json(folder / TURNS.format(node)) if t["slot"] == slot}
     for window in range(inputs["windows"]):

@@ -56,7 +56,7 @@ def main() -> NoReturn:
 def _run_and_report(folder: Path, rank: int, local_rank: int, part: joint.Part | None = None) -> NoReturn:
     try:
         if (folder / JOINT).exists():
-            _exit(joint.serve(folder, rank, local_rank, _run_and_report))
+            _exit(joint.serve(folder, rank, _run_and_report))
         run(folder, rank, local_rank, part)
     except BaseException as error:
         kind = None if isinstance(error, ScalemarkError) else type(error).__name__
