@@ -11,13 +11,14 @@ from hypothesis import strategies as st
 
 from scalemark.analysis.fault_table import Remedy
 from scalemark.analysis.targets import FLEET, Target
+from scalemark.inspection import order
 from scalemark.inspection.accept import grid, output
 from scalemark.inspection.accept import page as document
 from scalemark.inspection.accept.actions import Step, actions, to_exclude, to_replace
 from scalemark.inspection.accept.judgement import TESTS, Accepted, Cell, Part
 from scalemark.inspection.judgement import Check, Judgement, Suspect
 from support import browser
-from support.made_acceptance import accepted, gpu, node, trained
+from support.made_acceptance import accepted, gpu, inventory, node, trained
 
 HOSTS = ("n0", "n1", "n2", "n3")
 WRONG = Suspect("soak", gpu("n2", 5), "fail", "At noon it erred. No retest.", remedy="replace", evidence="It erred.")
@@ -36,7 +37,7 @@ def test_each_cause_has_one_action_and_the_most_drastic_is_first():
     judgement = accepted(trained(gpu("n1", 0)), trained(gpu("n1", 1), 1), CABLE, WRONG)
     first, second, third = actions(judgement)
     assert (first.instruction, first.evidence) == ("Replace GPU 5 of n2", "It erred.")
-    assert output.identity(first, judgement) == f"serial 1654023005n2, {WRONG.target.uuid}"
+    assert output.identity(first, judgement) == f"S/N 1654023005n2, {WRONG.target.uuid}"
     assert second.instruction == "Reseat the cable of n3"
     assert third.targets == [gpu("n1", 0)] and "62.0%" in third.evidence and "95%" in third.evidence
     assert to_replace(judgement) == to_exclude(judgement) == ["n1", "n2", "n3"]
@@ -64,6 +65,13 @@ def test_a_second_visit_shows_what_the_first_found_and_asks_nothing_for_it():
     judgement = accepted(parts=[Part("Soak", 0, None, Judgement([WRONG]))])
     judgement.visits *= 2
     assert actions(judgement) == [] and document.page(judgement).count(WRONG.message) == 1
+
+
+def test_a_lost_gpu_is_not_also_one_that_was_never_delivered():
+    short = {**inventory("n1"), "gpus": inventory("n1")["gpus"][:7], "infiniband": []}
+    gpus, nics = order.checks(order.Order(gpus=8, nics=8), [short])
+    lost = faulty(node("n1"), "reboot")
+    assert [action.checks for action in actions(accepted(gpus, nics, lost))] == [[nics], [lost]]
 
 
 def test_two_causes_on_one_node_have_two_actions():

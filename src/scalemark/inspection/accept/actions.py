@@ -11,6 +11,7 @@ from scalemark.analysis.targets import Target
 from scalemark.inspection.accept.judgement import Accepted
 from scalemark.inspection.fabric.judgement import NetworkJudgement
 from scalemark.inspection.judgement import FAIL, PASS, WORST_FIRST, Check, Suspect
+from scalemark.inspection.order import Item
 from scalemark.inspection.reference import Outcome
 from scalemark.protocol.verdicts import Verdict
 from scalemark.terminal import count, rate, some
@@ -20,7 +21,7 @@ class Step(Enum):
     """Where several apply to one device, the first is taken."""
 
     REPLACE = "Replace {it}"
-    DELIVER = "Ask the vendor for what was ordered in {it}"
+    DELIVER = "Ask the vendor to make {it} match the order"
     REBOOT = "Reboot {node}"
     DRIVER = "Load or reinstall the GPU driver on {node}"
     RESET = "Reset {it}"
@@ -56,14 +57,11 @@ _BY_REMEDY: dict[Remedy, Step] = {
     "repeat": Step.RETEST,
 }
 _BY_SUBTEST = {"order": Step.DELIVER, "host-copy": Step.PCIE, "nvlink": Step.NVLINK}
-_BY_NODE = {Step.DELIVER, Step.REBOOT, Step.COOLING, Step.POWER, Step.SETTINGS, Step.FREE, Step.NVLINK}
-_BY_FLEET = {
-    Step.DELIVER,
-    Step.DRIVER,
-    Step.SETTINGS,
-    Step.HOST,
-    Step.RETEST,
-}  # one action wherever the evidence is the same
+# The item of the order that a fault with this remedy may take away.
+_LOSES: dict[Remedy | None, Item] = {"reboot": "gpus", "driver": "gpus", "cable": "nics"}
+# These are one action for all of a node's devices, and the next for all places with the same evidence.
+_BY_NODE = {Step.REBOOT, Step.COOLING, Step.POWER, Step.FREE, Step.NVLINK}
+_BY_FLEET = {Step.DELIVER, Step.DRIVER, Step.SETTINGS, Step.HOST, Step.RETEST}
 
 
 @dataclass(frozen=True)
@@ -148,7 +146,7 @@ def identities(action: Action, judgement: Accepted) -> list[str]:
         inventory = judgement.inventories.get(target.hosts[0])
         cards = (inventory.get("gpus") if inventory else None) or []
         serial = next((card.get("serial") for card in cards if card["uuid"] == target.uuid), None)
-        found.append(f"serial {serial}, {target.uuid}" if serial else str(target.uuid))
+        found.append(f"S/N {serial}, {target.uuid}" if serial else str(target.uuid))
     return found
 
 
@@ -162,16 +160,21 @@ def _kind(check: Check) -> Hashable:
 
 
 def _unexplained(objections: Sequence[Check]) -> list[Check]:
-    """A slow GPU slows its node and its cluster too, and a node that failed is tested again after its repair."""
+    """A slow GPU slows its node and its cluster too, and a lost one leaves its node short of the order. A node that
+    failed is tested again after its repair, which settles any doubt about it."""
     failures = [check.target for check in objections if check.verdict == FAIL]
     smallest = {host: _size(target) for target in sorted(failures, key=_size, reverse=True) for host in target.hosts}
     failed = {target.host for target in failures}
+    faults = (check for check in objections if isinstance(check, Suspect) and check.verdict == FAIL)
+    lost = {(fault.target.hosts, _LOSES[fault.remedy]) for fault in faults if fault.remedy in _LOSES}
 
     def is_explained(check: Check) -> bool:
         hosts, size = check.target.hosts, _size(check.target)
         if isinstance(check, Outcome) and any(smallest.get(host, size) < size for host in hosts):
             return True
-        return check.verdict != FAIL and not isinstance(check, Suspect) and bool(hosts) and failed.issuperset(hosts)
+        if isinstance(check, Suspect):
+            return (hosts, check.details.get("ordered")) in lost
+        return check.verdict != FAIL and bool(hosts) and failed.issuperset(hosts)
 
     return [check for check in objections if not is_explained(check)]
 
