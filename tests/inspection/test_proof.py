@@ -300,7 +300,7 @@ def test_a_submitted_check_of_minimums_asks_for_the_whole_fleet(tmp_path):
     (tmp_path / "least.csv").write_text("gpus,images_per_second,collective,busbw\n1,1,,\n8,,all_reduce,400\n")
     words = ["launcher=slurm", "nodes=4", "site.gpus_per_node=8", "--baseline=least.csv", "--print"]
     done = scalemark("submit", "check", *words, cwd=tmp_path)
-    assert "asks for 4 nodes of 8 ranks" in done.stdout and "3 rounds of 8 stages" in done.stdout, done.text
+    assert "asks for 4 nodes of 8 ranks" in done.stdout and "3 rounds of 1 window" in done.stdout, done.text
 
 
 @pytest.mark.parametrize("status", ["oom", "failed", "timeout"])

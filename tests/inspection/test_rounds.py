@@ -129,7 +129,7 @@ def test_separate_machines_run_at_once_and_a_stopped_check_does_only_the_rest(tm
         cli.main(command)
     a, b, both = first_round = records(tmp_path / "store")
     assert (
-        max(a["started"], b["started"]) < min(a["ended"], b["ended"]) <= max(a["ended"], b["ended"]) < both["started"]
+        max(a["started"], b["started"]) < min(a["ended"], b["ended"]) <= max(a["ended"], b["ended"]) <= both["started"]
     )
 
     look = ["check", "--sweep=latest", "tracking=offline", f"--store={tmp_path}/store", f"--out={tmp_path}/out"]

@@ -149,14 +149,16 @@ class _Joint:
 
     def runs(self, watched: Watch, launched: float) -> Iterator[tuple[Part, Ended]]:
         first_ranks = {host: rank for rank, host in reversed(list(enumerate(watched.hosts)))}
-        opened = 0.0  # the window, in seconds since the ranks had imported torch
+        up = launched + (watched.all_up or 0)  # the ranks count from here
+        opened = launched
         for window in self._windows:
             closed = opened
             for part in window:
                 own = self._watch_of(part, watched, [first_ranks[host] + self._slots[d] for host, d in _places(part)])
-                elapsed = max((end.get("elapsed", opened) for end in own.exits.values()), default=opened)
-                closed, ended = max(closed, elapsed), min(time.time(), launched + (watched.all_up or 0) + elapsed)
-                yield part, Ended(own, min(ended, launched + opened), ended, len(self._neighbours[part]))
+                ends = [up + end["elapsed"] for end in own.exits.values() if "elapsed" in end]
+                ended = min(time.time(), max([opened, *ends]))
+                closed = max(closed, ended)
+                yield part, Ended(own, opened, ended, len(self._neighbours[part]))
             opened = closed
 
     def _watch_of(self, part: Part, watched: Watch, ranks: list[int]) -> Watch:

@@ -34,7 +34,7 @@ class Ended:
     """A run that a joint launch has made."""
 
     watch: watch.Watch  # as if it had been launched alone
-    began: float  # Unix time. The launch's start-up counts in each of its runs.
+    began: float  # Unix time. The launch's start-up counts in its first window.
     ended: float
     neighbours: int = 0  # the other runs on its node at the same time
 
