@@ -16,6 +16,12 @@ from scalemark.files import read_json
 # In a run's scratch folder, which is not kept.
 ORDER, ZIPAPP, STOP, RENDEZVOUS = "order.json", "scalemark.pyz", "stop", "rendezvous.json"
 OUTPUT = "output"  # an external tool's working directory
+# Folders of a node that shares no files with the driver. In the driver's JSON files, the node puts its own paths.
+NODE_HOME, NODE_CACHE, CARRIED = (Path("/scalemark-node", name) for name in ("home", "cache", "carried"))
+# Variables on such a node.
+HOST_NAME = "SCALEMARK_HOST"  # the launcher's name for it
+IMAGE_ID = "SCALEMARK_IMAGE_ID"  # of the image that the launcher has entered
+LEASE = "SCALEMARK_LEASE"  # a file to touch whenever the driver is heard
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 # Variables that tune a framework or its network. Containers get only these, and other nodes get them from the driver.
 TUNING_VARIABLES = re.compile(
@@ -71,6 +77,7 @@ class AgentInput:
     tool: list[str] | None  # an external tool's command, to run in place of the worker
     mpi: bool  # the rank joins the launcher's MPI
     checkpoints: str | None = None  # a folder of this run's own, to remove when the rank has ended
+    shared: bool = True  # the node sees the driver's files
 
     @property
     def interval(self) -> float:

@@ -4,11 +4,19 @@ from __future__ import annotations
 
 import os
 import re
+import socket
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from scalemark.protocol.order import HOST_NAME
+
 ROOT = Path("/")
 PCI_ADDRESS = "{:04x}:{:02x}:{:02x}.0"  # domain, bus and device, as sysfs names them
+
+
+def name() -> str:
+    """The launcher's name for this node, if it gave one. A pod has its own hostname, and rented nodes may share one."""
+    return os.environ.get(HOST_NAME) or socket.gethostname()
 
 
 def read(path: Path) -> str | None:

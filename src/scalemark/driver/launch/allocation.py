@@ -12,6 +12,7 @@ from typing import Literal
 
 from scalemark.config.schema import Settings
 from scalemark.driver.launch import hosts, slurm
+from scalemark.driver.launch.access import Access
 from scalemark.errors import BadInput, ScalemarkError
 from scalemark.files import typed_path
 from scalemark.terminal import some
@@ -19,11 +20,17 @@ from scalemark.terminal import some
 
 @dataclass(frozen=True)
 class Allocation:
-    kind: Literal["local", "slurm", "pbs", "hosts"]
+    kind: Literal["local", "slurm", "pbs", "hosts", "stream"]
     hosts: tuple[str, ...]
     slots: int | None = None  # ranks per node, if the user gave it
     tasks: int | None = None  # tasks per node, used only for CPU ranks: a GPU job often has 1 task for 8 GPUs
     gres: str | None = None  # what srun must ask for to get all of a node's granted GPUs
+    access: Access | None = None  # for kind "stream"
+
+    @property
+    def shared(self) -> bool:
+        """Whether the nodes see the driver's files and software."""
+        return self.kind != "stream"
 
     @property
     def local(self) -> bool:

@@ -53,6 +53,7 @@ class Launch:
     mounts: dict[str, bool] = field(default_factory=dict)  # path -> writable
     tool: list[str] | None = None
     checkpoints: Path | None = None
+    carried: dict[Path, Path] = field(default_factory=dict)  # a path under CARRIED -> the driver's file to put there
 
     @property
     def hosts(self) -> list[str]:
@@ -67,7 +68,7 @@ class Launch:
     @property
     def python(self) -> str:
         """The agent's."""
-        return self.settings.launcher.python or sys.executable
+        return self.settings.launcher.python or (sys.executable if self.allocation.shared else "python3")
 
     def line(self, folder: Path, temporary: Path) -> list[str]:
         settings, per_node = self.settings, self.ranks // self.nodes
