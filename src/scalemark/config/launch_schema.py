@@ -28,7 +28,7 @@ from scalemark.config.values import (
 
 
 class Launcher(Group):
-    name: Name = launch(REQUIRED, "Where ranks run: on this machine, through Slurm's srun, or through mpirun")
+    name: Name = launch(REQUIRED, "Where ranks run: on this machine, or through srun, mpirun, ssh or kubectl")
     hosts: Annotated[FilePath | Words | None, Check("n1,n2 or a host file")] = unrecorded(
         None,
         "Up to 10,000, also as `n[1-4]` or `n1:8,n2:8`. In a job, a subset of its nodes. To sweep: `[n1,n2],[n3,n4]`.",
@@ -45,10 +45,14 @@ class Launcher(Group):
     )
     patience: Seconds = unrecorded(60, "Seconds for which a node may be silent or unreachable")
     join_timeout: Seconds = unrecorded(300, "Seconds for ranks to start, and as long again to connect")
-    args: Words = unrecorded([], "More arguments for `srun` or `mpirun`", syntax="text_or_list")
-    python: FilePath | None = unrecorded(None, "Python 3.9 or later on nodes that lack the driver's", syntax="text")
+    args: Words = unrecorded([], "More arguments for `srun`, `mpirun`, `ssh` or `kubectl`", syntax="text_or_list")
+    python: FilePath | None = unrecorded(
+        None, "The nodes' Python, 3.9 or later. By default the driver's; over ssh or kubectl, `python3`.", syntax="text"
+    )
     command: Arguments = unrecorded(REQUIRED, "Starts one process per rank, in blocks of `{per_node}`")
-    allocation: Literal["local", "slurm", "pbs", "hosts"] = unrecorded("hosts", "Where the list of hosts comes from")
+    allocation: Literal["local", "slurm", "pbs", "hosts", "ssh", "kubernetes", "stream"] = unrecorded(
+        "hosts", "Where the list of hosts comes from. With the last three, nodes need share no files with the driver."
+    )
     rank: SomeVariables = unrecorded(["RANK"], "The first of these that is set gives the rank")
     local_rank: SomeVariables = unrecorded(["LOCAL_RANK"], "The same, for the rank within its node")
     unset: Variables = unrecorded([], "Hidden from the command; `*` is a wildcard")
