@@ -3,6 +3,7 @@
 import contextlib
 import json
 import time
+from pathlib import Path
 
 import pytest
 
@@ -32,24 +33,27 @@ def accept(cluster_of_five, folder, hosts, minutes, slow_link=None, **faults):
             "accept",
             f"--minutes={minutes}",
             "--json",
+            f"--store={folder}/store",
+            f"--out={folder}/accept",
             *settings,
             prefix=cluster.head,
             env=variables | faults,
-            cwd=folder,
+            cwd=Path(__file__).parents[1],
         )
+    print(done.stderr)
     assert done.stdout and time.monotonic() - began < 60 * minutes, done.text
     return done, json.loads(done.stdout)
 
 
 def test_a_healthy_cluster_passes_within_its_budget(cluster_of_five, tmp_path):
-    done, answer = accept(cluster_of_five, tmp_path, ["n1", "n2"], 4)
+    done, answer = accept(cluster_of_five, tmp_path, NODES[:3], 3)
     assert (done.returncode, answer["replace"]) == (0, []), done.text
     assert {check["test"] for check in answer["checks"]} == {"health", "training", "network", "soak"}
 
 
 def test_a_slow_device_a_slow_link_and_a_flipped_bit_are_named_in_one_document(cluster_of_five, tmp_path):
     faults = {"slow_link": "n3", "SCALEMARK_SLOW": "n1", "SCALEMARK_FLIPS": "n5"}
-    done, answer = accept(cluster_of_five, tmp_path, NODES, 7, **faults)
+    done, answer = accept(cluster_of_five, tmp_path, NODES, 4, **faults)
     found = {(each["test"], each["verdict"], *each["hosts"]) for each in answer["checks"] if each["verdict"] != "pass"}
     assert found == {("training", "fail", "n1"), ("network", "fail", "n3"), ("soak", "fail", "n5")}, done.text
     assert (done.returncode, answer["replace"]) == (1, ["n1", "n3", "n5"])

@@ -102,7 +102,8 @@ class AcceptPlan(Plan):
         assert plan.runner.attempt is not None
         given = skeleton.given_to(plan, self._planner.options)
         plan.runner.attempt["options"] |= {PART: name, TRY: number, "given": given}
-        terminal.say(f"\n{TITLES[name]}, on {count(len(hosts), 'node')}. {clock(max(0, left))} left.")
+        if name != "health":  # which names itself
+            terminal.say(f"\n{TITLES[name]}, on {count(len(hosts), 'node')}. {clock(left)} left.")
         plan.run()
 
     @property
