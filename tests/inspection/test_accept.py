@@ -189,3 +189,12 @@ def test_leaving_a_failed_node_out_of_a_second_visit_does_not_clear_it(accept):
 @pytest.mark.parametrize("words", [["--after=latest"], ["--after="], ["--baseline=none.csv"], ["gpus=1,2"]])
 def test_bad_input_is_refused_before_anything_is_stored(accept, words):
     assert accept(fleet(), *words)["status"] == 2 and not Store(Path("mlruns")).ids()
+
+
+def test_a_job_is_as_long_as_the_budget_and_resumes_when_it_is_requeued(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(interrupts, "install", lambda: None)
+    monkeypatch.chdir(tmp_path)
+    job = ["launcher=slurm", "nodes=64", "site.gpus_per_node=8", "gpu=h100"]
+    assert main(["submit", "accept", "--print", "--minutes=45", *job]) == 0
+    script = capsys.readouterr().out
+    assert "--nodes=64" in script and "resume=true" in script and re.search(r"--time=00:(4[5-9]|5\d)", script)

@@ -24,7 +24,8 @@ def standing(of_parts: Sequence[Sequence[Check]]) -> tuple[list[Check], list[str
         or not _is_of_a_group(check)
         or not (has_bad_network or failed.intersection(check.target.hosts))
     ]
-    return kept, ["the speed of the nodes together, since a fault that is named here lowers it."] * (kept != checks)
+    unchecked = "the speed of the nodes together, since a fault that is named here lowers it."
+    return kept, [unchecked] if len(kept) < len(checks) else []
 
 
 def _is_of_a_group(check: Check) -> bool:

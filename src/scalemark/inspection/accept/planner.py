@@ -10,7 +10,6 @@ from scalemark.config.grammar import quoted
 from scalemark.driver.plan import duration, sizing
 from scalemark.driver.plan.points import Planned
 from scalemark.errors import BadInput
-from scalemark.inspection import skeleton
 from scalemark.inspection.accept import parts
 from scalemark.inspection.accept.brief import Contract, PartName
 from scalemark.inspection.accept.tally import TITLES
@@ -34,11 +33,15 @@ class Planner:
         self.options, self._contract = dataclasses.replace(options, overrides=typed), contract
         self._keys = chosen_keys(typed, options.config_dir)
         health = parts.inspection("health", self.options, contract).plan()
-        self.point, self.hosts = health.rows()[0].point, skeleton.given_to(health, self.options)["hosts"]
+        self.point = health.rows()[0].point
+        self.hosts = list(self.point.machine.allocation.hosts[: self.point.spec.nodes])
         self.plans: dict[PartName, Plan] = {"health": health}
         self.not_checked: list[str] = []
         self._defaults: dict[PartName, Flat] = {}
         spec, stated = self.point.spec, contract.minimums
+        order = contract.order
+        if self.point.settings.gpu.name == "cpu" and (order.card or order.memory_gb or order.gpus):
+            raise BadInput(f"{contract.name} orders GPUs, and gpu=cpu would not look at them. Leave that out.")
         if not spec.on_cpu or stated.rates:
             self._add("probes")
         else:

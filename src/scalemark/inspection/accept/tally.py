@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Self
 
 from scalemark.analysis import grouping
-from scalemark.analysis.targets import Target
+from scalemark.analysis.targets import FLEET, Target
 from scalemark.driver.launch.hosts import known_as
 from scalemark.inspection import order, skeleton
 from scalemark.inspection.accept import merging, parts
@@ -47,7 +47,7 @@ class Tally:
         self.probe_records: list[Result] = []
         self._inventories: dict[str, NodeInventory] = {}
         self._names = {host: host for host in brief.hosts}  # the launcher's, by any name that a check may use
-        self._probed = Probed()
+        self._order, self._probed = brief.contract.order, Probed()
         self._records: list[Result] = []
         self._parts: list[Part] = []
         self._checks: list[list[Check]] = []  # of each part
@@ -139,7 +139,12 @@ class Tally:
 
     def _take_inventory(self, records: Sequence[Result], judgement: Judgement) -> None:
         self._inventories = {node["host"]: node for record in records for node in record.system.get("nodes") or []}
-        judgement.checks += order.checks(self.brief.contract.order, *self._delivered())
+        given, ordered = options_of(records[0])["given"], self._order
+        if given["gpus"] and not given["has_nvml"] and (ordered.card or ordered.memory_gb or ordered.gpus):
+            self._order = replace(ordered, card=None, memory_gb=None, gpus=None)
+            message = "NVML lists no GPU here, so they cannot be compared with the order. Leave them out of it."
+            judgement.checks.append(Check(order.TEST, FLEET, INCONCLUSIVE, message, subtest="order"))
+        judgement.checks += order.checks(self._order, *self._delivered())
 
     def _delivered(self) -> tuple[list[NodeInventory], int]:
         return list(self._inventories.values()), len(self.brief.hosts)
@@ -228,7 +233,7 @@ class Tally:
             title=brief.title,
             contract=contract.name,
             grid=merging.grid(brief.hosts, checks, self._tested),
-            order=order.lines(contract.order, *self._delivered()),
+            order=order.lines(self._order, *self._delivered()),
             inventories=self._inventories,
             visits=self.visits(),
             parts=[*(earlier.parts if earlier else []), *self._parts],

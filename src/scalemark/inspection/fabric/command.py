@@ -1,14 +1,13 @@
 """`scalemark fabric`'s flags, and what it prints."""
 
 import dataclasses
-import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from scalemark.inspection import out_folder, proof, skeleton
+from scalemark.inspection import out_folder, output, proof, skeleton
 from scalemark.inspection.fabric import logs, pairing
 from scalemark.inspection.fabric.blame import TEST
 from scalemark.inspection.fabric.capacity import Links
@@ -83,8 +82,7 @@ class FabricCommand(skeleton.Inspection[NetworkJudgement]):
         return skeleton.show(self, judgement, None)
 
     def next_steps(self, judgement: NetworkJudgement) -> list[str]:
-        nodes = judgement.exclude
-        return [f"To keep jobs off the suspects:\n  --exclude={shlex.quote(','.join(nodes))}"] if nodes else []
+        return [output.exclude_advice(judgement.exclude)] if judgement.exclude else []
 
     def json_keys(self, judgement: NetworkJudgement) -> dict[str, object]:
         return {
