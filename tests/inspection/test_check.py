@@ -121,7 +121,7 @@ def test_an_outlier_is_named_by_host_and_uuid_in_the_terminal_the_page_and_the_x
         ("gpus,batch,images_per_second\n1,64,900\n", 2, "differs in batch (64 against 256)"),
         ("device,gpus,img/s\nH100,1,900\nB200,1,9000\n", 0, "Not checked: B200, 1 GPU"),
         ("device,gpus,img/s\nH100,1,900\nH1000,1,9000\n", 3, "H1000 is neither this machine's card"),
-        ("device,gpus,img/s\nH100,1,900\nDGX H100,1,9000\n", 3, "DGX H100 is neither"),
+        ("device,gpus,img/s\nH100,1,900\nDGX H100,1,9000\n", 2, "one server or one GPU"),
         ("device,gpus,img/s\nH100,1,900\nH100,8,\n", 2, "no usable figure for H100, 8 GPUs"),
         ("device,gpus,img/s\nH100,1,900\nH100,8,n/a\n", 2, "no usable figure for H100, 8 GPUs"),
         ("model,images_per_second\nresnet50,900\n", 2, "gpus column"),

@@ -157,6 +157,11 @@ def _usable(path: Path, run: Result) -> Result:
             f"{path.name} has no usable figure for {BaselinePoint([run], exact=True).name} "
             f"({tables.problem(run).rstrip('.')}). Fill it in, or delete that row."
         )
+    if run.spec.get("gpus") == 1 and names.is_server(device := run.system.get("device") or ""):
+        raise BadInput(
+            f"{path.name} has a row for 1 {one_line(device, 40)}, which may be one server or one GPU. "
+            "Name the card alone, and count its GPUs."
+        )
     return run
 
 
