@@ -4,9 +4,9 @@ BIN := .venv/bin
 READY := .venv/.ready
 # Each worker takes a run of neighbouring tests, which share fixtures. One that is done takes over from another.
 PYTEST := $(BIN)/pytest --dist worksteal
-APART := $(addprefix --ignore=tests/,cuda_sim backends cluster legacy)
+APART := $(addprefix --ignore=tests/,cuda_sim backends cluster kubernetes legacy)
 
-.PHONY: bench test test-integration test-cuda-sim backend-extras test-backends test-cluster test-legacy setup lint analysis ui gpu-check package-check constraints docs
+.PHONY: bench test test-integration test-cuda-sim backend-extras test-backends test-cluster test-kubernetes test-legacy setup lint analysis ui gpu-check package-check constraints docs
 
 bench: $(READY)
 	$(BIN)/python -m src.train study=quick $(ARGS)
@@ -35,6 +35,10 @@ test-backends: backend-extras
 # As root, after scripts/cluster_tools.sh.
 test-cluster: $(READY)
 	SCALEMARK_CLUSTER=required $(PYTEST) -n 3 tests/cluster $(ARGS)
+
+# As root, on cgroup v1, after scripts/kubernetes_tools.sh.
+test-kubernetes: $(READY)
+	SCALEMARK_CLUSTER=required $(PYTEST) -n 0 tests/kubernetes $(ARGS)
 
 # Builds some 5 GB of retired frameworks with micromamba, in .venv/legacy or SCALEMARK_LEGACY.
 test-legacy: $(READY)

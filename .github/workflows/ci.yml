@@ -1,4 +1,5 @@
-# The same make targets as .ci/run. Tests that read sample files skip, since SCALEMARK_SAMPLES is not set.
+# The same make targets as .ci/run, but for test-kubernetes, which needs cgroup v1: GitHub's runners have v2.
+# Tests that read sample files skip, since SCALEMARK_SAMPLES is not set.
 name: CI
 
 on:

@@ -39,6 +39,11 @@ class Node(Host):
         return self._init.pid
 
     @property
+    def root(self):
+        """Its files, as seen from outside."""
+        return Path(f"/proc/{self.pid}/root")
+
+    @property
     def prefix(self):
         """Runs a command here, in the caller's folder, as a child of the process that the caller started."""
         join = "".join(f"echo $$ >{shlex.quote(str(group))}/cgroup.procs\n" for group in self.cgroups)

@@ -1,6 +1,7 @@
 """The cluster as tests use it: the control plane on the head, and containerd and a kubelet on each node."""
 
 import contextlib
+import functools
 import json
 import os
 import secrets
@@ -26,6 +27,7 @@ class Kubernetes(Cluster):
     """With `env`, a command on the head is the cluster's administrator. The daemons' logs are in `folder`."""
 
     image = images.FRAMEWORK
+    warm_image = images.WARM  # imports torch once in each pod, and forks its ranks
     bare_image = images.BARE  # has a shell, and no Python on its PATH
     gpus = 2  # What each node offers to the scheduler. There is no device plugin, and no device.
 
@@ -71,7 +73,7 @@ class Kubernetes(Cluster):
         self._await_object("serviceaccount/default", f"--namespace={name}")
 
     def user(self, rules=(), namespace="default"):
-        """`env` for a user who has only a Role with these rules, until the next call or a reset."""
+        """`env` for a user who has only a Role with these rules in `namespace`. A later call replaces them."""
         group = "rbac.authorization.k8s.io"
         common = {"apiVersion": f"{group}/v1", "metadata": {"name": "user", "namespace": namespace}}
         binding = {
@@ -103,18 +105,16 @@ class Kubernetes(Cluster):
     def crash(self, node):
         """Kill the kubelet and every pod of `node`. Inside `cut`, this is a loss of power."""
         self.kill_kubelet(node)
-        keeper.end(self._hosts[node].pids("kubepods"))
+        self._end_pods(node)
 
     def reset(self):
-        """Delete every Job, pod and Role that a test made, and bring every node back."""
-        kinds = "jobs,pods,resourcequotas"
-        self.kubectl("delete", kinds, "--all", "--all-namespaces", "--force", "--wait=false")
-        self.kubectl("delete", "rolebindings", "--all-namespaces", "--field-selector=metadata.name=user")
+        """Delete every Job, pod and quota, and bring every node back."""
+        self.kubectl("delete", "jobs,pods,resourcequotas", "--all", "--all-namespaces", "--force", "--wait=false")
         for node in self.nodes:
-            keeper.end(self._hosts[node].pids("kubepods"))
             if f"{node}-kubelet" not in self._daemons:
                 self.start_kubelet(node)
-        wait_until(self._nodes_can_take_pods, "ready nodes", START_S)
+        self._await_idle_nodes()
+        self._end_pods(*self.nodes)
 
     def logs(self):
         return "\n".join(f"{log.name}:\n{log.read_text()[-2000:]}" for log in sorted(self.folder.glob("*.log")))
@@ -126,12 +126,13 @@ class Kubernetes(Cluster):
         self._start("head", "kube-apiserver", *settings.api_server(self.folder, self.addresses["head"]))
         self._prepare_nodes()
         wait_until(lambda: self.kubectl("get", "--raw=/readyz", check=False).returncode == 0, "the API server", START_S)
+        self._register_nodes()
         for node in self.nodes:
             self.start_kubelet(node)
         self._start("head", "kube-controller-manager", *settings.controller_manager(self.folder))
         self._start("head", "kube-scheduler", *settings.scheduler(self.folder))
         self._await_object("serviceaccount/default")
-        wait_until(self._nodes_can_take_pods, "ready nodes", START_S)
+        self._await_idle_nodes()
 
     def _write_credentials(self):
         head = self.addresses["head"]
@@ -153,7 +154,7 @@ class Kubernetes(Cluster):
     def _prepare_nodes(self):
         spec, archive = self.folder / "container.json", self.folder / "images.tar"
         container = json.loads(self.run(BIN / "ctr", "oci", "spec").stdout)
-        container["mounts"] += images.mounts(self.folder / "python")
+        container["mounts"] += images.mounts()
         del container["process"]["rlimits"]  # A pod inherits containerd's limits, as it does with no such file.
         spec.write_text(json.dumps(container))
         (self.folder / "kubelet.json").write_text(json.dumps(settings.kubelet(self.folder)))
@@ -161,27 +162,43 @@ class Kubernetes(Cluster):
             folder, subnet = self._hosts[node].folder, f"{settings.PODS}.{number}.0/24"
             settings.write_containerd(folder, spec, subnet)
             self._start(node, "containerd", f"--config={folder}/containerd.toml")
+            # A kubelet that finds this folder empty takes the node for rebuilt, and withdraws its GPUs.
+            (plugins := folder / "lib/kubelet/device-plugins").mkdir(parents=True)
+            (plugins / "kept").touch()
             for name in self.addresses.keys() - {node}:
                 self._hosts[name].ip(f"route add {subnet} via {self.addresses[node]}")
         images.write_archive(archive)
+        images.write_python([self._hosts[node].root for node in self.nodes])
         for node in self.nodes:
-            wait_until(Path(f"/proc/{self._hosts[node].pid}/root{settings.CONTAINERD_SOCKET}").exists, "containerd")
+            wait_until(Path(f"{self._hosts[node].root}{settings.CONTAINERD_SOCKET}").exists, "containerd")
             self.run(BIN / "ctr", "--namespace=k8s.io", "images", "import", archive, on=node)
 
-    def _nodes_can_take_pods(self):
-        """Also offers the GPUs, which a kubelet may withdraw as it starts."""
-        ready = []
-        for node in self.get("nodes"):
-            name, status, gpus = node["metadata"]["name"], node["status"], {GPU: str(self.gpus)}
-            if status["allocatable"].get(GPU) != gpus[GPU]:
-                patch = json.dumps({"status": {"capacity": gpus, "allocatable": gpus}})
-                self.kubectl("patch", "node", name, "--subresource=status", "--type=merge", f"--patch={patch}")
-            elif not node["spec"].get("taints") and self._serves(name):
-                ready.append(name)
-        return ready == self.nodes
+    def _register_nodes(self):
+        gpus = {"capacity": {GPU: self.gpus}, "allocatable": {GPU: self.gpus}}
+        items = [{"apiVersion": "v1", "kind": "Node", "metadata": {"name": n}, "status": gpus} for n in self.nodes]
+        text = json.dumps({"apiVersion": "v1", "kind": "List", "items": items})
+        self.kubectl("create", "--validate=false", "--filename=-", input=text)
 
-    def _serves(self, node):
-        return self.kubectl("get", f"--raw=/api/v1/nodes/{node}/proxy/healthz", check=False).returncode == 0
+    def _await_idle_nodes(self):
+        """A node is tainted until it is ready, and a kubelet hears of a deleted pod after the API server does."""
+
+        def untainted():
+            return not any(node["spec"].get("taints") for node in self.get("nodes"))
+
+        def idle(node):
+            done = self.kubectl("get", f"--raw=/api/v1/nodes/{node}/proxy/pods", check=False)
+            return done.returncode == 0 and not json.loads(done.stdout)["items"]
+
+        for node in self.nodes:
+            wait_until(functools.partial(idle, node), f"an idle kubelet on {node}", START_S)
+        wait_until(untainted, "ready nodes", START_S)
+
+    def _end_pods(self, *nodes):
+        def ended():
+            keeper.end(left := [pid for node in nodes for pid in self._hosts[node].pids("kubepods")])
+            return not left
+
+        wait_until(ended, "the pods to end")
 
     def _await_object(self, *arguments):
         self.kubectl("wait", "--for=create", f"--timeout={START_S}s", *arguments, timeout=None)

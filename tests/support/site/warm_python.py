@@ -49,9 +49,9 @@ def import_context(kind):
     return [variables, libraries, rights, users, source and source.origin, sys.getfilesystemencoding()]
 
 
-def hand_over():
+def hand_over(programs=_PROGRAMS):
     """Returns if this process must run its own code."""
-    kind = next((kind for kind, pattern in _PROGRAMS.items() if re.match(pattern, " ".join(_line()))), None)
+    kind = next((kind for kind, pattern in programs.items() if re.match(pattern, " ".join(_line()))), None)
     if not kind or (kind == "driver" and not os.environ.get("WARM_DRIVER")):
         return
     if not (sys.stdin and sys.stdout and sys.stderr):
