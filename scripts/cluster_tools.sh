@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-packages=(slurmctld slurmd slurm-client munge openmpi-bin mpich podman runc iproute2)
+packages=(slurmctld slurmd slurm-client munge openmpi-bin mpich podman runc iproute2 openssh-client libwrap0 tcsh)
 apptainer=$PWD/.venv/apptainer
 policy=/usr/sbin/policy-rc.d
 
@@ -31,6 +31,17 @@ install_debian() (
         -o Dpkg::Use-Pty=0 -o Dpkg::Options::=--force-unsafe-io "$@" >/dev/null
 )
 
+# For a package whose server would start at the next boot.
+install_one_file() (
+    folder=$(mktemp -d)
+    trap 'rm -rf "$folder"' EXIT
+    cd "$folder"
+    download=(apt-get download -qq -o APT::Sandbox::User=root "$1")
+    "${download[@]}" 2>/dev/null || { apt-get update -qq && "${download[@]}"; }
+    dpkg-deb --extract ./*.deb .
+    install -D "usr/$2" "/usr/local/$2"
+)
+
 [[ $EUID == 0 ]] || fail "Run this as root: it installs Debian packages."
 [[ -d .venv ]] || fail "Run 'make setup' first: Apptainer is installed inside .venv."
 
@@ -49,18 +60,8 @@ done
 if ((${#missing[@]})); then
     install_debian "${missing[@]}"
 fi
-# Only this file of the package, whose server would start at the next boot.
-if ! command -v promtool >/dev/null; then
-    (
-        folder=$(mktemp -d)
-        trap 'rm -rf "$folder"' EXIT
-        cd "$folder"
-        apt-get update -qq
-        apt-get download -qq -o APT::Sandbox::User=root prometheus
-        dpkg-deb --extract prometheus_*.deb .
-        install usr/bin/promtool /usr/local/bin/
-    )
-fi
+command -v promtool >/dev/null || install_one_file prometheus bin/promtool
+PATH=$PATH:/usr/sbin:/usr/local/sbin command -v sshd >/dev/null || install_one_file openssh-server sbin/sshd
 if [[ -n $fetching ]]; then
     wait "$fetching"
 fi

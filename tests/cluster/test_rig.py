@@ -3,7 +3,7 @@
 import sys
 
 # Nothing listens, so a refusal shows that packets went both ways.
-KNOCK = [sys.executable, "-IS", "-c", "import socket; socket.create_connection(('n2', 22), 0.5)"]
+KNOCK = [sys.executable, "-IS", "-c", "import socket; socket.create_connection(('n2', 9), 0.5)"]
 
 
 def test_a_cut_link_is_silent_until_it_is_restored(cluster):

@@ -1,17 +1,15 @@
 """A head and its nodes on one switch, with no route to anywhere else."""
 
 import contextlib
-import json
 import os
 import shlex
-import sys
 import tempfile
 from pathlib import Path
 
 import psutil
 
-from support.cluster import ssh
 from support.cluster.host import Host
+from support.cluster.ssh import Logins
 from support.cluster.tools import SYSTEM_PATH, find, require, run
 
 MPI_ENV = {
@@ -42,7 +40,7 @@ class Cluster:
             self._switch = stack.enter_context(Host("switch", hosts_file))
             self._hosts = {name: stack.enter_context(Host(name, hosts_file)) for name in self.addresses}
             self._wire()
-            self._set_up_logins()
+            self._set_up_logins(stack)
             self._stack = stack.pop_all()
         return self
 
@@ -73,10 +71,7 @@ class Cluster:
         for program in programs:
             (self.folder / "bin" / Path(program).name).symlink_to(program)
         self.env.update(env or {})
-        self._login.update(env or {})
-        hosts = {name: host.prefix for name, host in self._hosts.items()}
-        hosts |= {address: hosts[name] for name, address in self.addresses.items()}
-        (self.folder / "site.json").write_text(json.dumps({"hosts": hosts, "login": self._login}))
+        self.logins.export(env or {})
 
     def mpi(self, flavour):
         """`env`, with plain `mpirun` and `mpiexec` being those of "openmpi" or "mpich"."""
@@ -144,20 +139,19 @@ class Cluster:
                 *(f"neighbour add {self.addresses[peer]} lladdr {macs[peer]} dev eth0" for peer in macs),
             )
 
-    def _set_up_logins(self):
-        programs, home = self.folder / "bin", self.folder / "home"
+    def _set_up_logins(self, stack):
+        programs = self.folder / "bin"
         programs.mkdir()
-        home.mkdir()
+        self.logins = stack.enter_context(Logins(self))
+        self.logins.export({"PATH": f"{programs}:{SYSTEM_PATH}"})
         agent = str(programs / "ssh")
-        _write_command(Path(agent), sys.executable, "-IS", ssh.__file__, self.folder / "site.json")
-        self._login = {"HOME": str(home), "USER": "root", "LOGNAME": "root", "PATH": f"{programs}:{SYSTEM_PATH}"}
+        _write_command(Path(agent), find("ssh"), "-F", self.logins.config)
         self.env = {
             **MPI_ENV,
             "OMPI_MCA_plm_rsh_agent": agent,
             "HYDRA_LAUNCHER_EXEC": agent,
             "PATH": f"{programs}:{os.environ['PATH']}",
         }
-        self.install()
 
 
 def _limit(rate):

@@ -143,4 +143,4 @@ class Slurm:
             )
 
     def _clear(self, node):
-        keeper.end(process.pid for process in self.cluster.processes(node))
+        keeper.end({process.pid for process in self.cluster.processes(node)} - {self.cluster.logins.daemons[node].pid})

@@ -1,61 +1,113 @@
-"""Stands in for ssh between the cluster's hosts: `ssh.py SITE_FILE [OPTIONS] HOST COMMAND...`.
+"""OpenSSH's own sshd on every host of a cluster, and a client's configuration and keys for it."""
 
-As with ssh, the command starts in the home folder with a login's environment, is no descendant of the caller, outlives
-a killed client, and cannot start across a cut link.
-"""
-
-import json
-import os
-import socket
+import contextlib
 import subprocess
-import sys
 from pathlib import Path
 
-OPTIONS_WITH_VALUE = {"-o", "-p", "-l", "-i", "-F"}
-CONNECT_TIMEOUT_S = 10
+from support.cluster import keeper
+from support.cluster.tools import find, require, run, wait_until
+
+SSHD_CONFIG = """\
+HostKey {folder}/host_key
+AuthorizedKeysFile {folder}/user_key.pub
+PidFile none
+StrictModes no
+PermitRootLogin yes
+PermitUserEnvironment yes
+"""
+
+# The default key exchange takes several times as long.
+SSH_CONFIG = """\
+Host *
+User user
+IdentityFile {folder}/user_key
+IdentityAgent none
+UserKnownHostsFile {folder}/known_hosts
+GlobalKnownHostsFile none
+UpdateHostKeys no
+KexAlgorithms curve25519-sha256
+"""
+
+# Both are root by another name, with a home on each host. The last is the account that sshd drops to.
+ACCOUNTS = """\
+user:*:0:0::{home}:/bin/bash
+csh-user:*:0:0::{home}:/bin/tcsh
+sshd:*:65533:65533::/run/sshd:/usr/sbin/nologin
+"""
+
+SET_UP_HOST = 'mount -n -t tmpfs -o mode=755 tmpfs /run; mkdir /run/sshd /run/lock; mount -n --bind "$0" /etc/passwd'
 
 
-def fail(message):
-    print(f"ssh: {message}", file=sys.stderr)
-    sys.exit(255)
+class Logins:
+    def __init__(self, cluster):
+        self.cluster = cluster
+        self.folder = cluster.folder / "ssh"
+        self.config = self.folder / "config"
+        self.daemons = {}
 
+    def __enter__(self):
+        require("ssh", "sshd", "ssh-keygen")
+        self._configure()
+        try:
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
 
-def knock(host):
-    try:
-        socket.create_connection((host, 22), CONNECT_TIMEOUT_S).close()
-    except ConnectionRefusedError:
-        pass  # Nothing listens, but the host answered.
-    except OSError as error:
-        fail(f"connect to host {host} port 22: {error}")
+    def __exit__(self, *_):
+        for daemon in self.daemons.values():
+            daemon.kill()
+            daemon.wait()
 
+    def home(self, host):
+        return self.folder / host / "home"
 
-def run_as_orphan(line, env):
-    status, report = os.pipe()
-    if child := os.fork():
-        os.waitpid(child, 0)
-        os.close(report)
-        return int(os.read(status, 8) or 255)
-    try:
-        os.setsid()
-        if not os.fork():
-            code = subprocess.run(line, env=env, cwd=env["HOME"]).returncode
-            os.write(report, b"%d" % (code if code >= 0 else 255))
-    finally:
-        os._exit(0)
+    def export(self, variables, hosts=None):
+        """Gives later logins these variables."""
+        for host in hosts or self.cluster.addresses:
+            with (self.home(host) / ".ssh/environment").open("a") as file:
+                file.writelines(f"{name}={value}\n" for name, value in variables.items())
 
+    def log(self, host):
+        return (self.folder / host / "sshd.log").read_text()
 
-def main(site_file, *words):
-    site = json.loads(Path(site_file).read_text())
-    while words[0].startswith("-"):
-        words = words[2 if words[0] in OPTIONS_WITH_VALUE else 1 :]
-    host, *command = words
-    if socket.gethostname() not in site["hosts"]:
-        fail("this works only on a host of the cluster")
-    if host not in site["hosts"]:
-        fail(f"Could not resolve hostname {host}: Name or service not known")
-    knock(host)
-    sys.exit(run_as_orphan([*site["hosts"][host], "/bin/sh", "-c", " ".join(command)], site["login"]))
+    def start(self):
+        """Starts sshd wherever it is not running."""
+        stopped = [host for host in self.cluster.addresses if host not in self.daemons]
+        for host in stopped:
+            log = self.folder / host / "sshd.log"
+            log.write_text("")
+            line = [*self.cluster.on(host), find("sshd"), "-D", "-f", self.folder / "sshd_config", "-E", log]
+            self.daemons[host] = subprocess.Popen(line, cwd="/", stdin=subprocess.DEVNULL, start_new_session=True)
+        wait_until(lambda: all("Server listening" in self.log(host) for host in stopped), "sshd")
 
+    def sessions(self, host):
+        """The processes that sshd has forked for the connections that are open."""
+        listener = self.daemons[host].pid
+        return [each for each in self.cluster.processes(host) if each.pid != listener and each.name() == "sshd"]
 
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+    @contextlib.contextmanager
+    def dead(self, host):
+        """The host loses power: it sends nothing more, and its processes are gone."""
+        with self.cluster.cut(host):
+            keeper.end(process.pid for process in self.cluster.processes(host))
+            self.daemons.pop(host).wait()
+            try:
+                yield
+            finally:
+                self.start()
+
+    def _configure(self):
+        self.folder.mkdir()
+        for key in ("host_key", "user_key"):
+            run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", self.folder / key)
+        names = ",".join([*self.cluster.addresses, *self.cluster.addresses.values()])
+        (self.folder / "known_hosts").write_text(f"{names} {(self.folder / 'host_key.pub').read_text()}")
+        (self.folder / "sshd_config").write_text(SSHD_CONFIG.format(folder=self.folder))
+        self.config.write_text(SSH_CONFIG.format(folder=self.folder))
+        for host in self.cluster.addresses:
+            (self.home(host) / ".ssh").mkdir(parents=True)
+            passwd = self.folder / host / "passwd"
+            passwd.write_text(Path("/etc/passwd").read_text() + ACCOUNTS.format(home=self.home(host)))
+            run(*self.cluster.on(host), "sh", "-ec", SET_UP_HOST, passwd)
