@@ -12,9 +12,9 @@ from scalemark.errors import BadInput, one_line
 from scalemark.importers import text as files
 
 MAX_HOSTS = 10_000
-_ENTRY = re.compile(r"(?P<name>[A-Za-z0-9_][\w.-]{0,252})(?::(?P<slots>\d{1,6}))?", re.ASCII)
+_ENTRY = re.compile(r"(?P<name>(?P<user>\w[\w.@-]{0,99}@)?\w[\w.-]{0,252})(?::(?P<slots>\d{1,6}))?", re.ASCII)
 _RANGE = re.compile(r"\[([\d,-]+)\]", re.ASCII)
-_HEADING = re.compile(r"\s*(host_?names?|hosts|node_?(list|names?)|nodes|name|partition)(?![\w.:\[-]).*\n\s*\S", re.I)
+_HEADING = re.compile(r"\s*(host_?names?|hosts|node_?(list|names?)|nodes|name|partition)(?![\w.:@\[-]).*\n\s*\S", re.I)
 _ADDRESS_AND_NAME = re.compile(r"(?m)^[^\S\n]*\d+(\.\d+){3}[^\S\n]+[A-Za-z][\w.-]*")
 _LONGEST_NAME = 260  # characters, with a slot count
 
@@ -26,22 +26,31 @@ class HostList:
     repeats: int = 1  # the fewest times that any host is listed
 
 
-def parse(text: str, source: str) -> HostList:
-    """Accepts n1,n2, n[1-2], r[1-2]n[1-4], n1:8, and a host file's `n1 slots=8` or `n1 8`."""
+def parse(text: str, source: str, *, ssh: bool = False) -> HostList:
+    """Accepts n1,n2, n[1-2], r[1-2]n[1-4], n1:8, a host file's `n1 slots=8` or `n1 8`, and for ssh user@n1."""
     text = re.sub(r"#.*", "", text)
     text = re.sub(r"[^\S\n]+max[-_]slots[^\S\n]*=[^\S\n]*\d+", "", text)
     text = re.sub(r"[^\S\n]+(?:slots|cpu)[^\S\n]*=[^\S\n]*", ":", text)
-    text = re.sub(r"(?m)^([^\S\n]*[\w.-]+)[^\S\n]+(\d+)[^\S\n]*$", r"\1:\2", text)
+    text = re.sub(r"(?m)^([^\S\n]*[\w.@-]+)[^\S\n]+(\d+)[^\S\n]*$", r"\1:\2", text)
     if heading := _HEADING.match(text):
         raise BadInput(f"{source} begins with the heading {heading[1]!r}. Write one host a line, with no headings.")
     if both := _ADDRESS_AND_NAME.search(text):
         raise BadInput(f"{source}: {one_line(both[0], 60)!r} may be one host. Write its address or its name, not both.")
+    if ssh and re.search(r"(?m)^[^\S\n]*(ssh|Host) ", text):
+        raise BadInput(f"{source} has more than host names. Write one host a line, and the rest in ~/.ssh/config.")
     listings, slots = Counter[str](), Counter[str]()
     for word in re.findall(r"(?:\[[^\]\s]{0,10000}\]|[^\s,;])+", text):
         for each in _expanded(word, source):
             entry = _ENTRY.fullmatch(each)
             if not entry or entry["name"].isdecimal() or (entry["slots"] and not int(entry["slots"])):
                 raise BadInput(f"{source}: {one_line(each, 60)!r} is not a host. Write n1,n2 or n[1-2] or n1:8,n2:8.")
+            if entry["user"] and not ssh:
+                raise BadInput(f"{source}: {one_line(each, 60)!r} names a user. Leave it out, or use launcher=ssh.")
+            if ssh and entry["slots"] and (int(entry["slots"]) == 22 or int(entry["slots"]) >= 1024):
+                raise BadInput(
+                    f"{source}: the number in {one_line(each, 60)!r} counts ranks, but looks like a port. "
+                    f"Set Port in ~/.ssh/config, or give launcher.args=[-p,{entry['slots']}]."
+                )
             listings[entry["name"]] += 1
             slots[entry["name"]] += int(entry["slots"] or 0)
             if len(listings) > MAX_HOSTS:
@@ -51,13 +60,13 @@ def parse(text: str, source: str) -> HostList:
     return HostList(tuple(listings), min(slots.values()) or None, min(listings.values()))
 
 
-def read(path: Path, source: str) -> HostList:
+def read(path: Path, source: str, *, ssh: bool = False) -> HostList:
     try:
         with files.readable(path):
             text = files.whole(path)
     except BadInput as error:
         raise BadInput(f"{source}: {error}") from None
-    return parse(text, f"{source} ({path})")
+    return parse(text, f"{source} ({path})", ssh=ssh)
 
 
 def same(a: str, b: str) -> bool:
