@@ -34,7 +34,7 @@ PARTS = {
     "sweep": 100,
     "backends": 150,
     "speed": 400,
-    "accept": 900,
+    "accept": 1230,
 }
 TIMED_TESTS = "idles_the_gpu or nvml_sees"  # they need the GPU to themselves
 NEEDED = ["torch", "torchvision", "hydra", "omegaconf", "antlr4", "yaml", "rich", "psutil", "pynvml", "mlflow"]
@@ -138,7 +138,7 @@ def run_part(part: str, steps: Steps, options: argparse.Namespace, machine: dict
         steps.run({"health": ["-m", "scalemark", "health"]})
         steps.run({"active-health": ["-m", "scalemark", "health", "--active"]})
     elif part == "accept":  # in a store of its own, so that its many runs are not listed as figures
-        accept = ["-m", "scalemark", "accept", f"--minutes={4 if options.rehearse else 14}", f"--out={work}/accept"]
+        accept = ["-m", "scalemark", "accept", f"--minutes={4 if options.rehearse else 20}", f"--out={work}/accept"]
         own = with_defaults(options.overrides, *(REHEARSAL if options.rehearse else []))
         steps.run({"accept": [*accept, *own, f"store={work}/accepted", "tracking=offline"]})
     elif part == "tests":
@@ -321,7 +321,7 @@ def main() -> int:
     parser.add_argument("--wheels", type=Path, help="a folder of wheels, unpacked for this run only")
     parser.add_argument("--rehearse", action="store_true", help="try the script on CPU ranks; it tests no GPU")
     parser.add_argument("--only", choices=PARTS, action="append", help="run only these parts")
-    parser.add_argument("--minutes", type=float, default=8.5, help="the time limit; default: 8.5, and 45 fits all")
+    parser.add_argument("--minutes", type=float, default=8.5, help="the time limit; default: 8.5, and 50 fits all")
     options = parser.parse_intermixed_args()
     if not 0 < options.minutes < math.inf:
         parser.error("--minutes must be above 0")

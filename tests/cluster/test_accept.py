@@ -40,7 +40,6 @@ def accept(cluster_of_five, folder, hosts, minutes, slow_link=None, **faults):
             env=variables | faults,
             cwd=Path(__file__).parents[1],
         )
-    print(done.stderr)
     assert done.stdout and time.monotonic() - began < 60 * minutes, done.text
     return done, json.loads(done.stdout)
 

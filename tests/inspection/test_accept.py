@@ -99,9 +99,9 @@ def test_a_bad_link_is_not_also_blamed_on_training(accept, share):
     assert len(hosts_of("soak")) == 3
 
 
-@pytest.mark.parametrize("gpus", [1, 8])
-def test_one_machine_is_a_cluster_too(accept, gpus):
-    answer = accept(fleet(1, gpus), ONE_MODEL)
+@pytest.mark.parametrize(("model", "gpus"), [("h100", 1), ("h100", 8), ("l4", 2)])
+def test_one_machine_is_a_cluster_too(accept, model, gpus):
+    answer = accept(Fleet(model, gpus=gpus), ONE_MODEL)
     assert (answer["status"], objections(answer)) == (0, set())
     assert any("network" in line for line in answer["not_checked"])
     assert answer["grid"]["n0"]["training"] == ("pass" if gpus > 1 else "not tested")

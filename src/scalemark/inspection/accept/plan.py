@@ -23,7 +23,7 @@ from scalemark.terminal import count, some
 
 _GPU_SOAK, _CPU_SOAK = 180, 20  # the least, in seconds. A card heats within a minute.
 _SHORTEST = 5  # seconds. With fewer left, no part starts.
-_CLOSING_SECONDS, _CLOSING_PER_RANK = 20, 0.02  # to end the soak, judge, and write the document and MLflow's summary
+_CLOSING_SECONDS, _CLOSING_PER_RANK = 30, 0.02  # to end the soak, judge, and write the document and MLflow's summary
 
 
 class AcceptPlan(Plan):

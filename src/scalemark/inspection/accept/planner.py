@@ -54,10 +54,10 @@ class Planner:
             self.not_checked.append("training speed, since one device has no peers. --baseline can set a minimum.")
         if stated.points or stated.bandwidths:
             self._add("minimums")
-        if spec.gpus > 1:
+        if spec.nodes > 1 or (spec.gpus > 1 and not spec.on_cpu):
             self._add("network")
         else:
-            self.not_checked.append("the network, since one device has no link.")
+            self.not_checked.append("the network, since there is only one node.")
         self._add("soak")
 
     def again(self, name: PartName, hosts: list[str]) -> Plan | None:
