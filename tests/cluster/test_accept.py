@@ -45,7 +45,7 @@ def accept(cluster_of_five, folder, hosts, minutes, slow_link=None, **faults):
 
 
 def test_a_healthy_cluster_passes_within_its_budget(cluster_of_five, tmp_path):
-    done, answer = accept(cluster_of_five, tmp_path, NODES[:3], 3)
+    done, answer = accept(cluster_of_five, tmp_path, NODES[:3], 4)
     assert (done.returncode, answer["replace"]) == (0, []), done.text
     assert {check["test"] for check in answer["checks"]} == {"health", "training", "network", "soak"}
 

@@ -16,6 +16,7 @@ from scalemark.inspection.accept import plan
 from scalemark.inspection.accept.command import AcceptCommand
 from scalemark.inspection.fabric.plan import FabricPlan
 from scalemark.store.records import Store
+from support import simulated_fleet
 from support.simulated_fleet import Fleet
 
 pytestmark = pytest.mark.integration
@@ -198,3 +199,17 @@ def test_a_job_is_as_long_as_the_budget_and_resumes_when_it_is_requeued(tmp_path
     assert main(["submit", "accept", "--print", "--minutes=45", *job]) == 0
     script = capsys.readouterr().out
     assert "--nodes=64" in script and "resume=true" in script and re.search(r"--time=00:(4[5-9]|5\d)", script)
+
+
+def test_a_node_that_calls_itself_by_another_name_has_one_row(accept, monkeypatch):
+    def renamed(self, rank):
+        info = about(self, rank)
+        for each in (info, *([info["node"], info["bus"]] if "node" in info else [])):
+            each["host"] = f"own-{each['host']}"
+        return info
+
+    about = simulated_fleet._Launch.about
+    monkeypatch.setattr(simulated_fleet._Launch, "about", renamed)
+    answer = accept(fleet(n1_0={"training": 0.6}), ONE_MODEL)
+    assert objections(answer) == {("training", "fail", "n1")} and answer["replace"] == ["n1"]
+    assert answer["grid"]["n2"] == dict.fromkeys(TESTS, "pass")

@@ -82,6 +82,7 @@ class ProbeRecord(TypedDict, total=False):
     failed_on: list[str]
     doubt: Doubt
     ranks: list[ProbeRank]
+    own_name: str  # in a node's health: what it calls itself, which may not be the launcher's name for it
     seconds: float  # the length asked for. This and the rest are a soak's.
     limits: SoakLimits
     verdict: str

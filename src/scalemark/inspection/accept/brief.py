@@ -80,4 +80,5 @@ def options_of(record: Result) -> Flat:
 def tries(name: PartName, records: Sequence[Result]) -> list[list[Result]]:
     """One part's records, by try."""
     own = [record for record in records if options_of(record).get(PART) == name]
+    own.sort(key=lambda record: (record.started or "", record.point or "", record.id))  # many start together
     return grouped(own, lambda record: options_of(record)[TRY])

@@ -46,7 +46,8 @@ class AcceptPlan(Plan):
         if options.settings().resume:
             self._resume()
         self._estimates = {name: _beside_the_soak(plan.duration()) for name, plan in self._plans.items()}
-        if (least := math.ceil((self._needs(self._plans) + self._closing) / 60)) > minutes:
+        if (needed := self._needs(self._plans) + self._closing) > self._seconds:
+            least = math.ceil(needed / 60)
             shares = ", ".join(f"{TITLES[name].lower()} {clock(self._needs([name]))}" for name in self._plans)
             raise BadInput(f"--minutes {minutes:g} is too short: it takes {shares}. Give --minutes {least} or more.")
 

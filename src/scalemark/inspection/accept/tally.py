@@ -139,6 +139,9 @@ class Tally:
 
     def _take_inventory(self, records: Sequence[Result], judgement: Judgement) -> None:
         self._inventories = {node["host"]: node for record in records for node in record.system.get("nodes") or []}
+        for record, *namesakes in grouping.grouped(records, lambda each: (each.probe or {}).get("own_name")):
+            if not namesakes and record.probe and "own_name" in record.probe:
+                self._names.setdefault(record.probe["own_name"], record.system["hosts"][0])
         given, ordered = options_of(records[0])["given"], self._order
         if given["gpus"] and not given["has_nvml"] and (ordered.card or ordered.memory_gb or ordered.gpus):
             self._order = replace(ordered, card=None, memory_gb=None, gpus=None)
@@ -156,7 +159,7 @@ class Tally:
             judgement.add_missing("soak", f"{message} Raise --minutes.")
 
     def _learn_names(self, judgement: Judgement) -> None:
-        """A node may call itself by another name than the launcher does. Its cards show which it is."""
+        """A container may have a host name of its own. Its cards show which node it is on."""
         homes = {card["uuid"]: host for host, node in self._inventories.items() for card in node.get("gpus") or []}
         for target in (target for check in judgement.checks for target in (check.target, *check.covers)):
             if target.uuid and target.uuid in homes:

@@ -7,7 +7,7 @@ from scalemark.analysis import faults
 from scalemark.config.cards import plugs_in
 from scalemark.inspection.health.hosts import PROBE
 from scalemark.protocol.machine import Snapshot
-from scalemark.protocol.result import Result, System
+from scalemark.protocol.result import ProbeRecord, Result, System
 from scalemark.protocol.telemetry import CardReading, Health, HealthLimits
 
 # A throttle counts only if every sample shows it, since a moment cannot tell how often it comes. No counter is read.
@@ -21,7 +21,8 @@ def record(blank: Result, host: str, snapshot: Snapshot) -> Result:
     health["hosts"] = [{**snapshot["host"], "host": host}]
     system = System(hosts=[host], nodes=[{**snapshot["node"], "host": host}])
     system["device"] = cards[0].get("name") if cards else None
-    read = dataclasses.replace(blank, status="ok", reason=None, kind="probe", probe={"name": PROBE}, system=system)
+    probe = ProbeRecord(name=PROBE, own_name=snapshot["node"]["host"])
+    read = dataclasses.replace(blank, status="ok", reason=None, kind="probe", probe=probe, system=system)
     return faults.with_health(read, health)
 
 
