@@ -52,7 +52,7 @@ def test_a_healthy_cluster_passes_within_its_budget(cluster_of_five, tmp_path):
 
 def test_a_slow_device_a_slow_link_and_a_flipped_bit_are_named_in_one_document(cluster_of_five, tmp_path):
     faults = {"slow_link": "n3", "SCALEMARK_SLOW": "n1", "SCALEMARK_FLIPS": "n5"}
-    done, answer = accept(cluster_of_five, tmp_path, NODES, 4, **faults)
+    done, answer = accept(cluster_of_five, tmp_path, NODES, 5, **faults)
     found = {(each["test"], each["verdict"], *each["hosts"]) for each in answer["checks"] if each["verdict"] != "pass"}
     assert found == {("training", "fail", "n1"), ("network", "fail", "n3"), ("soak", "fail", "n5")}, done.text
     assert (done.returncode, answer["replace"]) == (1, ["n1", "n3", "n5"])

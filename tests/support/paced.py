@@ -6,7 +6,7 @@ import time
 
 from support import faulty
 
-STEP_SECONDS = 0.15
+STEP_SECONDS = 0.3  # long enough that a busy machine changes it by little
 
 
 def model(num_classes):
