@@ -88,9 +88,13 @@ def compose_each(name: list[str], cases: list[tuple[str, list[str]]], config_dir
 
 
 def partial_settings(typed: list[str], config_dir: Path | None) -> Settings:
-    """The first point's settings, for a command that will add more. Rules that involve several keys are not checked."""
+    return partial_points(typed, config_dir)[0]
+
+
+def partial_points(typed: list[str], config_dir: Path | None) -> list[Settings]:
+    """For a command that will add more settings. Rules that involve several keys are not checked."""
     with _reading(config_dir, typed) as tree:
-        return _points(tree, typed, multirun=True)[0].settings
+        return [point.settings for point in _points(tree, typed, multirun=True)]
 
 
 def without_key(words: list[str], key: str) -> list[str]:

@@ -26,6 +26,8 @@ from scalemark.config.values import (
     positive,
 )
 
+_LABEL = r"[\w./-]+=[\w.-]*"
+
 
 class Launcher(Group):
     name: Name = launch(REQUIRED, "Where ranks run: on this machine, or through srun, mpirun, ssh or kubectl")
@@ -59,6 +61,20 @@ class Launcher(Group):
     environment: Annotated[dict[Word, CommandLine | Number], Check("NAME: value pairs")] = unrecorded(
         {}, "Defaults for the command's variables"
     )
+    namespace: Annotated[str, matching(r"[a-z0-9][a-z0-9-]{0,62}", "a namespace's name")] | None = per_sweep(
+        None, "Kubernetes: for the Job. By default, your context's.", syntax="text"
+    )
+    selector: Annotated[str, matching(f"{_LABEL}(,{_LABEL})*", "label=value pairs, with commas between")] | None = (
+        per_sweep(None, "Kubernetes: use only nodes with these labels", syntax="text")
+    )
+    gpu_resource: Annotated[str, matching(r"[\w.-]+/[\w.-]+", "a name such as amd.com/gpu")] = per_sweep(
+        "nvidia.com/gpu", "Kubernetes: the resource that stands for a GPU", syntax="text"
+    )
+    gpu_count: Annotated[int, between(0, 4096)] | Auto = per_sweep(
+        "auto", "Kubernetes: GPUs for each pod. `auto` is `launcher.per_node`, or else all of a node's."
+    )
+    patch: FilePath | None = per_sweep(None, "Kubernetes: a strategic merge patch for the Job", syntax="text")
+    pod_timeout: Seconds = per_sweep(900, "Kubernetes: seconds for the pods to be scheduled and pull their image")
 
 
 Image = Annotated[CommandLine, Check("an image's name or file", lambda value: value[0] != "-")]

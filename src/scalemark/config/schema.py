@@ -308,6 +308,14 @@ class Settings(Group):
     def flat(self) -> Flat:
         return flatten({**self.dump(), "tags": None}) | {"tags": self.tags}  # tags is one key, not a group
 
+    def nodes_needed(self, per_node: int) -> int | None:
+        """For nodes of so many GPUs. None if it takes as many nodes as there are."""
+        if isinstance(self.nodes, int):
+            return self.nodes
+        if isinstance(self.gpus, int):
+            return -(-self.gpus // min(per_node, len(self.devices or range(per_node))))
+        return None
+
     def changed(self, changes: Flat) -> Self:
         return self.from_flat(self.flat() | changes)
 

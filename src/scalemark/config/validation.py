@@ -12,6 +12,10 @@ from scalemark.protocol.spec import Flat
 
 _READ_ONLY_BY = {"launcher.hosts": "mpi", "runtime.image": "apptainer, docker or podman", "runtime.python": "python"}
 
+_KUBERNETES_KEYS = [
+    f"launcher.{key}" for key in ("namespace", "selector", "gpu_resource", "gpu_count", "patch", "pod_timeout")
+]
+
 
 def validate(settings: Settings) -> Settings:
     """Also normalises names and paths."""
@@ -46,6 +50,9 @@ def check_sweep(points: Sequence[Settings], overrides: list[str]) -> None:
             raise BadInput(f"{name} is given, but only a language model reads it. Add model=llama_1b, or leave it out.")
     if all(point.memory_gb != "auto" and point.batch != "max" for point in points):
         raise BadInput("memory_gb is given, but only batch=max reads it. Add batch=max.")
+    if all(point.launcher.allocation != "kubernetes" for point in points):
+        for name in given.intersection(_KUBERNETES_KEYS):
+            raise BadInput(f"{name} is given, but only launcher=kubernetes reads it. Add that, or leave it out.")
     for name, readers in _READ_ONLY_BY.items():
         if name in given and not any(flat[name] for flat in flats):
             group = name.partition(".")[0]
@@ -73,6 +80,8 @@ def _runtime(settings: Settings) -> Flat:
     """Every runtime accepts every key, so that they can be swept together. Keys that one does not read are cleared."""
     runtime = settings.runtime
     image, python = runtime.image, runtime.python
+    if settings.launcher.allocation == "kubernetes" or runtime.name == "pod":
+        return in_a_pod(settings)
     if runtime.name == "python" and python is None:
         raise BadInput("runtime=python needs an interpreter. Add runtime.python=/path/to/bin/python.")
     if not any("{image}" in word for word in runtime.command):
@@ -88,6 +97,18 @@ def _runtime(settings: Settings) -> Flat:
             raise BadInput(f"runtime.image={image} is not a file. {advice}")
         image = str(typed_path(image))
     return {"runtime.image": image, "runtime.python": None if runtime.name == "host" else python}
+
+
+def in_a_pod(settings: Settings) -> Flat:
+    """The pod is the runtime. Its image's Python also runs the agent."""
+    launcher, runtime = settings.launcher, settings.runtime
+    if launcher.allocation != "kubernetes":
+        raise BadInput("runtime=pod needs launcher=kubernetes. Add that, or choose another runtime.")
+    if runtime.name not in ("host", "python", "pod"):
+        raise BadInput(f"With launcher=kubernetes the pod is the container. Leave out runtime={runtime.name}.")
+    if runtime.image is None:
+        raise BadInput("launcher=kubernetes needs an image. Add runtime.image=NAME, one that has the framework.")
+    return {"runtime": "pod", "launcher.python": launcher.python or runtime.python}
 
 
 def _model(typed: str) -> str:

@@ -5,6 +5,7 @@ from collections import Counter
 from scalemark import terminal
 from scalemark.config.compose import Request
 from scalemark.driver import largest_batch, summary
+from scalemark.driver.launch import demand
 from scalemark.driver.plan import duration
 from scalemark.driver.plan.points import plan
 from scalemark.driver.resume import EarlierRuns
@@ -14,6 +15,7 @@ from scalemark.protocol.result import Result
 
 def sweep(request: Request) -> int:
     """Runs the sweep, and returns the exit status."""
+    demand.declare([point.settings for point in request.points])
     runner = Runner(request)
     points = plan(request)
     earlier = EarlierRuns(runner.follower.kept_results() if request.first.resume else [], request.first.sweep)

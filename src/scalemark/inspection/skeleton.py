@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
 from scalemark import terminal
-from scalemark.config.compose import CONFIG_NAME, Request, chosen_keys, partial_settings
+from scalemark.config.compose import CONFIG_NAME, Request, chosen_keys, partial_points, partial_settings
 from scalemark.config.schema import Settings
 from scalemark.driver import interrupts
-from scalemark.driver.launch import answers
+from scalemark.driver.launch import answers, demand
 from scalemark.driver.plan.duration import Duration
 from scalemark.driver.run import check_set_up
 from scalemark.driver.runner import publish_verdict
@@ -115,6 +115,8 @@ def inspect(inspection: Inspection[J]) -> int:
     """Runs the command, and returns its exit status."""
     options = inspection.options
     settings = options.settings()
+    if settings.launcher.allocation == "kubernetes" and not options.sweep:
+        _declare_demand(options)
     if settings.dry_run and not options.sweep:
         out_folder.check_writable(options.out)
         with _progress(options):
@@ -146,6 +148,13 @@ def show(inspection: Inspection[J], judgement: J, sweep: str | None) -> int:
     if options.out:
         out_folder.write(options.out, inspection.page(judgement), output.junit(inspection.command, judgement))
     return inspection.exit_status(judgement)
+
+
+def _declare_demand(options: Options) -> None:
+    """An inspection takes every GPU, unless the user chose a number."""
+    size = {} if "gpus" in chosen_keys(options.overrides, options.config_dir) else {"gpus": "all"}
+    with _progress(options):
+        demand.declare([point.changed(size) for point in partial_points(options.overrides, options.config_dir)])
 
 
 def _run(inspection: Inspection[J]) -> int:

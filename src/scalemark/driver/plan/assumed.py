@@ -2,7 +2,6 @@
 
 import contextlib
 import contextvars
-import math
 import os
 from collections.abc import Iterator
 
@@ -31,7 +30,7 @@ def for_job() -> Iterator[None]:
 
 
 def applies(settings: Settings) -> bool:
-    in_job = {"slurm": "SLURM_JOB_NODELIST" in os.environ, "pbs": "PBS_NODEFILE" in os.environ}
+    in_job = {"slurm": "SLURM_JOB_NODELIST" in os.environ, "pbs": "PBS_NODEFILE" in os.environ, "kubernetes": False}
     return _for_job.get() or (settings.dry_run and not in_job.get(settings.launcher.allocation, True))
 
 
@@ -42,7 +41,8 @@ def machine(points: list[Settings], default_nodes: int) -> Machine:
     if first.launcher.hosts and not _for_job.get():  # a job is sized by gpus and nodes alone
         listed = allocation.find(first.changed({"launcher.allocation": "hosts"}))
     per_node = first.launcher.per_node if isinstance(first.launcher.per_node, int) else None
-    per_node = per_node or (listed and listed.slots) or first.site.gpus_per_node
+    per_pod = first.launcher.gpu_count if isinstance(first.launcher.gpu_count, int) else None
+    per_node = per_node or (listed and listed.slots) or per_pod or first.site.gpus_per_node
     if not per_node:
         stated = [p.gpus // p.nodes for p in points if isinstance(p.gpus, int) and isinstance(p.nodes, int)]
         per_node = max(stated) if len(stated) == len(points) else max([_GPUS_PER_NODE, *stated])
@@ -52,9 +52,9 @@ def machine(points: list[Settings], default_nodes: int) -> Machine:
     elif listed:
         hosts = listed.hosts
     else:
-        nodes = max(_nodes(point, per_node) or default_nodes for point in points)
+        nodes = max(point.nodes_needed(per_node) or default_nodes for point in points)
         hosts = tuple(f"node{number}" for number in range(1, nodes + 1))
-        if not all(_nodes(point, per_node) for point in points):
+        if not all(point.nodes_needed(per_node) for point in points):
             if _for_job.get() and default_nodes > 1:
                 raise BadInput("The job's nodes cannot be counted. Add nodes=N: how many to test.")
             notes.append(f"the job has {count(nodes, 'node')}; nodes=N changes that")
@@ -84,14 +84,6 @@ def machine(points: list[Settings], default_nodes: int) -> Machine:
         allocation=Allocation("hosts", hosts, slots=per_node),
         assumptions=notes,
     )
-
-
-def _nodes(settings: Settings, per_node: int) -> int | None:
-    if isinstance(settings.nodes, int):
-        return settings.nodes
-    if isinstance(settings.gpus, int):
-        return math.ceil(settings.gpus / min(per_node, len(settings.devices or range(per_node))))
-    return None
 
 
 def _from_login_node(points: list[Settings]) -> tuple[Versions, dict[str, ModelCost]]:

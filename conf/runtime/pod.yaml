@@ -1,0 +1,2 @@
+# The pod's own image. launcher=kubernetes selects this.
+name: pod
