@@ -37,6 +37,7 @@ REMEDIES: dict[Remedy, str] = {  # the most drastic first
 # card can cause the rest. That includes 144 to 150, NVLink 5's, whose severity NVML does not give.
 _MEMORY_XIDS = {48, 63, 64, 92, 94, 95, 140, 156, 157, 160, 161, 171, 172}
 _HARDWARE_XIDS = _MEMORY_XIDS | {46, 54, 62, 79, 110, 119, 120, 143, 158, 167, 169}
+_LASTING_XIDS = _HARDWARE_XIDS - {63, 94}  # NVML shows a remap or a contained error until a reset has cleared it
 _NVLINK_XIDS = {74, 136, 155}
 _HARMLESS_XIDS = {106, 107, 121, 162}  # test messages, a corrected error on Grace's link, and power smoothing's return
 _RESETS, _REBOOTS = (1, 3, 4, 5, 6), (2, 7)  # of nvmlDeviceGpuRecoveryAction_t
@@ -169,7 +170,10 @@ def _power_level(card: CardReading) -> float | None:
 
 
 def _allowed_clock(card: CardReading) -> float | None:
-    """A run at the power cap says nothing of it, since sound cards' clocks differ there."""
+    """A run at the power cap says nothing of it, since sound cards' clocks differ there. Nor does a glance: a lock
+    shows only on the cards that are busy, and their job may have asked for it."""
+    if card.get("at_a_glance"):
+        return None
     is_held = ((card.get("throttle_shares") or {}).get("application-clocks") or 0) >= 50
     return card.get("top_clock_mhz") if is_held else card.get("max_clock_mhz")
 
@@ -287,7 +291,7 @@ TABLE = (
     Fault("needs-reboot", _NEEDS_REBOOT, "fail", "reboot", Code.GPU_FAULT),
     Fault("needs-reset", _NEEDS_RESET, "fail", "reset", Code.GPU_FAULT),
     Fault("xid", _xids(_HARDWARE_XIDS.__contains__), "fail", "reset", Code.GPU_FAULT),
-    Fault("past-xid", _past_xids(_HARDWARE_XIDS), "fail", "reboot", Code.GPU_FAULT),  # a reset leaves it in the log
+    Fault("past-xid", _past_xids(_LASTING_XIDS), "fail", "reboot", Code.GPU_FAULT),  # a reset leaves it in the log
     Fault("software-xid", _SOFTWARE_XID, "inconclusive", "repeat", Code.SOFTWARE_XID, blames=False),
 
     Fault("failed-remap", _FAILED_REMAP, "fail", "replace", Code.ECC_ERRORS),

@@ -44,6 +44,11 @@ def found(snapshot, **order):
     [
         taken(odd={"pcie_generation": 5, "is_busy": True, "processes": [4242]}),
         taken(odd={"past_xids": {"13": 4, "31": 1, "43": 2}}),  # an earlier job's bugs
+        taken(odd={"past_xids": {"63": 1, "94": 1}}),  # and a reset since
+        taken(
+            odd={"throttle_shares": {"application-clocks": 100}, "top_clock_mhz": 1200, "max_clock_mhz": 1980},
+            every={"max_clock_mhz": 1980},
+        ),
         taken(odd={"throttle_shares": {"software-thermal": 50}}),
         taken(every=L4, odd={"pcie_width": None, "idle_pcie_width": 8}),
         taken(ports=[*PORTS, port("mlx5_8:1", 10, "DOWN")]),
@@ -86,6 +91,20 @@ def test_an_order_settles_what_a_node_cannot_know():
     assert found(taken(0, driver="no-library"), gpus=8) == [("fail", "ordered-gpus")]
     assert found(one_down, nics=7, gpus=8, card="H100", nodes=64) == []
     assert found(taken(0, driver="hung"), gpus=8) == [("fail", "driver-hung")]
+
+
+def test_what_starts_late_fails_only_once_the_node_has_had_time_to_boot():
+    late = {"fabric_is_ready": False, "ports": [*PORTS[:7], DOWN], "odd": {"failed_remap": True}}
+    assert [verdict for verdict, _ in found(taken(uptime=900, **late), nics=8)] == ["fail"] * 3
+    early = {fault: verdict for verdict, fault in found(taken(uptime=40, **late), nics=8)}
+    assert early == {"failed-remap": "fail", "fabric-manager": "inconclusive", "ordered-nics": "inconclusive"}
+
+
+def test_storage_ports_do_not_make_up_for_a_port_that_is_down():
+    storage = [port(f"mlx5_{n}:1", 200, "ACTIVE") for n in (8, 9)]
+    assert found(taken(ports=[*PORTS, *storage]), nics=8) == []
+    assert found(taken(ports=[*PORTS[:7], DOWN, *storage]), nics=8) == [("inconclusive", "port-down")]
+    assert found(taken(ports=[*PORTS[:7], DOWN, *storage]), nics=10) == [("fail", "ordered-nics")]
 
 
 def test_cards_that_cannot_be_read_do_not_pass():
@@ -140,6 +159,9 @@ def test_a_faulty_card_outside_the_job_gives_one_line(health, monkeypatch):
         ({"0-fabric_state": 2}, [(None, "host")]),
         ({"0-start_error": 18}, [(None, "reboot")]),
         ({"dev/kmsg": "4,1,1,-;NVRM: Xid (PCI:0000:17:00): 79, pid=1"}, [(7, "reboot")]),
+        ({"dev/kmsg": "4,1,1,-;NVRM: Xid (PCI:0000:17:00): 79, pid=1", "7-handle_error": 999}, [(None, "reboot")]),
+        ({"dev/kmsg": "4,1,1,-;NVRM: Xid (PCI:0000:17:00): 79, pid=1", "0-start_error": 999}, [(None, "reboot")]),
+        ({"2-joining": 1, "2-not_persistent": 1}, []),
     ],
 )
 def test_what_nvml_and_the_log_show_reaches_the_verdict(health, tmp_path, faults, expected):
@@ -157,6 +179,14 @@ def test_a_hung_driver_fails_in_bounded_time(health, monkeypatch, where):
     began = time.monotonic()
     status, printed = health(faults={where: 120})
     assert status == 1 and "Reboot" in printed.out and time.monotonic() - began < 30
+
+
+@pytest.mark.integration
+def test_a_driver_that_keeps_answering_is_not_hung(health, monkeypatch):
+    monkeypatch.setattr(snapshot, "take", functools.partial(snapshot.take, patience=1))
+    assert health(faults={f"{card}-slow_ms": 150 for card in range(8)})[0] == 0
+    monkeypatch.setattr(snapshot, "_MOST_SECONDS", 0.3)
+    assert health()[0] == 3
 
 
 @pytest.mark.integration

@@ -43,13 +43,21 @@ static const char *NVLINK_COUNTERS[] = {"nvlink_replays", "nvlink_recoveries", "
 
 /* 0-start_error and 0-start_hangs are the whole driver's. */
 int nvmlInitWithFlags(unsigned flags) { sleep(raised((Device)1, "start_hangs", 0)); return raised((Device)1, "start_error", 0); }
-int nvmlDeviceGetSerial(Device d, char *out, unsigned size) { ALIVE; snprintf(out, size, "165000000%d", N(d)); return OK; }
+int nvmlDeviceGetSerial(Device d, char *out, unsigned size) { ALIVE; usleep(1000 * raised(d, "slow_ms", 0)); snprintf(out, size, "165000000%d", N(d)); return OK; }
 int nvmlDeviceGetMigMode(Device d, unsigned *now, unsigned *next) { *now = *next = raised(d, "mig", 0); return OK; }
 typedef struct { char cluster[16]; unsigned status, clique; unsigned char state; } Fabric;
-int nvmlDeviceGetGpuFabricInfo(Device d, Fabric *out) { ALIVE; out->state = OR("fabric_state", CARDS == 4 ? 0 : 3); return OK; }
+int nvmlDeviceGetGpuFabricInfo(Device d, Fabric *out) {
+    ALIVE;
+    out->state = raised(d, "joining", 1) ? 2 : OR("fabric_state", CARDS == 4 ? 0 : 3);
+    return OK;
+}
+NUMBER(PersistenceMode, !raised(d, "not_persistent", 0))
 int nvmlSystemGetDriverVersion(char *out, unsigned size) { snprintf(out, size, "535.104.05"); return OK; }
 int nvmlDeviceGetCount_v2(unsigned *out) { *out = CARDS; return OK; }
-int nvmlDeviceGetHandleByIndex_v2(unsigned index, Device *out) { *out = (Device)(intptr_t)(index + 1); return OK; }
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, Device *out) {
+    *out = (Device)(intptr_t)(index + 1);
+    return raised(*out, "handle_error", 0);
+}
 int nvmlDeviceGetHandleByUUID(const char *uuid, Device *out) {
     unsigned index;
     return sscanf(uuid, "GPU-fake-%u", &index) == 1 ? nvmlDeviceGetHandleByIndex_v2(index, out) : NOT_FOUND;

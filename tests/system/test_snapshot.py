@@ -1,10 +1,12 @@
 """The host's settings and the kernel's log, from trees laid out as Linux's are."""
 
+import resource
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scalemark.system import host_settings, kernel_log
+from scalemark.system import bus, host_settings, kernel_log
 
 ROOT_PORT = "sys/devices/pci0000:00/0000:00:01.0"
 SWITCH = f"{ROOT_PORT}/0000:01:00.0"
@@ -84,6 +86,22 @@ def test_the_fabric_manager_is_missed_only_beside_nvswitches_where_all_processes
         ({"proc/977/comm": "nv-fabricmanage\n"}, True),
     ]
     assert [host_settings.fabric_manager_runs(tree(tmp_path, files)) for files, _ in steps] == [n for _, n in steps]
+
+
+def test_in_a_slurm_hook_memlock_is_what_jobs_can_get(tmp_path, monkeypatch):
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (2**16, 2**23))
+    hook = {"SLURMD_NODENAME": "n1"}
+    assert host_settings.memlock(hook | {"SLURM_PROCID": "0"}, tmp_path) == 2**16
+    as_root = tree(tmp_path, {"proc/self/status": "CapEff:\t000001ffffffffff"})
+    assert (host_settings.memlock({}, as_root), host_settings.memlock(hook, as_root)) == (None, 2**23)
+
+
+@pytest.mark.parametrize(("start", "lost"), [("de10", 0), ("ffff", 1)])
+def test_a_card_that_nvml_does_not_show_is_lost_if_the_bus_gets_no_answer(tmp_path, start, lost):
+    card = {"vendor": "0x10de", "class": "0x030200", "device": "0x2330", "config": bytes.fromhex(start)}
+    tree(tmp_path, {f"sys/bus/pci/devices/0000:0{n}:00.0/{name}": card[name] for n in (1, 2) for name in card})
+    found = bus.reading(["0000:01:00.0"], 0, None, {}, tmp_path)
+    assert (found["given"], found["usable"], found["lost"]) == (2, 1, lost)
 
 
 def test_xids_count_by_card_since_the_driver_last_loaded(tmp_path):

@@ -10,7 +10,8 @@ READINGS = "rank-{}.health.json"  # a list of CardReading, one for each card tha
 FAULTY_THROTTLES = ("hardware-slowdown", "software-thermal", "hardware-thermal", "power-brake")  # not a power cap
 DRIVER_PATIENCE = 8  # seconds with no answer, after which NVIDIA's driver counts as hung
 # slow: it did not start in that time, which it may need for waking idle cards. mismatch: it was updated with no reboot.
-DriverState = Literal["ok", "no-library", "not-loaded", "mismatch", "error", "slow", "hung"]
+# lost: it shows no card, and one has fallen off the bus.
+DriverState = Literal["ok", "no-library", "not-loaded", "mismatch", "error", "slow", "hung", "lost"]
 
 
 class Sample(TypedDict):
@@ -80,6 +81,7 @@ class HostReading(_AnyHost, total=False):
     driver: DriverState
     nvidia_cards: int  # this and the next are on the bus
     amd_cards: int
+    uptime: float | None  # in seconds
     reads_kernel_log: bool
     redirecting_bridges: list[str] | None  # the PCI addresses of those where ACS is in the way of a GPU's traffic
     memlock: int | None  # in bytes; None if there is no limit

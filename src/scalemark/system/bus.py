@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from scalemark.protocol.telemetry import BusReading
@@ -26,10 +26,25 @@ def cards(root: Path = host.ROOT) -> list[Path]:
     ]
 
 
+def has_fallen_off(device: Path) -> bool:
+    """Its configuration space, whose start any user can read, then gives all ones."""
+    try:
+        with (device / "config").open("rb", buffering=0) as config:
+            return config.read(2) == b"\xff\xff"
+    except OSError:
+        return False
+
+
 def reading(
-    working: Sequence[str], lost: int, usable: int | None, variables: Mapping[str, str], root: Path = host.ROOT
+    working: Sequence[str],
+    lost: int,
+    usable: int | None,
+    variables: Mapping[str, str],
+    root: Path = host.ROOT,
+    logged_as_lost: Collection[str] = (),
 ) -> BusReading:
-    """working: the PCI addresses of the cards that answer NVML. usable: how many CUDA shows, if that is known."""
+    """working: the PCI addresses of the cards that answer NVML. lost: how many it calls lost, though it often gives
+    only an unknown error. usable: how many CUDA shows, if that is known."""
     devices = cards(root)
     models = {read(device / "device") for device in devices if device.name in working}
     devices = [device for device in devices if read(device / "device") in models]  # not one that only drives a screen
@@ -38,6 +53,8 @@ def reading(
     all_asked_for = variables.get("NVIDIA_VISIBLE_DEVICES") == "all"
     if any(_is_withheld(device, root, all_asked_for) for device in absent):
         absent = []  # the job has a part of the node, and a broken card may be outside that part
+    fallen = {device.name for device in absent if has_fallen_off(device)} | {*logged_as_lost} - {*working}
+    lost = max(lost, len(fallen))
     given = len(working) + max(lost, len(absent))
     if listed is not None:
         given = min(given, len([word for word in listed.split(",") if word.strip()]))

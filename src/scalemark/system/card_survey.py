@@ -16,6 +16,12 @@ PROGRESS = b"\n"  # printed whenever the driver has answered, and before the sur
 _SAMPLES, _INTERVAL = 4, 0.03
 
 
+class Request(TypedDict):
+    root: str
+    with_topology: bool
+    logged_as_lost: list[str]  # the PCI addresses of the cards that the kernel's log says fell off the bus
+
+
 class Survey(TypedDict):
     driver: DriverState
     inventory: GpuInventory
@@ -24,9 +30,10 @@ class Survey(TypedDict):
     fabric_is_ready: bool | None  # None if no card says
 
 
-def main(root: str) -> None:
+def main(request: str) -> None:
     os.write(1, PROGRESS)
-    found = survey(Path(root))
+    nvml.on_answer.append(lambda: os.write(1, PROGRESS))
+    found = survey(json.loads(request))
     with open(1, "w") as output:
         json.dump(found, output)
     os._exit(0)  # without waiting for NVML to shut down
@@ -36,15 +43,14 @@ def blank(driver: DriverState) -> Survey:
     return Survey(driver=driver, inventory={"driver": None, "gpus": []}, cards=[], bus=None, fabric_is_ready=None)
 
 
-def survey(root: Path) -> Survey:
+def survey(request: Request) -> Survey:
     if (driver := nvml.driver_state()) != "ok":
         return blank(driver)
     os.write(1, PROGRESS)
-    inventory, (working, lost) = nvml.inventory(), nvml.census()
+    inventory, (working, lost) = nvml.inventory(with_topology=request["with_topology"]), nvml.census()
     known = {card["index"]: card for card in inventory["gpus"]}
     handles, watches = nvml.handles(), {}
     for index, gpu in enumerate(handles):
-        os.write(1, PROGRESS)
         if index in known and _is_given(index, known[index]["uuid"]):
             watches[index] = readings.Watch(known[index]["uuid"], gpu, counts_errors=False)
     utilisation = dict.fromkeys(watches, 0.0)
@@ -55,7 +61,6 @@ def survey(root: Path) -> Survey:
 
     cards, model = [], next((name for each in known.values() if (name := each["name"])), None)
     for index, watch in watches.items():
-        os.write(1, PROGRESS)
         watch.take_xids()
         card = watch.reading()
         others = [pid for pid in card.get("processes") or [] if pid != os.getpid()]
@@ -65,11 +70,10 @@ def survey(root: Path) -> Survey:
         if known[index]["mig"]:  # which turns NVLink off
             card.update({"name": f"{card['name']} in MIG mode", "nvlinks": None, "nvlinks_up": None})
         cards.append(card)
-    states = {nvml.fabric_is_ready(watch.gpu) for watch in watches.values()} - {None}
-    on_bus = bus.reading(working, lost, None, os.environ, root) if working or lost else None
-    return Survey(
-        driver="ok", inventory=inventory, cards=cards, bus=on_bus, fabric_is_ready=all(states) if states else None
-    )
+    is_ready = nvml.fabric_is_ready([watch.gpu for watch in watches.values()])
+    root, logged_as_lost = Path(request["root"]), request["logged_as_lost"]
+    on_bus = bus.reading(working, lost, None, os.environ, root, logged_as_lost) if working or lost else None
+    return Survey(driver="ok", inventory=inventory, cards=cards, bus=on_bus, fabric_is_ready=is_ready)
 
 
 def _is_given(index: int, uuid: str | None) -> bool:

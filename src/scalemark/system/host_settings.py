@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import re
 import resource
+from collections.abc import Mapping
 from pathlib import Path
 
 from scalemark.system import bus, host
@@ -38,27 +40,37 @@ def redirecting_bridges(root: Path = host.ROOT) -> list[str] | None:
 
 
 def _redirects(bridge: Path) -> bool | None:
+    """It reads only the capabilities' headers, since every four bytes are a request to a switch that may be in use."""
+    offset, seen = _EXTENDED_CAPABILITIES, {0}
     try:
-        config = (bridge / "config").read_bytes()
+        with (bridge / "config").open("rb", buffering=0) as config:
+            while offset not in seen:
+                seen.add(offset)
+                if not (start := os.pread(config.fileno(), 4, offset)):
+                    return None
+                header = int.from_bytes(start, "little")
+                if header & 0xFFFF == _ACS:
+                    control = os.pread(config.fileno(), 2, offset + _ACS_CONTROL)
+                    return bool(int.from_bytes(control, "little") & _REDIRECTS)
+                offset = header >> 20 & 0xFFC
     except OSError:
         return None
-    if len(config) <= _EXTENDED_CAPABILITIES:
-        return None
-    offset, seen = _EXTENDED_CAPABILITIES, {0}
-    while offset not in seen:
-        seen.add(offset)
-        header = int.from_bytes(config[offset : offset + 4], "little")
-        if header & 0xFFFF == _ACS:
-            return bool(config[offset + _ACS_CONTROL] & _REDIRECTS)
-        offset = header >> 20
     return False
 
 
-def memlock(root: Path = host.ROOT) -> int | None:
-    """The bytes that this process may lock, or None if there is no limit."""
-    limit = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
-    is_exempt = int(host.field(root / "proc/self/status", "CapEff") or "0", 16) & _CAP_IPC_LOCK
-    return None if is_exempt or limit == resource.RLIM_INFINITY else limit
+def memlock(variables: Mapping[str, str], root: Path = host.ROOT) -> int | None:
+    """The bytes that a job may lock, or None if there is no limit."""
+    limit, most = resource.getrlimit(resource.RLIMIT_MEMLOCK)
+    if "SLURMD_NODENAME" in variables and "SLURM_PROCID" not in variables:
+        limit = most  # slurmd runs its hooks as root, who is exempt, but its hard limit binds every job
+    elif int(host.field(root / "proc/self/status", "CapEff") or "0", 16) & _CAP_IPC_LOCK:
+        return None
+    return None if limit == resource.RLIM_INFINITY else limit
+
+
+def uptime(root: Path = host.ROOT) -> float | None:
+    seconds = read(root / "proc/uptime")
+    return float(seconds.split()[0]) if seconds else None
 
 
 def has_gpudirect(root: Path = host.ROOT) -> bool | None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import time
+from collections.abc import Callable
 from typing import Any
 
 from scalemark.protocol.machine import CardInventory, GpuInventory
@@ -17,9 +19,12 @@ _NO_ADDRESS = "ffffffff:ff:ff.0"
 _LINK_STATE, _ASLEEP = 165, 2  # a field id, and its value for a link that is saving power
 _UNSIGNED_INT = 1  # a field's type
 _LINK_SPEED, _COMMON_LINK_SPEED = 164, 90  # field ids for MB/s: per link (newer drivers), and common to all links
-_START_ERRORS: dict[int, DriverState] = {9: "not-loaded", 12: "no-library", 18: "mismatch"}  # by nvmlReturn_t
+_START_ERRORS: dict[int, DriverState] = {9: "not-loaded", 12: "no-library", 15: "lost", 18: "mismatch"}  # nvmlReturn_t
 _FABRIC_COMPLETED = 3  # an nvmlGpuFabricState_t
+_FABRIC_SECONDS = 5  # for a card that has just woken to join
 SM_CLOCK, MEMORY_CLOCK = 1, 2
+
+on_answer: list[Callable[[], object]] = []  # called after each query, to tell a slow driver from a hung one
 
 
 @functools.cache
@@ -52,6 +57,9 @@ def query(function: str, *arguments: Any) -> Any:
         value = call(*arguments)
     except library.NVMLError:
         return None
+    finally:
+        for listener in on_answer:
+            listener()
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
@@ -112,8 +120,19 @@ def handles() -> list[Any]:
     return [query("DeviceGetHandleByIndex", index) for index in range(query("DeviceGetCount") or 0)]
 
 
-def fabric_is_ready(handle: Any) -> bool | None:
-    """Whether the fabric manager has joined the card to its NVSwitches. None with no switch, and before Hopper."""
+def fabric_is_ready(gpus: list[Any]) -> bool | None:
+    """Whether the fabric manager has joined the cards to their NVSwitches. None with no switch, and before Hopper."""
+    deadline = time.monotonic() + _FABRIC_SECONDS
+    while True:
+        states = [(gpu, state) for gpu in gpus if (state := _has_joined(gpu)) is not None]
+        # Outside persistence mode, starting NVML may have woken the card, which then joins anew.
+        waking = any(not state and query("DeviceGetPersistenceMode", gpu) == 0 for gpu, state in states)
+        if not waking or time.monotonic() > deadline:
+            return all(state for _, state in states) if states else None
+        time.sleep(0.1)
+
+
+def _has_joined(handle: Any) -> bool | None:
     info = _library().c_nvmlGpuFabricInfo_t()
     query("DeviceGetGpuFabricInfo", handle, ctypes.byref(info))
     return info.state == _FABRIC_COMPLETED and not info.status if info.state else None
@@ -131,10 +150,14 @@ def any_mig() -> bool:
     return any(_mig_enabled(handle) for handle in handles() if handle is not None)
 
 
-def inventory() -> GpuInventory:
+def inventory(*, with_topology: bool = True) -> GpuInventory:
+    """The topology takes hundreds of calls."""
     by_index = handles()
     answering = [handle for handle in by_index if handle is not None]
     gpus = [_describe(index, handle) for index, handle in enumerate(by_index) if handle is not None]
+    found: GpuInventory = {"driver": query("SystemGetDriverVersion"), "gpus": gpus}
+    if not with_topology:
+        return found
     links = [_nvlinks(handle) for handle in answering]
 
     def path(a: int, b: int) -> str | None:
@@ -146,8 +169,8 @@ def inventory() -> GpuInventory:
             return f"NV{count}"
         return _PCIE_PATHS.get(query("DeviceGetTopologyCommonAncestor", answering[a], answering[b]))
 
-    topology = [[path(a, b) for b in range(len(gpus))] for a in range(len(gpus))]
-    return {"driver": query("SystemGetDriverVersion"), "gpus": gpus, "topology": topology}
+    found["topology"] = [[path(a, b) for b in range(len(gpus))] for a in range(len(gpus))]
+    return found
 
 
 def nvlink_gb_s(uuids: list[str | None]) -> float | None:

@@ -69,7 +69,7 @@ class AcceptPlan(Plan):
     def run(self) -> None:
         attempt, store = self.runner.attempt, self.runner.store
         assert attempt is not None
-        attempt["options"] |= {BRIEF: self._brief.to_json(), "nics_ordered": bool(self._brief.contract.order.nics)}
+        attempt["options"] |= {BRIEF: self._brief.to_json(), "nics_ordered": self._brief.contract.order.nics}
         for name in self._brief.parts:
             standing, before = self._tally.standing, set(store.ids())
             *stopped, last = tries(name, self.kept) or [[]]

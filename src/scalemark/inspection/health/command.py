@@ -15,7 +15,7 @@ from scalemark.errors import one_line
 from scalemark.files import write_atomic
 from scalemark.inspection.health import judge as health
 from scalemark.inspection.health import prometheus, records
-from scalemark.inspection.judgement import FAIL, PASS, Check, Judgement, Suspect
+from scalemark.inspection.judgement import FAIL, INCONCLUSIVE, PASS, Check, Judgement, Suspect
 from scalemark.inspection.order import Item, Order
 from scalemark.inspection.order import checks as against_order
 from scalemark.protocol.machine import Snapshot
@@ -25,6 +25,8 @@ from scalemark.system import snapshot as snapshots
 
 _LONGEST_LINE = 240
 _SHORTFALLS: dict[Item, Remedy] = {"gpus": "reboot", "nics": "cable", "card": "replace", "memory_gb": "replace"}
+# slurmd runs its health check as it starts, when these may still be coming up.
+_STARTS_LATE, _BOOT_SECONDS = {"driver-not-loaded", "fabric-manager", "ordered-nics"}, 300
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,8 @@ def main(options: Options) -> int:
 
         order = read_order(options.baseline)
     # Slurm's Prolog lists the job's cards, but it is the node that would be drained.
-    snapshot = snapshots.take({name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"})
+    variables = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
+    snapshot = snapshots.take(variables, with_topology=False)
     judgement = judged(snapshot, order)
     if options.baseline and not order:
         judgement.not_checked.append(f"what was ordered, since {options.baseline.name} gives no card or count.")
@@ -65,14 +68,23 @@ def main(options: Options) -> int:
 
 def judged(snapshot: Snapshot, order: Order) -> Judgement:
     host, judgement = snapshot["host"], Judgement()
-    attempt = Attempt(id="", command="health", options={"nics_ordered": order.nics is not None})
+    attempt = Attempt(id="", command="health", options={"nics_ordered": order.nics})
     blank = Result(id="", experiment="", sweep="", status="ok", attempt=attempt)
     health.judge([records.record(blank, host["host"], snapshot)], judgement)
     if host.get("amd_cards") and not snapshot["cards"]:  # other commands go on to measure them
         judgement.add_missing(health.TEST, "AMD's GPUs cannot be read. Use `scalemark probe`.", (host["host"],))
     elif snapshot["cards"] or judgement.verdict == PASS:  # a driver that does not answer shows no card
         judgement.checks += map(_advised, against_order(order, [snapshot["node"]]))
+    if (host.get("uptime") or _BOOT_SECONDS) < _BOOT_SECONDS:
+        judgement.checks = list(map(_while_booting, judgement.checks))
     return judgement
+
+
+def _while_booting(check: Check) -> Check:
+    if not isinstance(check, Suspect) or _STARTS_LATE.isdisjoint(check.details["faults"]):
+        return check
+    message = f"{check.evidence} The node has just booted, so check again in a few minutes."
+    return dataclasses.replace(check, verdict=INCONCLUSIVE, message=message, remedy="repeat")
 
 
 def _advised(check: Check) -> Check:

@@ -28,10 +28,11 @@ class _Problem(NamedTuple):
     advice: str = ""  # in place of the remedy's own
 
 
-_NO_ANSWER = f"NVIDIA's driver gave no answer in {DRIVER_PATIENCE} s."
+_SLOW = "NVIDIA's driver took too long to answer."
 _DRIVER: dict[DriverState, _Problem] = {
-    "hung": _Problem("driver-hung", FAIL, "reboot", _NO_ANSWER),
-    "slow": _Problem("driver-slow", INCONCLUSIVE, "host", _NO_ANSWER, "Start nvidia-persistenced, and check again."),
+    "hung": _Problem("driver-hung", FAIL, "reboot", f"NVIDIA's driver gave no answer in {DRIVER_PATIENCE} s."),
+    "lost": _Problem("lost", FAIL, "reboot", "A GPU fell off the bus, and NVIDIA's driver shows none."),
+    "slow": _Problem("driver-slow", INCONCLUSIVE, "host", _SLOW, "Start nvidia-persistenced, and check again."),
     "mismatch": _Problem("driver-mismatch", FAIL, "reboot", "NVIDIA's library and kernel module differ in version."),
     "not-loaded": _Problem("driver-not-loaded", FAIL, "driver", "It has a GPU, and NVIDIA's driver is not loaded."),
     "no-library": _Problem("no-nvml", INCONCLUSIVE, "driver", "It has a GPU, and NVIDIA's library was not found."),
@@ -54,7 +55,9 @@ def judge(records: Sequence[Result]) -> tuple[list[Check], list[str]]:
             continue
         (host,), cards = health["hosts"], health["cards"]
         problems = [*_driver(host, cards), *_settings(host, cards)]
-        if not (record.attempt and record.attempt["options"].get("nics_ordered")):
+        ordered = record.attempt["options"].get("nics_ordered") if record.attempt else None
+        # An order for one NIC to a GPU can be met by storage and management ports, so it settles nothing.
+        if not ordered or ordered == len(cards) <= len(links.active(host["ports"])):
             problems += _missing_ports(host, len(cards))
         checks += [_check(target, problem) for problem in problems]
         if not problems and not cards:
@@ -118,7 +121,7 @@ def _missing_ports(host: HostReading, gpus: int) -> Iterator[_Problem]:
     """Ports beyond one for each GPU are taken to be for storage. Only an order can show that a port should be up."""
     ports = [port for port in host["ports"] if not port.get("virtual")]
     used = links.in_use(ports)
-    advice = "Check the cable. If that is by design, give nics_per_node in --baseline."
+    advice = "Check the cable. If that is by design, give the number of all ports that are up as nics_per_node."
     if len(used) >= gpus:
         return
     down = links.like(ports, used) if used else [port for port in ports if port["link_layer"] == "InfiniBand"]
