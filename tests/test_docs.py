@@ -81,7 +81,7 @@ def test_the_readmes_commands_run(tmp_path, monkeypatch):
             arguments = [re.sub(r"^gpus=.*", "gpus=1,2", word) for word in arguments if "repeats=" not in word] + small
         elif arguments[0] == "run":
             arguments += ["--cfg", "job"]
-        elif arguments[0] in ("diagnose", "check", "fabric", "soak", "dlbs"):
+        elif arguments[0] in ("diagnose", "accept", "check", "fabric", "soak", "dlbs"):
             arguments += ["dry_run=true", *small]
         assert main(arguments) == (3 if arguments[0] == "history" else 0), words  # one sweep has no past
     measured = [row for row in rows(tmp_path / "reports/scaling.csv") if row["source"] == "measured"]
