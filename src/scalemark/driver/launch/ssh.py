@@ -106,7 +106,9 @@ class Ssh(Access):
         return [*self._ssh(), "--", self._logins[host], line]
 
     def diagnose(self, host: str, status: int | None, said: str) -> Refusal:
-        if status is not None and 0 <= status < _SSH_FAILED and status not in (126, 127):
+        if status is None:  # ssh gives up sooner on a node that is down
+            return Refusal("ssh connected, but Python did not start. Check that no login script waits.", "ours")
+        if 0 <= status < _SSH_FAILED and status not in (126, 127):
             return Refusal(
                 f"The login ended with status {status} ({_last_line(said)}) before Python started. "
                 "Check the user's name, and the login scripts.",
