@@ -12,8 +12,10 @@ import pytest
 from scalemark.analysis.load import load_all
 from scalemark.cli import main
 from scalemark.driver import interrupts
+from scalemark.driver.launch import watch
 from scalemark.inspection.accept import plan
 from scalemark.inspection.accept.command import AcceptCommand
+from scalemark.inspection.check.plan import CheckPlan
 from scalemark.inspection.fabric.plan import FabricPlan
 from scalemark.store.records import Store
 from support import simulated_fleet
@@ -182,9 +184,70 @@ def test_a_second_visit_probes_only_what_changed_and_covers_both(accept):
     assert accept(None, f"--sweep={first['sweep']}")["status"] == 1
 
 
-def test_leaving_a_failed_node_out_of_a_second_visit_does_not_clear_it(accept):
+def test_leaving_a_failed_node_out_of_later_visits_does_not_clear_it(accept):
     assert accept(fleet(3, n2_0={"memory": 0.4}), ONE_MODEL)["status"] == 1
-    assert objections(accept(fleet(2), ONE_MODEL, "--after=latest")) == {("health", "inconclusive")}
+    for _ in range(2):
+        answer = accept(fleet(2), ONE_MODEL, "--after=latest")
+        assert objections(answer) == {("probes", "inconclusive")} and "n2" in answer["actions"][0]["evidence"]
+    assert any(line.startswith("the probes of n0, n1") for line in answer["not_checked"])
+    assert accept(fleet(3), ONE_MODEL, "--after=latest")["status"] == 0
+
+
+def test_leaving_out_a_failed_gpu_or_an_ordered_one_is_no_pass(accept):
+    broken = fleet(2, n1_1={"memory": 0.4})
+    assert accept(broken, ONE_MODEL)["status"] == 1
+    assert objections(accept(broken, ONE_MODEL, "devices=[0]", "--after=latest")) == {("probes", "inconclusive", "n1")}
+    Path("contract.csv").write_text(f"{ORDER}\nH100 SXM,3,2,80,2\n")
+    for limit in "devices=[0]", "nodes=2":
+        assert objections(accept(fleet(3), ONE_MODEL, limit, "--baseline=contract.csv")) == {("health", "inconclusive")}
+
+
+def test_a_card_that_computed_a_wrong_result_fails_until_it_is_replaced(accept):
+    assert accept(fleet(2, n1_0={"corrupts": "products"}), ONE_MODEL, "sweep=first")["status"] == 1
+    assert accept(fleet(2), ONE_MODEL, "sweep=first", "resume=true")["status"] == 2
+    answer = accept(fleet(2), ONE_MODEL, "--after=first")
+    assert objections(answer) == {("soak", "fail", "n1")} and answer["replace"] == ["n1"]
+
+
+def test_a_resumed_test_keeps_nothing_that_ran_on_another_driver(accept):
+    stop_after_the_network()
+    assert accept(fleet(3), ONE_MODEL)["status"] == 143
+    answer = accept(fleet(3, n1={"driver": "550.1", "memory": 0.3}), ONE_MODEL, "resume=true")
+    assert objections(answer) == {("probes", "fail", "n1")} and len(answer["actions"]) == 1
+    assert accept(None, "--sweep=latest")["checks"] == answer["checks"]
+
+
+def test_links_are_the_users_to_state_and_a_healthy_rate_is_no_warning(accept):
+    answer = accept(fleet(2), ONE_MODEL, "--links=2x400G")
+    assert answer["status"] == 0 and "should reach" not in answer["text"]
+    assert accept(fleet(2), ONE_MODEL, "--after=latest")["status"] == 0
+    assert {test for test, *_ in objections(accept(None, "--sweep=latest", "--links=8x800G"))} == {"network"}
+
+
+def test_a_soak_that_ran_is_not_shown_as_not_tested(accept):
+    answer = accept(fleet(2, 8, **{"*_7": {"absent": "bus"}}), ONE_MODEL)
+    assert answer["grid"]["n0"]["soak"] == "inconclusive" and [each["step"] for each in answer["actions"]] == [
+        "unproved"
+    ]
+
+
+@pytest.mark.parametrize("part", [CheckPlan, FabricPlan])
+def test_a_launch_that_outlasts_the_budget_is_ended_and_blames_no_one(accept, monkeypatch, part):
+    def hangs(launch, *_, **__):
+        monkeypatch.setattr(time, "monotonic", lambda: monotonic() + 1801)
+        monkeypatch.setattr(plan, "monotonic", time.monotonic)
+        interrupts.check()
+        pytest.fail("The budget did not end the launch.")
+
+    def with_a_hang(self):
+        with monkeypatch.context() as patch:
+            patch.setattr(watch, "start", hangs)
+            run(self)
+
+    monotonic, run = time.monotonic, part.run
+    monkeypatch.setattr(part, "run", with_a_hang)
+    answer = accept(fleet(3), ONE_MODEL)
+    assert (answer["status"], answer["exclude"]) == (3, []), answer["text"]
 
 
 @pytest.mark.parametrize("words", [["--after=latest"], ["--after="], ["--baseline=none.csv"], ["gpus=1,2"]])

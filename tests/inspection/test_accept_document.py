@@ -37,7 +37,7 @@ def test_each_cause_has_one_action_and_the_most_drastic_is_first():
     judgement = accepted(trained(gpu("n1", 0)), trained(gpu("n1", 1), 1), CABLE, WRONG)
     first, second, third = actions(judgement)
     assert (first.instruction, first.evidence) == ("Replace GPU 5 of n2", "It erred.")
-    assert output.identity(first, judgement) == f"S/N 1654023005n2, {WRONG.target.uuid}"
+    assert output.identity(first, judgement) == f"S/N 1654023005n2, UUID {WRONG.target.uuid}"
     assert second.instruction == "Reseat the cable of n3"
     assert third.targets == [gpu("n1", 0)] and "62.0%" in third.evidence and "95%" in third.evidence
     assert to_replace(judgement) == to_exclude(judgement) == ["n1", "n2", "n3"]
@@ -88,6 +88,37 @@ def test_what_is_mended_at_once_is_one_action():
 def test_no_card_is_to_be_replaced_when_every_card_misses_the_same_figure():
     (action,) = actions(accepted(*(trained(gpu(host, n)) for host in HOSTS for n in range(8))))
     assert action.step is Step.SHARED
+
+
+def test_what_every_node_shares_replaces_none_and_a_slow_node_is_one_action():
+    cards = [gpu(host, n) for host in HOSTS for n in range(8)]
+    judgement = accepted(*map(trained, cards), *(trained(card, 1) for card in cards))
+    assert [each.step for each in actions(judgement)] == [Step.SHARED] and to_replace(judgement) == []
+    judgement = accepted(*(faulty(card, "reseat", verdict="inconclusive") for card in cards))
+    assert [each.step for each in actions(judgement)] == [Step.SHARED] and to_exclude(judgement) == []
+    judgement = accepted(*(trained(card, 0.6 if card.host in ("n1", "n2") else 1) for card in cards))
+    assert [each.step for each in actions(judgement)] == [Step.NODE] * 2 and to_replace(judgement) == ["n1", "n2"]
+
+
+@pytest.mark.parametrize("verdict", ["fail", "inconclusive"])
+def test_a_slow_network_is_one_action_however_many_rates_show_it(verdict):
+    (instruction,) = told(*(Check("network", FLEET, verdict, f"It gave {n} GB/s.") for n in range(4)))
+    assert instruction.startswith("Find why the cluster")
+
+
+def test_the_first_page_has_no_flags_and_counts_memory_as_the_vendor_does():
+    message = "On 2 nodes, all_reduce gave 9 GB/s. If that is by design, give --links."
+    judgement = accepted(Check("network", FLEET, "fail", message), not_checked=["n1. Add --after latest."])
+    first, rest = document.page(judgement).partition('<div id="sheet">')[2].split('<div id="signature">')
+    assert "gave 9 GB/s" in first and not re.search("--links|--after|all_reduce|85 GB", first)
+    assert "all_reduce" in rest and "--links" in rest and "--after" in output.text(judgement, None)
+
+
+@pytest.mark.parametrize(
+    ("sold", "mib"), [(16, 15360), (24, 23034), (40, 40960), (48, 46068), (80, 81559), (141, 143771)]
+)
+def test_memory_is_shown_as_it_is_sold(sold, mib):
+    assert order.sold_gb(mib * 2**20) == sold
 
 
 def test_a_doubt_or_a_failure_of_a_group_replaces_no_node():

@@ -182,6 +182,10 @@ def _fabric_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(  # smaller sizes time latency, not bandwidth
         "--max-bytes", type=_size("1M"), metavar="SIZE", help="such as 512M or 8G; default: 16G, or what fits in memory"
     )
+    _links_flag(parser)
+
+
+def _links_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--links", metavar="LINKS", help="each node's NICs and NVLink, such as 8x400G,nvlink4; default: detected"
     )
@@ -258,6 +262,7 @@ def _accept_flags(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--title", metavar="TEXT", help="for the document, such as the order's number")
     parser.add_argument("--after", metavar="ID", help="after a repair: the sweep of the earlier visit, or `latest`")
+    _links_flag(parser)
 
 
 def _accept(arguments: argparse.Namespace, options: "Options") -> "Inspection[Any]":
@@ -267,7 +272,8 @@ def _accept(arguments: argparse.Namespace, options: "Options") -> "Inspection[An
         raise BadInput("--after is empty. Give a sweep's id, or `latest`.")
     if len(arguments.title or "") > _MAX_TITLE:
         raise BadInput(f"--title is over {_MAX_TITLE} characters. Shorten it.")
-    return AcceptCommand(options, heading=arguments.title, **_given(arguments, "minutes", "baseline", "after"))
+    given = _given(arguments, "minutes", "baseline", "after")
+    return AcceptCommand(options, heading=arguments.title, links=_links(arguments), **given)
 
 
 _ALL = [

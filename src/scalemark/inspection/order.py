@@ -22,6 +22,7 @@ LABELS: dict[Item, str] = {
     "nics": "NICs in a node",
 }
 _USABLE = 0.97  # of a card's nominal memory, since ECC and the driver keep some
+_SOLD_GB = (8, 12, 16, 20, 24, 32, 40, 48, 64, 80, 94, 96, 128, 141, 144, 180, 186, 192, 256, 288)
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,12 @@ def lines(order: Order, inventories: Sequence[NodeInventory], nodes: int | None 
     return [line for line in table if line.ordered or line.delivered]
 
 
+def sold_gb(size: int, ordered: float | None = None) -> float:
+    """A card's memory as its vendor counts it: in GiB, with what ECC and the driver keep. Some have two sizes."""
+    fitting = [sold for sold in _SOLD_GB if round(size / 2**30) <= sold <= size / 1e9 / _USABLE]
+    return ordered if ordered and ordered in fitting else min(fitting, default=round(size / 2**30))
+
+
 def _found(order: Order, inventories: Sequence[NodeInventory], nodes: int | None) -> Iterator[_Found]:
     if nodes is not None:
         yield _Found("nodes", FLEET, f"{nodes:,}", _at_least(nodes, order.nodes))
@@ -97,7 +104,9 @@ def _found(order: Order, inventories: Sequence[NodeInventory], nodes: int | None
             target, name, memory = Target("gpu", node.hosts, card["index"], card["uuid"]), card["name"], card["memory"]
             yield _Found("card", target, name or "unknown", _is_card(name, order.card))
             verdict = _at_least(memory / 1e9 / _USABLE if memory else None, order.memory_gb)
-            yield _Found("memory_gb", target, f"{memory / 1e9:.0f} GB" if memory else "unknown", verdict)
+            yield _Found(
+                "memory_gb", target, f"{sold_gb(memory, order.memory_gb):g} GB" if memory else "unknown", verdict
+            )
 
 
 def _at_least(found: float | None, ordered: float | None) -> Verdict | None:

@@ -1,6 +1,8 @@
 """What to do about an acceptance: one action for each cause, chosen by the checks' fields."""
 
+import itertools
 import statistics
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -8,9 +10,11 @@ from enum import Enum
 from scalemark.analysis.fault_table import Remedy
 from scalemark.analysis.grouping import grouped
 from scalemark.analysis.targets import Target
-from scalemark.inspection.accept.judgement import Accepted
+from scalemark.inspection.accept.earlier import UNSETTLED
+from scalemark.inspection.accept.judgement import NOT_TESTED, TESTS, Accepted
+from scalemark.inspection.accept.merging import NOT_RUN
 from scalemark.inspection.fabric.judgement import NetworkJudgement
-from scalemark.inspection.judgement import FAIL, PASS, WORST_FIRST, Check, Suspect
+from scalemark.inspection.judgement import FAIL, INCONCLUSIVE, PASS, WORST_FIRST, Check, Suspect
 from scalemark.inspection.order import Item
 from scalemark.inspection.reference import Outcome
 from scalemark.protocol.verdicts import Verdict
@@ -37,8 +41,10 @@ class Step(Enum):
     NVLINK = "Check the NVLinks of {it}"
     CROWDED = "Check the power, cooling and CPUs of {node}"
     SHARED = "Find the common cause on {it}"
+    NODE = "Find the cause that all the GPUs of {node} share"
     REPAIR = "Repair or replace {it}"
     INVESTIGATE = "Find why {it} failed the {test} test"
+    UNPROVED = "Find why {it} could not pass the {test} test"
     RETEST = "Test {it} again"
 
 
@@ -60,8 +66,8 @@ _BY_SUBTEST = {"order": Step.DELIVER, "host-copy": Step.PCIE, "nvlink": Step.NVL
 # The item of the order that a fault with this remedy may take away.
 _LOSES: dict[Remedy | None, Item] = {"reboot": "gpus", "driver": "gpus", "cable": "nics"}
 # These are one action for all of a node's devices, and the next for all places with the same evidence.
-_BY_NODE = {Step.REBOOT, Step.COOLING, Step.POWER, Step.FREE, Step.NVLINK}
-_BY_FLEET = {Step.DELIVER, Step.DRIVER, Step.SETTINGS, Step.HOST, Step.RETEST}
+_BY_NODE = {Step.REBOOT, Step.COOLING, Step.POWER, Step.FREE, Step.NVLINK, Step.NODE}
+_BY_FLEET = {Step.DELIVER, Step.DRIVER, Step.SETTINGS, Step.HOST, Step.UNPROVED, Step.RETEST}
 
 
 @dataclass(frozen=True)
@@ -89,10 +95,10 @@ class Action:
     def evidence(self) -> str:
         """Where the step does not say enough, the check's own advice comes too."""
         check = self.checks[0]
-        if self.step in (Step.HOST, Step.RETEST, Step.INVESTIGATE):
+        if self.step in (Step.HOST, Step.RETEST, Step.INVESTIGATE, Step.UNPROVED):
             return check.message
         said = _of_outcome(check) if isinstance(check, Outcome) else check.evidence or check.message
-        return f"For example, {check.target.name}: {said}" if self.step is Step.SHARED else said
+        return f"For example, {check.target.name}: {said}" if self.step in (Step.SHARED, Step.NODE) else said
 
     def _place(self) -> str:
         targets, hosts = self.targets, self.hosts
@@ -109,17 +115,16 @@ class Action:
 
 def actions(judgement: Accepted) -> list[Action]:
     """The failures first, and among them the most drastic."""
-    passed = {_kind(check) for check in judgement.checks if check.verdict == PASS}
-    objections = [check for check in judgement.checks if check.verdict != PASS]
-    failures = [check for check in objections if check.verdict == FAIL]
-    everywhere = {_kind(alike[0]) for alike in grouped(failures, _kind) if len({each.target for each in alike}) > 1}
-    steps = [(_step(check, everywhere - passed), check) for check in _unexplained(objections)]
+    objections, common = [check for check in judgement.checks if check.verdict != PASS], _common(judgement)
+    steps = [(_step(check, common), check) for check in _unexplained(objections)]
     steps.sort(key=lambda pair: _urgency(*pair))
     by_cause: dict[Hashable, Action] = {}
     handled: set[Target] = set()
     for step, check in steps:
         # A device needs one action. A node has many parts, so only a step that names none of them is dropped.
-        if check.target in handled and (_is_device(check.target) or step in (Step.REPAIR, Step.INVESTIGATE)):
+        if check.target in handled and (
+            _is_device(check.target) or step in (Step.REPAIR, Step.INVESTIGATE, Step.UNPROVED)
+        ):
             continue
         by_cause.setdefault(_cause(step, check), Action(step, [])).checks.append(check)
         if check.target.host:
@@ -129,13 +134,13 @@ def actions(judgement: Accepted) -> list[Action]:
 
 def to_replace(judgement: Accepted) -> list[str]:
     """The nodes that failed by themselves. A link, or a group that failed together, singles out none."""
-    failed = {check.target.host for check in judgement.checks if check.verdict == FAIL}
+    failed = {check.target.host for check in _not_shared(judgement) if check.verdict == FAIL}
     return [host for host in judgement.grid if host in failed]
 
 
 def to_exclude(judgement: Accepted) -> list[str]:
     """Those and the suspects, with one end of each suspect link."""
-    hosts = {*to_replace(judgement), *NetworkJudgement(judgement.checks).exclude}
+    hosts = {*to_replace(judgement), *NetworkJudgement(_not_shared(judgement)).exclude}
     return [host for host in judgement.grid if host in hosts]
 
 
@@ -146,7 +151,7 @@ def identities(action: Action, judgement: Accepted) -> list[str]:
         inventory = judgement.inventories.get(target.hosts[0])
         cards = (inventory.get("gpus") if inventory else None) or []
         serial = next((card.get("serial") for card in cards if card["uuid"] == target.uuid), None)
-        found.append(f"S/N {serial}, {target.uuid}" if serial else str(target.uuid))
+        found.append(f"{f'S/N {serial}, ' if serial else ''}UUID {target.uuid}")
     return found
 
 
@@ -159,6 +164,28 @@ def _kind(check: Check) -> Hashable:
     return check.test, check.subtest, check.target.kind
 
 
+def _common(judgement: Accepted) -> dict[Hashable, Step]:
+    """By kind, verdict and host, the objections that every tested node has, or every GPU of one node."""
+    common: dict[Hashable, Step] = {}
+    single = [check for check in judgement.checks if check.target.host and check.subtest != "order"]
+    for alike, verdict in itertools.product(grouped(single, _kind), (FAIL, INCONCLUSIVE)):
+        struck = {check.target for check in alike if check.verdict == verdict}
+        spared = {check.target.host for check in alike if check.target not in struck}
+        whole = Counter(target.host for target in struck if target.host not in spared)
+        test = next(test for test in TESTS if test == alike[0].test)
+        tested = {host for host, cells in judgement.grid.items() if cells[test] != NOT_TESTED}
+        everywhere = len(whole) > 1 and not spared and tested <= whole.keys()
+        for host, devices in whole.items():
+            if everywhere or devices > 1:
+                common[_kind(alike[0]), verdict, host] = Step.SHARED if everywhere else Step.NODE
+    return common
+
+
+def _not_shared(judgement: Accepted) -> list[Check]:
+    common = _common(judgement)
+    return [check for check in judgement.checks if check.verdict == PASS or _step(check, common) is not Step.SHARED]
+
+
 def _unexplained(objections: Sequence[Check]) -> list[Check]:
     """A slow GPU slows its node and its cluster too, and a lost one leaves its node short of the order. A node that
     failed is tested again after its repair, which settles any doubt about it."""
@@ -167,6 +194,7 @@ def _unexplained(objections: Sequence[Check]) -> list[Check]:
     failed = {target.host for target in failures}
     faults = (check for check in objections if isinstance(check, Suspect) and check.verdict == FAIL)
     lost = {(fault.target.hosts, _LOSES[fault.remedy]) for fault in faults if fault.remedy in _LOSES}
+    loose = {check.target.host for check in objections if isinstance(check, Suspect) and check.remedy == "cable"}
 
     def is_explained(check: Check) -> bool:
         hosts, size = check.target.hosts, _size(check.target)
@@ -174,7 +202,11 @@ def _unexplained(objections: Sequence[Check]) -> list[Check]:
             return True
         if isinstance(check, Suspect):
             return (hosts, check.details.get("ordered")) in lost
-        return check.verdict != FAIL and bool(hosts) and failed.issuperset(hosts)
+        return (
+            check.verdict != FAIL
+            and bool(hosts)
+            and (failed | loose if check.test == "network" else failed).issuperset(hosts)
+        )
 
     return [check for check in objections if not is_explained(check)]
 
@@ -183,17 +215,21 @@ def _size(target: Target) -> int:
     return 0 if _is_device(target) else len(target.hosts)
 
 
-def _step(check: Check, failed_everywhere: set[Hashable]) -> Step:
+def _step(check: Check, common: dict[Hashable, Step]) -> Step:
+    shared = common.get((_kind(check), check.verdict, check.target.host))
     if isinstance(check, Suspect) and check.remedy:
-        return _BY_REMEDY[check.remedy]
+        return shared if shared and check.remedy == "reseat" else _BY_REMEDY[check.remedy]  # not all can be loose
     if check.verdict != FAIL:
-        return Step.RETEST
+        can_settle = isinstance(check, Outcome | Suspect) or check.subtest in (NOT_RUN, UNSETTLED, "order")
+        return Step.RETEST if can_settle else Step.UNPROVED
     if _is_crowded(check):
         return Step.CROWDED
-    if check.subtest != "order" and check.test in ("probes", "training") and _kind(check) in failed_everywhere:
-        return Step.SHARED
+    if shared is Step.SHARED:
+        return shared
     if check.subtest in _BY_SUBTEST:
         return _BY_SUBTEST[check.subtest]
+    if shared:
+        return shared
     if check.target.kind == "link":
         return Step.PATH
     return Step.REPAIR if isinstance(check, Suspect) or _is_device(check.target) else Step.INVESTIGATE
@@ -205,7 +241,9 @@ def _urgency(step: Step, check: Check) -> tuple[int, int]:
 
 def _cause(step: Step, check: Check) -> Hashable:
     if step is Step.SHARED:
-        return step, check.test
+        return step, check.verdict, check.test
+    if check.target.kind == "fleet" and check.subtest not in ("order", UNSETTLED, NOT_RUN):
+        return step, check.verdict, _kind(check), check.target
     if step in _BY_FLEET and check.target.kind != "link":
         return step, check.verdict, check.evidence or check.message
     if not check.target.hosts:

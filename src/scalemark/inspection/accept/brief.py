@@ -10,6 +10,7 @@ from scalemark.analysis.grouping import grouped
 from scalemark.errors import BadInput
 from scalemark.inspection.check import baselines, minimums
 from scalemark.inspection.check.terms import Baseline
+from scalemark.inspection.fabric.capacity import Links
 from scalemark.inspection.order import Order
 from scalemark.protocol.result import Result
 from scalemark.protocol.spec import Flat
@@ -17,6 +18,7 @@ from scalemark.protocol.spec import Flat
 COMMAND = "accept"
 # The keys of an attempt's options. A part that was stopped runs again with the next number.
 BRIEF, PART, TRY = "brief", "part", "try"
+FITTED = "fitted"  # the cards and software that a part ran on
 PartName = Literal["health", "probes", "training", "language", "minimums", "network", "soak"]
 PARTS: tuple[PartName, ...] = get_args(PartName)  # the cheapest first
 
@@ -26,6 +28,7 @@ class Contract:
     name: str | None = None  # the file's
     order: Order = field(default_factory=Order)
     minimums: Baseline = field(default_factory=lambda: baselines.FLEET)
+    links: Links | None = None  # --links
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -36,11 +39,13 @@ class Contract:
 
     def to_json(self) -> Flat:
         figures = {"name": self.minimums.name, "definition": baselines.to_definition(self.minimums)}
-        return {"name": self.name, "order": dataclasses.asdict(self.order), "minimums": figures}
+        links = self.links and dataclasses.asdict(self.links)
+        return {"name": self.name, "order": dataclasses.asdict(self.order), "minimums": figures, "links": links}
 
     @classmethod
     def from_json(cls, stored: Flat) -> Self:
-        return cls(stored["name"], Order(**stored["order"]), baselines.from_definition(**stored["minimums"]))
+        links = Links(**stored["links"]) if stored.get("links") else None
+        return cls(stored["name"], Order(**stored["order"]), baselines.from_definition(**stored["minimums"]), links)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from scalemark.inspection.accept.brief import COMMAND, Brief, Contract, options_
 from scalemark.inspection.accept.judgement import Accepted
 from scalemark.inspection.accept.plan import AcceptPlan
 from scalemark.inspection.accept.tally import NOUN, Tally
+from scalemark.inspection.fabric.capacity import Links
 from scalemark.inspection.skeleton import Inspection
 from scalemark.inspection.stored import Stored, final_verdict, sweep_named
 from scalemark.protocol.result import Result
@@ -31,12 +32,13 @@ class AcceptCommand(Inspection[Accepted]):
     baseline: Path | None = None
     heading: str | None = None  # --title
     after: str | None = None
+    links: Links | None = None
 
     def plan(self) -> AcceptPlan:
-        """A later visit keeps the contract and the title, unless it is given its own."""
+        """A later visit keeps the contract, the links and the title, unless it is given its own."""
         earlier = self._earlier_visit()
         before = Brief.of(earlier) if earlier else None
-        contract = self._contract or (before.contract if before else Contract())
+        contract = self._terms(before.contract if before else Contract())
         title = self.heading or (before.title if before else None)
         return AcceptPlan(self.options, self.minutes, contract, title, earlier[0].sweep if earlier else None)
 
@@ -46,7 +48,7 @@ class AcceptCommand(Inspection[Accepted]):
     def judge(self, stored: Stored) -> Accepted:
         brief = Brief.of(stored.records)
         if self.options.sweep:
-            brief = replace(brief.under(self._contract or brief.contract), title=self.heading or brief.title)
+            brief = replace(brief.under(self._terms(brief.contract)), title=self.heading or brief.title)
         judgement = Tally.of(stored, brief, self.options).conclude()
         if stored.interim and not judgement.exceptions:
             judgement.add_missing("soak", "The test has not run to its end. If it was stopped, add resume=true.")
@@ -57,7 +59,7 @@ class AcceptCommand(Inspection[Accepted]):
 
     @property
     def has_own_terms(self) -> bool:
-        return self.baseline is not None
+        return self.baseline is not None or self.links is not None
 
     def text(self, judgement: Accepted) -> str:
         return output.text(judgement, self.options.out)
@@ -74,6 +76,9 @@ class AcceptCommand(Inspection[Accepted]):
         from scalemark.inspection.accept import evidence
 
         return evidence.sections(judgement)
+
+    def _terms(self, before: Contract) -> Contract:
+        return replace(self._contract or before, links=self.links or before.links)
 
     @functools.cached_property
     def _contract(self) -> Contract | None:

@@ -10,12 +10,13 @@ from scalemark.analysis.formats import DASH, duration
 from scalemark.analysis.report.document import Block, Chart, Section, Table
 from scalemark.inspection.accept.actions import actions
 from scalemark.inspection.accept.judgement import Accepted, Part, Visit
-from scalemark.inspection.accept.output import notes
+from scalemark.inspection.accept.output import notes, plain
 from scalemark.inspection.check import page as check_page
 from scalemark.inspection.check.judge import Acceptance
 from scalemark.inspection.fabric import page as fabric_page
 from scalemark.inspection.fabric.judgement import NetworkJudgement
 from scalemark.inspection.judgement import CPU_RANKS, FAIL, PASS, Check
+from scalemark.inspection.order import sold_gb
 from scalemark.inspection.reference import Outcome
 from scalemark.inspection.soak import page as soak_page
 from scalemark.inspection.soak.judge import SoakJudgement
@@ -69,7 +70,9 @@ def _run_warnings(judgement: Accepted) -> list[str]:
 
 def _findings(judgement: Accepted) -> Section:
     """All that the checks say beyond the actions' own sentences."""
-    said = {id(check) for each in actions(judgement) for check in each.checks[:1] if each.evidence == check.message}
+    said = {
+        id(check) for each in actions(judgement) for check in each.checks[:1] if plain(each.evidence) == check.message
+    }
     rest = [check for check in judgement.exceptions if id(check) not in said]
     rest = [check for check in rest if check.verdict != PASS or (isinstance(check, Outcome) and check.outlier)]
     return Section("Findings in full", _listed("", rest))
@@ -102,7 +105,7 @@ def _figures(part: Part) -> list[Section]:
         case Acceptance():
             return check_page.figures(own)
         case NetworkJudgement():
-            return fabric_page.figures(own)
+            return [Section("Rates", [*own.healthy_rates]), *fabric_page.figures(own)]
         case SoakJudgement():
             return soak_page.figures(own)
     return []
@@ -151,7 +154,7 @@ def _described(node: NodeInventory) -> list[str]:
 
 
 def _card(card: CardInventory) -> list[str]:
-    memory = f"{card['memory'] / 1e9:.0f} GB" if card["memory"] else None  # as in the order
+    memory = f"{sold_gb(card['memory']):g} GB" if card["memory"] else None
     facts = [card["name"], memory, card.get("serial"), card["uuid"], card.get("vbios")]
     return [str(card["index"]), *(fact or DASH for fact in facts)]
 

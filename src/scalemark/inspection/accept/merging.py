@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from scalemark.analysis.targets import Target
+from scalemark.inspection.accept.earlier import UNSETTLED
 from scalemark.inspection.accept.judgement import NOT_TESTED, TESTS, Cell, Test
 from scalemark.inspection.judgement import FAIL, INCONCLUSIVE, PASS, WORST_FIRST, Check
 from scalemark.inspection.reference import Outcome
@@ -61,8 +62,11 @@ def grid(hosts: Sequence[str], checks: Sequence[Check], tested: Mapping[Test, se
         took_part = next((own for test, own in tested.items() if test == check.test), set())
         if check.subtest == NOT_RUN:
             named &= took_part
-        elif not named and verdict != PASS and check.subtest != "order":
+        elif not named and verdict != PASS and check.subtest not in ("order", UNSETTLED):
             named = took_part
         for host in named:
             cells[host, check.test] = min(cells.get((host, check.test), verdict), verdict, key=WORST_FIRST.index)
+    for test, took_part in tested.items():
+        for host in took_part:
+            cells.setdefault((host, test), INCONCLUSIVE)  # it ran, and what another test found kept it from passing
     return {host: {test: cells.get((host, test), NOT_TESTED) for test in TESTS} for host in hosts}

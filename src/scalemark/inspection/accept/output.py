@@ -1,5 +1,6 @@
 """An acceptance in words, for the terminal, --json and the document."""
 
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from scalemark.inspection.order import Line
 from scalemark.terminal import count, first_sentences
 
 _MAX_VALUES = 3  # of one item of the order
+_TYPED = re.compile(r"\s--\w|\w=\S|`")
+_COLLECTIVE = re.compile(r"\b(all_reduce|all_gather|reduce_scatter|alltoall|sendrecv)\b")
 
 
 def text(judgement: Accepted, out: Path | None) -> str:
@@ -88,6 +91,12 @@ def identity(action: Action, judgement: Accepted) -> str:
     """The inventory has the rest."""
     first, *others = identities(action, judgement) or [""]
     return first + (f" and {len(others):,} more" if others else "")
+
+
+def plain(text: str) -> str:
+    """For the person who signs: without the advice on what to type, or NCCL's names for its operations."""
+    first, *rest = re.split(r"(?<=\.) (?=[A-Z])", _COLLECTIVE.sub("the network test", text))
+    return " ".join([first, *(sentence for sentence in rest if not _TYPED.search(sentence))])
 
 
 def _line(action: Action, judgement: Accepted) -> str:

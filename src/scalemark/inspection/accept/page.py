@@ -13,7 +13,7 @@ from scalemark.inspection.accept import evidence
 from scalemark.inspection.accept.actions import actions, to_exclude
 from scalemark.inspection.accept.grid import Grid, Row, every_node, summary
 from scalemark.inspection.accept.judgement import TESTS, Accepted, Visit
-from scalemark.inspection.accept.output import delivered, identity, tally
+from scalemark.inspection.accept.output import delivered, identity, plain, tally
 from scalemark.inspection.judgement import CPU_RANKS
 from scalemark.protocol.verdicts import Verdict
 from scalemark.terminal import count
@@ -45,6 +45,7 @@ class Sheet:
     """What acceptance.html shows before the evidence. What the first page has no room for follows it."""
 
     verdict: str
+    is_later_visit: bool
     summary: str
     facts: list[str]
     actions: list[Item]
@@ -66,9 +67,10 @@ def page(judgement: Accepted) -> str:
 
 def _sheet(judgement: Accepted, title: str) -> Sheet:
     items = [
-        Item(each.verdict, each.instruction, identity(each, judgement), each.evidence) for each in actions(judgement)
+        Item(each.verdict, each.instruction, identity(each, judgement), plain(each.evidence))
+        for each in actions(judgement)
     ]
-    unchecked = [what[:1].upper() + what[1:] for what in dict.fromkeys(judgement.not_checked)]
+    unchecked = [plain(what[:1].upper() + what[1:]) for what in dict.fromkeys(judgement.not_checked)]
     order = [OrderRow(line.label, line.ordered, delivered(line), line.verdict) for line in judgement.order]
     shown, facts = summary(judgement), _facts(judgement)
 
@@ -86,6 +88,7 @@ def _sheet(judgement: Accepted, title: str) -> Sheet:
     is_whole = not shown.left_out and all(row.hosts == [row.label] for row in shown.rows)
     return Sheet(
         verdict=judgement.verdict,
+        is_later_visit=len(judgement.visits) > 1,
         summary=tally(judgement),
         facts=facts,
         actions=items[:first],

@@ -38,7 +38,7 @@ def inspection(name: PartName, options: Options, contract: Contract, probed: Pro
         return Training(options, stated=replace(stated, rates=[]))
     if name in ("training", "language"):
         return Training(options, stated=baselines.FLEET, probed=probed)
-    return FabricCommand(options) if name == "network" else SoakCommand(options)
+    return FabricCommand(options, links=contract.links) if name == "network" else SoakCommand(options)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Runs the parts in turn, each on the nodes that are still standing, within one budget of time."""
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Iterable
@@ -12,7 +13,7 @@ from scalemark.driver.plan.duration import Duration, clock
 from scalemark.errors import BadInput
 from scalemark.files import digest
 from scalemark.inspection import skeleton
-from scalemark.inspection.accept.brief import BRIEF, PART, TRY, Brief, Contract, PartName, options_of, tries
+from scalemark.inspection.accept.brief import BRIEF, FITTED, PART, TRY, Brief, Contract, PartName, options_of, tries
 from scalemark.inspection.accept.planner import Planner
 from scalemark.inspection.accept.tally import TITLES, Tally
 from scalemark.inspection.plans import Plan, PlanRow
@@ -37,15 +38,15 @@ class AcceptPlan(Plan):
         points = [point for plan in self._plans.values() for point in plan.request.points]
         self.runner, self.request = health.runner, dataclasses.replace(health.request, points=points)
         least_soak = _CPU_SOAK if planner.point.spec.on_cpu else _GPU_SOAK
-        typed = digest([health.request.name, planner.hosts, vars(contract.order), contract.minimums.digest, after])
+        terms = [vars(contract.order), contract.minimums.digest, contract.links and vars(contract.links)]
+        typed = digest([health.request.name, planner.hosts, *terms, after])
         names = list(self._plans)
         self._brief = Brief(planner.hosts, names, planner.not_checked, least_soak, contract, title, after, typed)
         self._tally = Tally(self._brief, options, self.runner.store)
-        if planner.options.settings().sweep in self._tally.earlier_sweeps:
-            raise BadInput("sweep names an earlier visit, and each visit needs its own. Leave it out.")
+        self._refuse_an_ended_sweep(planner.options.settings().sweep)
         if options.settings().resume:
             self._resume()
-        self._estimates = {name: _beside_the_soak(plan.duration()) for name, plan in self._plans.items()}
+        self._estimates = {name: _beside_the_soak(plan.duration()) for name, plan in planner.plans.items()}
         if (needed := self._needs(self._plans) + self._closing) > self._seconds:
             least = math.ceil(needed / 60)
             shares = ", ".join(f"{TITLES[name].lower()} {clock(self._needs([name]))}" for name in self._plans)
@@ -73,6 +74,9 @@ class AcceptPlan(Plan):
         for name in self._brief.parts:
             standing, before = self._tally.standing, set(store.ids())
             *stopped, last = tries(name, self.kept) or [[]]
+            if self._tally.is_stale(last) and name not in self._plans:
+                terminal.say(f"{TITLES[name]} runs again, since a node's cards or software have changed.")
+                self._plans[name] = self._planner.plans[name]
             if name in self._plans and last:
                 stopped.append(last)
             for records in stopped:
@@ -104,8 +108,22 @@ class AcceptPlan(Plan):
         given = skeleton.given_to(plan, self._planner.options)
         plan.runner.attempt["options"] |= {PART: name, TRY: number, "given": given}
         if name != "health":  # which names itself
+            plan.runner.attempt["options"][FITTED] = self._tally.fitted
             terminal.say(f"\n{TITLES[name]}, on {count(len(hosts), 'node')}. {clock(left)} left.")
-        plan.run()
+        # A launch that the budget ends is stored as interrupted, which blames no node. The soak ends by its own clock.
+        deadline = math.inf if name in ("health", "soak") else self._ends
+        with contextlib.suppress(interrupts.OutOfTime), interrupts.until(deadline):
+            plan.run()
+
+    def _refuse_an_ended_sweep(self, sweep: str | None) -> None:
+        """A new attempt would hide its verdict from --sweep and --after."""
+        store = self.runner.store
+        records = [each for each in load_all(store) if each.sweep == sweep and options_of(each)] if sweep else []
+        own = {each.attempt["id"]: each for each in records if each.attempt}
+        if any(final_verdict(store, record) for record in own.values()):
+            raise BadInput(
+                f"The sweep {sweep} has ended, and each visit needs its own. For the next, give --after {sweep}."
+            )
 
     @property
     def _closing(self) -> float:
@@ -129,8 +147,11 @@ class AcceptPlan(Plan):
         assert runner.attempt and alike[-1].attempt
         runner.sweep, runner.attempt["id"] = alike[-1].sweep, alike[-1].attempt["id"]
         self.kept = [each for each in records if each.attempt and each.attempt["id"] == runner.attempt["id"]]
-        begun = {options_of(each)[PART] for each in self.kept}
-        done = [name for name in self._plans if name in begun][1:-1]
+        begun = {
+            options_of(each)[PART]: each.started or ""
+            for each in sorted(self.kept, key=lambda each: each.started or "")
+        }
+        done = sorted((name for name in self._plans if name in begun and name != "health"), key=begun.__getitem__)[:-1]
         self._plans = {name: plan for name, plan in self._plans.items() if name not in done}
         terminal.say(f"Resuming {runner.sweep}." + (f" It has finished {', '.join(done)}." if done else ""))
 

@@ -58,6 +58,8 @@ class Planner:
             self._add("network")
         else:
             self.not_checked.append("the network, since there is only one node.")
+        start = duration.start_seconds(self.point.settings, on_cpu=spec.on_cpu)
+        self._defaults["soak"] = {"timeout": max(_LEAST_TIMEOUT, _TIMEOUT_MARGIN * start)}  # with no step
         self._add("soak")
 
     def again(self, name: PartName, hosts: list[str]) -> Plan | None:

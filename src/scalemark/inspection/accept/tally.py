@@ -8,9 +8,10 @@ from typing import Self
 from scalemark.analysis import grouping
 from scalemark.analysis.targets import FLEET, Target
 from scalemark.driver.launch.hosts import known_as
+from scalemark.files import digest
 from scalemark.inspection import order, skeleton
-from scalemark.inspection.accept import merging, parts
-from scalemark.inspection.accept.brief import COMMAND, PART, Brief, PartName, options_of, tries
+from scalemark.inspection.accept import earlier, merging, parts
+from scalemark.inspection.accept.brief import COMMAND, FITTED, PART, Brief, PartName, options_of, tries
 from scalemark.inspection.accept.judgement import NOT_TESTED, Accepted, Part, Test, Visit
 from scalemark.inspection.check.judge import Acceptance
 from scalemark.inspection.check.rates import Probed
@@ -21,7 +22,7 @@ from scalemark.inspection.stored import Stored, find
 from scalemark.protocol.machine import NodeInventory
 from scalemark.protocol.result import Attempt, Result
 from scalemark.store.records import Store
-from scalemark.terminal import count, some
+from scalemark.terminal import some
 
 NOUN = "acceptance test"
 TESTS: dict[PartName, Test] = {
@@ -51,7 +52,9 @@ class Tally:
         self._records: list[Result] = []
         self._parts: list[Part] = []
         self._checks: list[list[Check]] = []  # of each part
+        self._of_soak: list[Check] = []
         self._tested: dict[Test, set[str]] = {}
+        self._gpus, self._nodes, self._soaked = 0, len(brief.hosts), 0.0  # tested in each node; in the job; seconds
         self._visit = len(self.earlier.visits()) if self.earlier else 0
 
     @classmethod
@@ -61,6 +64,8 @@ class Tally:
         whole = replace(stored, unreadable=(), deleted=(), against={})
         for name in brief.parts:
             *stopped, latest = tries(name, stored.records) or [[]]
+            if tally.is_stale(latest):
+                stopped, latest = [*stopped, latest], []
             for records in stopped:
                 tally.add_stopped(name, replace(whole, records=records))
             tally.add(name, replace(whole, records=latest, interim=stored.interim and name == last))
@@ -72,8 +77,13 @@ class Tally:
         return cls.of(stored, Brief.of(stored.records), options)
 
     @property
-    def earlier_sweeps(self) -> list[str]:
-        return [visit.sweep for visit in self.earlier.visits()] if self.earlier else []
+    def fitted(self) -> str:
+        """A digest of the cards and software that health found."""
+        return digest([self._fitted(host) for host in self.brief.hosts])
+
+    def is_stale(self, records: Sequence[Result]) -> bool:
+        """Whether a part ran before a stop, on other cards or software than the nodes have now."""
+        return bool(records) and options_of(records[0]).get(FITTED, self.fitted) != self.fitted
 
     def to_test(self, name: PartName) -> list[str]:
         """A round of training is one launch of all nodes together, so only the probes can leave some out."""
@@ -118,6 +128,7 @@ class Tally:
             self._require_length(stored.records[-1], judgement)
         self._learn_names(judgement)
         checks = [self._renamed(name, each) for each in judgement.checks if each.verdict == FAIL or not only_failures]
+        self._of_soak += checks if name == "soak" else []
         if checks or not only_failures:
             model = f": {stored.records[0].spec.get('model')}" if name in ("training", "language") else ""
             title = (f"Training{model}" if model else TITLES[name]) + ", stopped" * only_failures
@@ -147,14 +158,23 @@ class Tally:
             self._order = replace(ordered, card=None, memory_gb=None, gpus=None)
             message = "NVML lists no GPU here, so they cannot be compared with the order. Leave them out of it."
             judgement.checks.append(Check(order.TEST, FLEET, INCONCLUSIVE, message, subtest="order"))
+        self._gpus, self._nodes = given["gpus"], max(self._nodes, given["all_nodes"])
         judgement.checks += order.checks(self._order, *self._delivered())
+        for noun, tested, there, due in [
+            ("nodes", len(self.brief.hosts), self._nodes, ordered.nodes),
+            ("GPUs in a node", self._gpus, given["all_gpus"] * given["chose_cards"], ordered.gpus),
+        ]:
+            if tested < min(there, due or 0):
+                message = f"The order is for {due:,} {noun}, and the test was limited to {tested:,}. Test them all."
+                judgement.checks.append(Check(order.TEST, FLEET, INCONCLUSIVE, message, subtest="order"))
 
     def _delivered(self) -> tuple[list[NodeInventory], int]:
-        return list(self._inventories.values()), len(self.brief.hosts)
+        return list(self._inventories.values()), self._nodes
 
     def _require_length(self, soak: Result, judgement: Judgement) -> None:
         assert soak.probe is not None
-        if (seconds := soak.probe["seconds"]) < self.brief.least_soak:
+        self._soaked = seconds = soak.probe["seconds"]
+        if seconds < self.brief.least_soak:
             message = f"Only {seconds:.0f} s were left for the soak, and it needs {self.brief.least_soak:g}."
             judgement.add_missing("soak", f"{message} Raise --minutes.")
 
@@ -197,21 +217,22 @@ class Tally:
         self.standing = [host for host in self.standing if host not in doubted or cards.get(host, -1) >= usual]
 
     def _untouched(self) -> set[str]:
-        """The nodes that passed every test of the visit before, and still have the same cards and driver."""
-        if not (earlier := self.earlier) or "probes" not in earlier.brief.parts:
+        """The nodes that passed every test of the visit before, and still have the same cards and software."""
+        if not (before := self.earlier) or "probes" not in before.brief.parts:
             return set()
-        grid, tests = earlier.conclude().grid, {TESTS[name] for name in earlier.brief.parts}
+        grid, tests = before.conclude().grid, {TESTS[name] for name in before.brief.parts}
         passed = {host for host, cells in grid.items() if all(cells[test] == PASS for test in tests)}
-        return {host for host in passed.intersection(self.standing) if self._fitted(host) == earlier._fitted(host)}
+        return {host for host in passed.intersection(self.standing) if self._fitted(host) == before._fitted(host)}
 
     def _fitted(self, host: str) -> object:
         node = self._inventories.get(host)
-        return node and (node.get("driver"), [card["uuid"] for card in node.get("gpus") or []])
+        cards = [[card["uuid"], card.get("vbios")] for card in (node.get("gpus") if node else None) or []]
+        return node and [node.get("driver"), node.get("kernel"), node.get("infiniband"), cards]
 
     def _carried_records(self) -> list[Result]:
-        if not (earlier := self.earlier):
+        if not (before := self.earlier):
             return []
-        return [each for each in earlier.probe_records if earlier._name(grouping.hosts(each)[0]) in self.carried]
+        return [each for each in before.probe_records if before._name(grouping.hosts(each)[0]) in self.carried]
 
     def visits(self) -> list[Visit]:
         before = self.earlier.visits() if self.earlier else []
@@ -219,18 +240,18 @@ class Tally:
             before[-1] = replace(before[-1], verdict=self.earlier.conclude().verdict)
         started = min(filter(None, (each.started for each in self._records)), default=None)
         ended = max(filter(None, (each.ended for each in self._records)), default=None)
-        hosts = [host for host in self.brief.hosts if host not in self.carried]
-        return [*before, Visit(self._records[0].sweep, started, ended, hosts)]
+        return [*before, Visit(self._records[0].sweep, started, ended, self.brief.hosts)]
 
     def conclude(self) -> Accepted:
-        brief, contract, earlier = self.brief, self.brief.contract, self.earlier and self.earlier.conclude()
+        brief, contract, before = self.brief, self.brief.contract, self.earlier and self.earlier.conclude()
         checks, explained = merging.standing(self._checks)
+        checks += earlier.to_report([check for _, check in self._unsettled()], self._reach())
         own = [part.judgement for part in self._parts]
         unchecked = (line for each in own for line in each.not_checked)
         accepted = Accepted(
             checks,
             not_checked=list(dict.fromkeys([*brief.not_checked, *explained, *contract.minimums.left_out, *unchecked])),
-            notes=list(dict.fromkeys(note for each in own for note in each.notes)),
+            notes=list(dict.fromkeys(note for each in own for note in _notes(each))),
             scope=[CPU_RANKS] * any(record.spec.get("gpu") == "cpu" for record in self._records),
             against=contract.minimums.described() | {"order": contract.to_json()["order"]},
             title=brief.title,
@@ -239,26 +260,45 @@ class Tally:
             order=order.lines(self._order, *self._delivered()),
             inventories=self._inventories,
             visits=self.visits(),
-            parts=[*(earlier.parts if earlier else []), *self._parts],
+            parts=[*(before.parts if before else []), *self._parts],
         )
         if not contract.order:
-            accepted.not_checked.append("what was ordered, since no --baseline states it.")
+            why = "the contract does not state it" if contract.name else "no contract was given"
+            accepted.not_checked.append(f"what was ordered, since {why}.")
         out = {*brief.hosts} - {*self.standing}
         if left := [host for host, cells in accepted.grid.items() if host in out and cells["soak"] == NOT_TESTED]:
             accepted.not_checked.append(f"the later tests of {some(left)}. After the repair, add --after latest.")
-        if earlier:
-            self._account_for_absent_nodes(earlier, accepted)
+        if absent := [host for host in self._earlier_hosts() if host not in brief.hosts]:
+            accepted.not_checked.append(f"{some(absent)}, which an earlier visit tested and this one lacks.")
+        if carried := [host for host in brief.hosts if host in self.carried]:
+            accepted.not_checked.append(f"the probes of {some(carried)} this time. They passed in an earlier visit.")
         return accepted
 
-    def _account_for_absent_nodes(self, earlier: Accepted, accepted: Accepted) -> None:
-        """Leaving a failed node out of the job does not repair it. A new node in its place does."""
-        absent = [host for host in earlier.grid if host not in accepted.grid]
-        failed = [host for host in absent if FAIL in earlier.grid[host].values()]
-        if absent:
-            accepted.not_checked.append(f"{some(absent)}, which the visit before tested and this job lacks.")
-        if len(failed) > (new := len(accepted.grid.keys() - earlier.grid.keys())):
-            message = f"{some(failed)} failed in the visit before, and this job has {count(new, 'new node')} instead."
-            accepted.add_missing("health", f"{message} Test the whole fleet, or accept the rest with no --after.")
+    def _earlier_hosts(self) -> list[str]:
+        before = self.earlier
+        return list(dict.fromkeys([*before._earlier_hosts(), *before.brief.hosts])) if before else []
+
+    def _reach(self) -> earlier.Reach:
+        cards = {
+            card["uuid"]: Target("gpu", (host,), card["index"], card["uuid"])
+            for host, node in self._inventories.items()
+            for card in node.get("gpus") or []
+            if card["uuid"]
+        }
+        checks, _ = merging.standing(self._checks)
+        return earlier.Reach(self._visit + 1, self.brief.hosts, cards, self._gpus, self._soaked, checks, self._of_soak)
+
+    def _unsettled(self) -> list[tuple[earlier.Failure, Check]]:
+        if not (before := self.earlier):
+            return []
+        failures = [*(failure for failure, _ in before._unsettled()), *earlier.failures(before._reach())]
+        return earlier.standing(failures, self._reach())
+
+
+def _notes(judgement: Judgement) -> list[str]:
+    """A rate that is as it should be is evidence, and no warning."""
+    healthy = judgement.healthy_rates if isinstance(judgement, NetworkJudgement) else []
+    return [note for note in judgement.notes if note not in healthy]
 
 
 def _attempt_on(hosts: list[str], record: Result) -> Attempt:

@@ -68,6 +68,7 @@ def judge_rates(
             judgement.add_missing(TEST, f"{sentence} That is more than they carry: {advice}.")
         elif share >= healthy:
             judgement.notes.append(sentence)
+            judgement.healthy_rates.append(sentence)
             pairs_are_healthy |= size == 2
             filled.add(kind[:-1])
             for run, own, due in runs if size == 1 else ():

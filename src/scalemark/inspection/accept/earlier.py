@@ -1,0 +1,106 @@
+"""A failure of an earlier visit stands until the same thing is measured sound, or new hardware takes its place."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from scalemark.analysis.formats import duration
+from scalemark.analysis.targets import FLEET, Target
+from scalemark.inspection.judgement import FAIL, INCONCLUSIVE, Check, Suspect
+from scalemark.terminal import count, some
+
+UNSETTLED = "earlier visit"  # the subtest of a doubt that an earlier failure leaves
+_SOAK_SHARE = 0.5  # of the length of the soak that found a fault, for another to clear it
+_WAY_OUT = "To accept the cluster as it is, leave out --after."
+
+
+@dataclass(frozen=True)
+class Reach:
+    """What one visit had, and how far it tested that."""
+
+    number: int  # from 1
+    hosts: list[str]
+    cards: dict[str, Target]  # by UUID, whether or not they were tested
+    gpus: int  # that it tested in each node
+    soak: float  # seconds
+    checks: list[Check]
+    of_soak: list[Check]  # the health of its cards too
+
+    def fitted(self, hosts: tuple[str, ...]) -> int:
+        return sum(card.hosts == hosts for card in self.cards.values())
+
+    def measured(self, test: str, target: Target) -> bool:
+        """Whether that test came to a verdict on it."""
+        own = [check for check in self.checks if check.test == test and check.verdict != INCONCLUSIVE]
+        named = [each for check in own for each in (check.target, *check.covers)]
+        if target.device is not None and (target.uuid or test != "health"):
+            return _device(target) in map(_device, named)
+        hosts = {host for each in named for host in each.hosts}
+        return bool(own) and hosts.issuperset(set(target.hosts).intersection(self.hosts))
+
+
+@dataclass(frozen=True)
+class Failure:
+    check: Check
+    found: Reach
+
+    @property
+    def hosts(self) -> Sequence[str]:
+        return self.check.target.hosts or self.found.hosts
+
+
+def failures(visit: Reach) -> list[Failure]:
+    """Not a shortfall against the order, which every visit counts again."""
+    return [Failure(check, visit) for check in visit.checks if check.verdict == FAIL and check.subtest != "order"]
+
+
+def standing(earlier: Sequence[Failure], now: Reach) -> list[tuple[Failure, Check]]:
+    """Those that this visit has not settled, each with what it must say of it."""
+    found: list[tuple[Failure, Check]] = []
+    for failure in earlier:
+        check, then = failure.check, failure.found
+        card = now.cards.get(check.target.uuid or "")
+        if card and check.subtest == "corruption" and isinstance(check, Suspect) and check.remedy == "replace":
+            said = f"It has not been replaced since visit {then.number}. {check.evidence or check.message}"
+            found.append((failure, replace(check, target=card, message=f"{said} {_WAY_OUT}", evidence=said)))
+        elif why := _why_unsettled(failure, card, earlier, now):
+            target = card or Target.of_hosts(tuple(check.target.hosts))
+            target = FLEET if not set(target.hosts) <= set(now.hosts) else target
+            message = f"Visit {then.number} failed the {check.test} test, and that stands: {why}. {_WAY_OUT}"
+            found.append((failure, Check(check.test, target, INCONCLUSIVE, message, subtest=UNSETTLED)))
+    return found
+
+
+def to_report(unsettled: Sequence[Check], now: Reach) -> list[Check]:
+    """Each once, and none about a card or node that has failed again."""
+    failed = [check.target for check in now.checks if check.verdict == FAIL]
+    hosts = {target.host for target in failed if target.host}
+    wanted = (each for each in unsettled if (each.verdict == FAIL or each.target.host not in hosts))
+    return list({(each.target, each.message): each for each in wanted if each.target not in failed}.values())
+
+
+def _why_unsettled(failure: Failure, card: Target | None, earlier: Sequence[Failure], now: Reach) -> str | None:
+    check, then = failure.check, failure.found
+    target = card or check.target
+    absent = [] if card else [host for host in failure.hosts if host not in now.hosts]
+    lacking = {host for each in earlier for host in each.hosts} - {*now.hosts}
+    if absent and len(lacking) > len({*now.hosts} - {*then.hosts}):
+        return f"{some(absent)} took no part in this visit, and no new node stands in for {_them(absent)}"
+    is_gone = bool(target.uuid and not card)
+    if is_gone and not absent and now.fitted(target.hosts) < then.fitted(target.hosts):
+        return f"{target.name} is gone, and no new GPU stands in for it"
+    is_replaced = is_gone or bool(absent and target.host)
+    if not is_replaced and not now.measured(check.test, target):
+        return f"{target.name} was not measured again"
+    if not card and now.gpus < then.gpus:
+        return f"that visit tested {count(then.gpus, 'GPU')} in a node, and this one only {now.gpus}"
+    if not is_replaced and check in then.of_soak and now.soak < _SOAK_SHARE * then.soak:
+        return f"its soak took {duration(then.soak)}, and this one only {duration(now.soak)}"
+    return None
+
+
+def _them(hosts: Sequence[str]) -> str:
+    return "it" if len(hosts) == 1 else "each of them"
+
+
+def _device(target: Target) -> object:
+    return target.uuid or (target.hosts, target.device)
