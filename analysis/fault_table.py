@@ -43,6 +43,7 @@ _HARMLESS_XIDS = {106, 107, 121, 162}  # test messages, a corrected error on Gra
 _RESETS, _REBOOTS = (1, 3, 4, 5, 6), (2, 7)  # of nvmlDeviceGpuRecoveryAction_t
 _NVLINK_COUNTERS = [name for name in counters.GPU_COUNTERS if name.startswith("nvlink") and "crc" not in name]
 _FULL_LANES = 16
+_LEAST_SETTING = 0.4  # of the default power limit or clock. Sites that save power stay above it.
 _REPLAYS_A_MINUTE = 31  # above which DCGM warns of a Gen5 x16 link
 _CRC_ERRORS_A_MINUTE = 6000  # at which DCGM fails an NVLink. It only warns of fewer.
 
@@ -169,12 +170,24 @@ def _power_level(card: CardReading) -> float | None:
     return limit and min(limit, card.get("default_power_limit_w") or limit)
 
 
+def _is_crippling(value: float | None, full: float | None) -> bool:
+    return bool(value and full and value < _LEAST_SETTING * full)
+
+
+def _power_is_crippling(card: CardReading) -> bool:
+    return _is_crippling(card.get("power_limit_w"), card.get("default_power_limit_w"))
+
+
+def _clock_is_crippling(card: CardReading) -> bool:
+    return _is_crippling(card.get("top_clock_mhz"), card.get("max_clock_mhz"))
+
+
 def _allowed_clock(card: CardReading) -> float | None:
     """A run at the power cap says nothing of it, since sound cards' clocks differ there. Nor does a glance: a lock
-    shows only on the cards that are busy, and their job may have asked for it."""
-    if card.get("at_a_glance"):
-        return None
+    shows only on the cards that are busy, and their job may have asked for any but a crippling one."""
     is_held = ((card.get("throttle_shares") or {}).get("application-clocks") or 0) >= 50
+    if card.get("at_a_glance") and not (is_held and card.get("is_busy") and _clock_is_crippling(card)):
+        return None
     return card.get("top_clock_mhz") if is_held else card.get("max_clock_mhz")
 
 
@@ -303,8 +316,11 @@ TABLE = (
     Fault("warm", _at_its_target, "inconclusive", "cooling", Code.THROTTLED),
     Fault("power-brake", _throttled("power-brake"), "fail", "power", Code.THROTTLED),
     Fault("hardware-slowdown", _slowed, "fail", "power", Code.THROTTLED),
-    Fault("power-limit", _power_limit, "fail", "settings", Code.POWER_LIMIT, Peers(_power_level)),
-    Fault("locked-clock", _locked_clock, "fail", "settings", Code.CLOCKS_LOWERED, Peers(_allowed_clock, margin=0.05)),
+    Fault("power-limit", _power_limit, "fail", "settings", Code.POWER_LIMIT,
+          Peers(_power_level, is_no_design=_power_is_crippling)),
+    Fault("locked-clock", _locked_clock, "fail", "settings", Code.CLOCKS_LOWERED,
+          Peers(_allowed_clock, margin=0.05, is_no_design=_clock_is_crippling,
+                may_differ=lambda card: bool(card.get("at_a_glance")))),
 
     Fault("pcie-errors", _retries("pcie_replays", _REPLAYS_A_MINUTE, both=True), "fail", "reseat", Code.LINK_ERRORS),
     Fault("pcie-replays", _retries("pcie_replays", _REPLAYS_A_MINUTE, both=False), "inconclusive", "reseat", None),

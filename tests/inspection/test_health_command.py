@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -22,6 +23,7 @@ IDLE = {"at_a_glance": True, "new_errors": {}, "other_processes": None, "pcie_ge
 L4 = {"name": "NVIDIA L4", "nvlinks": None, "nvlinks_up": None, "max_pcie_generation": 4}
 PORTS = [port(f"mlx5_{n}:1", 400, "ACTIVE") for n in range(8)]
 DOWN = port("mlx5_7:1", 10, "DOWN")
+CRAWLING = {"throttle_shares": {"application-clocks": 100}, "top_clock_mhz": 210, "is_busy": True}
 HEAVY = {"torch", "mlflow", "pandas", "hydra", "omegaconf", "numpy", "pydantic", "matplotlib"}
 
 
@@ -68,6 +70,7 @@ def test_a_healthy_node_passes(healthy):
         (taken(odd={"pcie_width": None, "idle_pcie_width": 8}), "fail", "pcie-width"),
         (taken(odd={"past_xids": {"79": 1}}), "fail", "past-xid"),
         (taken(odd={"throttle_shares": {"power-brake": 100}}), "fail", "power-brake"),
+        (taken(odd=CRAWLING, every={"max_clock_mhz": 1980}), "inconclusive", "locked-clock"),
         (taken(fabric_is_ready=False), "fail", "fabric-manager"),
         (taken(0, driver="not-loaded", nvidia_cards=8), "fail", "driver-not-loaded"),
         (taken(0, driver="no-library", nvidia_cards=8), "inconclusive", "no-nvml"),
@@ -83,6 +86,22 @@ def test_a_healthy_node_passes(healthy):
 )
 def test_a_fault_is_named_once(faulty, verdict, fault):
     assert found(faulty) == [(verdict, fault)]
+
+
+@pytest.mark.parametrize(
+    ("shared", "line"),
+    [
+        ({"power_limit_w": 100, "default_power_limit_w": 700}, "Inconclusive: .* 100 W of 700"),
+        ({"power_limit_w": 350, "default_power_limit_w": 700}, "Pass: .* 350 W of 700"),
+        (CRAWLING | {"max_clock_mhz": 1980}, "Inconclusive: .* 210 MHz of 1980"),
+        ({"pcie_width": 8}, "Pass: .* 8 PCIe lanes of 16"),
+        ({"pcie_width": 8, "max_pcie_width": 8}, "Pass: .* x8"),
+        ({"pcie_width": 4}, "Inconclusive: .*4 PCIe lanes of 16"),
+    ],
+)
+def test_what_all_cards_share_is_on_the_line_and_passes_only_if_it_may_be_a_design(shared, line):
+    alike = taken(every=shared)
+    assert re.match(line, command.summary(command.judged(alike, Order()), alike))
 
 
 def test_an_order_settles_what_a_node_cannot_know():
@@ -103,7 +122,7 @@ def test_what_starts_late_fails_only_once_the_node_has_had_time_to_boot():
 def test_storage_ports_do_not_make_up_for_a_port_that_is_down():
     storage = [port(f"mlx5_{n}:1", 200, "ACTIVE") for n in (8, 9)]
     assert found(taken(ports=[*PORTS, *storage]), nics=8) == []
-    assert found(taken(ports=[*PORTS[:7], DOWN, *storage]), nics=8) == [("inconclusive", "port-down")]
+    assert found(taken(ports=[*PORTS[:7], DOWN, *storage]), nics=8) == [("fail", "ordered-nics")]
     assert found(taken(ports=[*PORTS[:7], DOWN, *storage]), nics=10) == [("fail", "ordered-nics")]
 
 

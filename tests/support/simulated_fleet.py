@@ -20,6 +20,7 @@ from scalemark.driver.launch import watch
 from scalemark.protocol import crossing
 from scalemark.protocol.soak import Errors
 from scalemark.protocol.spec import Spec
+from scalemark.system.links import compute_ports
 from support import made, made_probes, made_snapshot, made_soak
 from support.made_network import port, timings
 
@@ -277,6 +278,7 @@ class _Launch:
         node |= dict.fromkeys(["logical_cpus", "governor", "product", "board", "bios", "mitigations"])
         node |= {"gpus": cards, "topology": paths, "dataset_file_system": None}
         node["infiniband"] = [each["name"] for each in self.ports(host) if each["state"] == "ACTIVE"]
+        node["compute_ports"] = compute_ports(self.ports(host))
         return info | {"node": node, "environment": {}, "bus": self.bus(host)}
 
     def ports(self, host):

@@ -95,9 +95,8 @@ def _found(order: Order, inventories: Sequence[NodeInventory], nodes: int | None
     for inventory in inventories:
         node, cards = Target("node", (inventory["host"],)), inventory.get("gpus") or []
         yield _Found("gpus", node, str(len(cards)), _at_least(len(cards), order.gpus))
-        yield _Found(
-            "nics", node, str(len(inventory["infiniband"])), _at_least(len(inventory["infiniband"]), order.nics)
-        )
+        nics = _nics(inventory, order.nics)
+        yield _Found("nics", node, str(nics), _at_least(nics, order.nics))
         if not cards and not order.gpus and (order.card or order.memory_gb):
             yield _Found("card" if order.card else "memory_gb", node, "none", FAIL)
         for card in cards:
@@ -107,6 +106,15 @@ def _found(order: Order, inventories: Sequence[NodeInventory], nodes: int | None
             yield _Found(
                 "memory_gb", target, f"{sold_gb(memory, order.memory_gb):g} GB" if memory else "unknown", verdict
             )
+
+
+def _nics(inventory: NodeInventory, ordered: int | None) -> int:
+    """Storage and management ports count, unless the order is plainly for the compute ports alone."""
+    ports, gpus = inventory.get("compute_ports") or {}, len(inventory.get("gpus") or [])
+    up = sum(ports.values())
+    if ordered and ordered <= gpus and (ordered == len(ports) or ordered == gpus < 2 * up):
+        return up
+    return len(inventory["infiniband"])
 
 
 def _at_least(found: float | None, ordered: float | None) -> Verdict | None:
@@ -137,7 +145,7 @@ def _shortfall(order: Order, found: _Found) -> Check:
         "card": f"The order is for {ordered}, and it reports {value}.",
         "memory_gb": f"The order is for {ordered} of GPU memory, and it reports {value}.",
         "gpus": f"The order is for {count(order.gpus or 0, 'GPU')} in a node, and it shows {value}.",
-        "nics": f"The order is for {count(order.nics or 0, 'NIC')} in a node, and it has {value} with a link up.",
+        "nics": f"The order is for {count(order.nics or 0, 'NIC')} in a node, and it has {value} with a working link.",
     }[found.item]
     if found.verdict == INCONCLUSIVE:
         advice = "See nvidia-smi there, and write the card in the contract as it does."

@@ -62,6 +62,7 @@ class NodeInventory(GpuInventory):
     mitigations: dict[str, str | None] | None
     dataset_file_system: str | None
     infiniband: list[str]  # the active ports
+    compute_ports: dict[str, bool]  # those of the kind that carries training, and whether each is up
 
 
 class Snapshot(TypedDict):

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from scalemark.protocol.machine import Capacity, GpuInventory, NodeInventory
-from scalemark.system import amd, bus, host, nvml
+from scalemark.system import amd, bus, host, links, nvml
 from scalemark.system.host import read
 
 _CPUINFO = Path("/proc/cpuinfo")
@@ -82,6 +82,7 @@ def node(dataset: str | None = None, *, with_gpus: bool = True) -> NodeInventory
         "mitigations": mitigations or None,
         "dataset_file_system": host.file_system(Path(dataset)) if dataset else None,
         "infiniband": rdma_ports(),
+        "compute_ports": links.compute_ports(links.rdma_ports()),
         **gpus,
     }
 

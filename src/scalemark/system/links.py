@@ -52,6 +52,11 @@ def active(ports: list[RdmaPort]) -> list[RdmaPort]:
     return [port for port in ports if port["state"] == "ACTIVE" and not port.get("virtual")]
 
 
+def compute_ports(ports: list[RdmaPort]) -> dict[str, bool]:
+    """Whether each port that is like those in use is up."""
+    return {port["name"]: port["state"] == "ACTIVE" for port in like(ports, in_use(ports))}
+
+
 def like(ports: list[RdmaPort], used: list[RdmaPort]) -> list[RdmaPort]:
     """The ports, up or down, that cannot be told from those in use."""
     layers, rates = {port.get("link_layer") for port in used}, {port["rate_gbit"] for port in used}

@@ -70,11 +70,12 @@ def judged(snapshot: Snapshot, order: Order) -> Judgement:
     host, judgement = snapshot["host"], Judgement()
     attempt = Attempt(id="", command="health", options={"nics_ordered": order.nics})
     blank = Result(id="", experiment="", sweep="", status="ok", attempt=attempt)
-    health.judge([records.record(blank, host["host"], snapshot)], judgement)
+    record = records.record(blank, host["host"], snapshot)
+    health.judge([record], judgement)
     if host.get("amd_cards") and not snapshot["cards"]:  # other commands go on to measure them
         judgement.add_missing(health.TEST, "AMD's GPUs cannot be read. Use `scalemark probe`.", (host["host"],))
     elif snapshot["cards"] or judgement.verdict == PASS:  # a driver that does not answer shows no card
-        judgement.checks += map(_advised, against_order(order, [snapshot["node"]]))
+        judgement.checks += map(_advised, against_order(order, record.system["nodes"]))
     if (host.get("uptime") or _BOOT_SECONDS) < _BOOT_SECONDS:
         judgement.checks = list(map(_while_booting, judgement.checks))
     return judgement
@@ -117,7 +118,8 @@ def summary(judgement: Judgement, snapshot: Snapshot) -> str:
         if not (cards := snapshot["cards"]):
             return "Pass: this node has no GPU, so none was checked. If it should have some, say so with --baseline."
         models = " and ".join(sorted({card.get("name") or "unknown" for card in cards}))
-        return f"Pass: no fault on {terminal.count(len(cards), 'GPU')} ({models})."
+        passed = f"Pass: no fault on {terminal.count(len(cards), 'GPU')} ({models})."
+        return one_line(" ".join([passed, *judgement.notes]), _LONGEST_LINE)
     first, *others = objections
     target = first.target
     place = f"GPU {target.device}{f' ({target.uuid})' * bool(target.uuid)}: " if target.kind == "gpu" else ""

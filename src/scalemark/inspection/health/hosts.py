@@ -56,8 +56,9 @@ def judge(records: Sequence[Result]) -> tuple[list[Check], list[str]]:
         (host,), cards = health["hosts"], health["cards"]
         problems = [*_driver(host, cards), *_settings(host, cards)]
         ordered = record.attempt["options"].get("nics_ordered") if record.attempt else None
-        # An order for one NIC to a GPU can be met by storage and management ports, so it settles nothing.
-        if not ordered or ordered == len(cards) <= len(links.active(host["ports"])):
+        # Where half are of another kind, an order for one NIC to a GPU counts those too, and so settles nothing.
+        ports = host["ports"]
+        if not ordered or 2 * len(links.in_use(ports)) <= ordered == len(cards) <= len(links.active(ports)):
             problems += _missing_ports(host, len(cards))
         checks += [_check(target, problem) for problem in problems]
         if not problems and not cards:
@@ -121,7 +122,7 @@ def _missing_ports(host: HostReading, gpus: int) -> Iterator[_Problem]:
     """Ports beyond one for each GPU are taken to be for storage. Only an order can show that a port should be up."""
     ports = [port for port in host["ports"] if not port.get("virtual")]
     used = links.in_use(ports)
-    advice = "Check the cable. If that is by design, give the number of all ports that are up as nics_per_node."
+    advice = "Check the cable. If that is by design, give the number that should be up as nics_per_node."
     if len(used) >= gpus:
         return
     down = links.like(ports, used) if used else [port for port in ports if port["link_layer"] == "InfiniBand"]

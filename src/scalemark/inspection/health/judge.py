@@ -109,7 +109,10 @@ def _shared_settings(cards: Iterable[_Card], checks: list[Check]) -> list[str]:
     """They pass, but they lower every figure."""
     passed = [card for card, check in zip(cards, checks, strict=True) if check.verdict == PASS]
     found = Counter(
-        (card.model, text) for card in passed for row, text in card.signs.items() if row.remedy == "settings"
+        (card.model, text)
+        for card in passed
+        for row, text in card.signs.items()
+        if row.remedy in ("settings", "reseat")
     )
     return [f"On {n:,} x {model or 'GPU'}, {text} may lower the speed." for (model, text), n in found.items()]
 

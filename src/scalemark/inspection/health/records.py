@@ -9,6 +9,7 @@ from scalemark.inspection.health.hosts import PROBE
 from scalemark.protocol.machine import Snapshot
 from scalemark.protocol.result import ProbeRecord, Result, System
 from scalemark.protocol.telemetry import CardReading, Health, HealthLimits
+from scalemark.system import links
 
 # A throttle counts only if every sample shows it, since a moment cannot tell how often it comes. No counter is read.
 _LIMITS = HealthLimits(throttled=100, corrected_errors=1, link_errors=1)
@@ -20,6 +21,7 @@ def record(blank: Result, host: str, snapshot: Snapshot) -> Result:
     health = Health(limits=_LIMITS, cards=cards, buses=[{**bus, "host": host} for bus in snapshot["buses"]])
     health["hosts"] = [{**snapshot["host"], "host": host}]
     system = System(hosts=[host], nodes=[{**snapshot["node"], "host": host}])
+    system["nodes"][0]["compute_ports"] = links.compute_ports(snapshot["host"]["ports"])
     system["device"] = cards[0].get("name") if cards else None
     probe = ProbeRecord(name=PROBE, own_name=snapshot["node"]["host"])
     read = dataclasses.replace(blank, status="ok", reason=None, kind="probe", probe=probe, system=system)
