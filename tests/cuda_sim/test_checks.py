@@ -35,8 +35,10 @@ def test_check_names_each_card_and_compiles_for_one_index(tmp_path, h100):
     runs = records(tmp_path)
     assert {run["status"] for run in runs} == {"ok"}
     assert [run["system"].get("neighbours") for run in runs if run["spec"]["gpus"] == 1 and not run.get("probe")] == [
-        1
-    ] * 4
+        1,
+        1,
+        None,
+    ] * 2
     alone = [call for part in ("part-0", "part-1") for rank in node.calls(h100, part) for call in rank]
     assert [call for call in alone if call.startswith("compile")] == ["compile reduce-overhead for GPU 0"] * 4
 

@@ -51,10 +51,10 @@ def test_a_checks_time_grows_with_its_nodes_only_where_they_take_turns(login):
         hours, minutes, seconds = map(int, re.search(r"Estimated time: (\S+)\.", text)[1].split(":"))
         return 3600 * hours + 60 * minutes + seconds
 
-    # A launch takes 30 s to start, and each later window 15 s. The probes have 2 windows, and each of 3 rounds has 3.
-    steps = (estimate("nodes=2") - (30 + 15) - 3 * (30 + 2 * 15)) / 9
+    # A launch takes 30 s to start, and each later window 15 s. The probes have 2 windows, and each of 3 rounds has 4.
+    steps = (estimate("nodes=2") - (30 + 15) - 3 * (30 + 3 * 15)) / 12
     assert estimate("nodes=2") == estimate("nodes=9") and steps > 1
-    in_turn = (30 + 3 * 15) + 3 * (30 + 4 * 15 + 5 * steps)
+    in_turn = (30 + 3 * 15) + 3 * (30 + 6 * 15 + 7 * steps)
     assert estimate("nodes=2", "--at-once=1") == pytest.approx(in_turn, abs=2)
 
 

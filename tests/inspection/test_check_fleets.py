@@ -8,6 +8,7 @@ import pytest
 from scalemark.cli import main
 from scalemark.driver import interrupts
 from scalemark.inspection import output
+from scalemark.inspection.check import neighbours
 from support.simulated_fleet import Fleet
 
 pytestmark = pytest.mark.integration
@@ -21,8 +22,8 @@ def check(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(output, "page", lambda *_: "")
     monkeypatch.chdir(tmp_path)
 
-    def run(traits, *words, contract=None, nodes=2, gpus=2):
-        fleet = Fleet(nodes=nodes, gpus=gpus, traits=traits, noise=0.003)
+    def run(traits, *words, contract=None, nodes=2, gpus=2, noise=0.003):
+        fleet = Fleet(nodes=nodes, gpus=gpus, traits=traits, noise=noise)
         if contract:
             Path("least.csv").write_text(contract)
             words = (*words, "--baseline=least.csv")
@@ -146,12 +147,52 @@ def test_a_retest_alone_tells_a_slow_card_from_a_node_that_cannot_feed_it(check,
     ("traits", "verdict"),
     [
         ({"*": {"crowded": 0.9}}, "pass"),
+        ({"*": {"crowded": 0.5}}, "inconclusive"),
         ({"*": {"training": 0.9}}, "fail"),
         ({"n1:1": {"crowded": 0.7}}, "inconclusive"),
     ],
 )
 def test_a_minimum_for_one_gpu_is_decided_alone_and_still_held_to_its_peers(check, traits, verdict):
     assert check(traits, contract="gpus,img/s\n1,2800\n")["verdict"] == verdict
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_nodes_that_all_slow_under_their_own_load_fail_and_no_card_is_blamed(check, nodes):
+    answer = check({"*": {"crowded": 0.7}}, nodes=nodes)
+    failed = [each for each in answer["objections"] if each["verdict"] == "fail"]
+    assert [(each["host"], each["uuid"]) for each in failed] == [(f"n{n}", None) for n in range(nodes)]
+    assert all("power, cooling or CPU" in each["message"] for each in failed)
+
+
+def test_a_retest_alone_is_compared_with_peers_alone(check):
+    answer = check({"*": {"crowded": 0.9}, "n1:1": {"training": 0.9}})
+    assert [each["uuid"] for each in answer["objections"] if "Alone it" in each["message"]] == ["GPU-n1-1"]
+
+
+@pytest.mark.parametrize("retests", [True, False])
+def test_no_card_of_a_node_that_slows_under_load_is_blamed_without_being_slow_alone(check, monkeypatch, retests):
+    if not retests:
+        monkeypatch.setattr(neighbours, "suspects", lambda _: set())
+    answer = check({"n1": {"crowded": 0.6}}, gpus=4, noise=0.03)
+    failed = {(each["host"], each["uuid"]) for each in answer["objections"] if each["verdict"] == "fail"}
+    assert failed - {(None, None)} == {("n1", None)}
+
+
+@pytest.mark.parametrize(
+    ("contract", "verdict"),
+    [
+        ("device,nodes,gpus_per_node,gpu_memory_gb,nics_per_node\nH100,2,2,80,2\n", "pass"),
+        ("device,nodes\nH100,3\n", "inconclusive"),
+        ("gpus_per_node,gpus,img/s\n2,1,100\n", "pass"),
+        ("gpus_per_node,gpus,img/s\n2,1,9000\n", "fail"),
+        ("gpus_per_node,gpus,img/s\n4,1,100\n", "fail"),
+        ("nics_per_node,matrix_tflops\n2,100\n", "pass"),
+        ("nics_per_node,matrix_tflops\n3,100\n", "fail"),
+        ("gpu_memory_gb,gpus,collective,busbw\n80,2,all_reduce,1\n", "pass"),
+    ],
+)
+def test_a_contracts_order_is_checked_with_its_figures(check, contract, verdict):
+    assert check({}, contract=contract)["verdict"] == check({}, "--sweep=latest")["verdict"] == verdict
 
 
 @pytest.mark.parametrize(("traits", "passing"), [({"n1:1": {"crashes": True}}, 5), ({"n1": {"dead": True}}, 4)])

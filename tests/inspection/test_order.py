@@ -7,6 +7,8 @@ from scalemark.inspection import contract, order
 from scalemark.inspection.check import baselines, minimums
 from scalemark.inspection.order import Order
 from scalemark.store.records import Store
+from scalemark.system import links
+from support.made_network import port
 
 HEADINGS = "device,nodes,gpus_per_node,gpu_memory_gb,nics_per_node"
 FULL = Order(nodes=4, card="H100 SXM", memory_gb=80, gpus=8, nics=8)
@@ -52,9 +54,29 @@ def test_an_order_that_cannot_be_meant_is_refused_with_its_line(tmp_path, rows):
         minimums.read(saved(tmp_path, f"{HEADINGS}\n{rows}\n"))
 
 
-def test_check_refuses_an_order_since_it_would_not_test_it(tmp_path):
-    with pytest.raises(BadInput, match="scalemark accept"):
-        baselines.read(str(saved(tmp_path, f"{HEADINGS}\nH100,4,8,80,8\n")), Store(tmp_path))
+def test_a_checks_baseline_keeps_the_order(tmp_path):
+    baseline = baselines.read(str(saved(tmp_path, f"{HEADINGS}\nH100 SXM,4,8,80,8\n")), Store(tmp_path))
+    assert baseline.is_fleet and baselines.from_definition("", baselines.to_definition(baseline)).order == FULL
+
+
+@pytest.mark.parametrize(
+    ("up", "down", "others", "ordered", "verdict"),
+    [
+        (7, 1, 2, 8, "fail"),
+        (7, 0, 1, 8, "fail"),  # a NIC has left the bus
+        (7, 9, 1, 8, "fail"),
+        (3, 1, 1, 4, "fail"),
+        (8, 8, 2, 8, "pass"),
+        (8, 2, 2, 10, "pass"),
+        (4, 4, 2, 6, "pass"),
+        (4, 0, 4, 8, "pass"),
+    ],
+)
+def test_other_ports_do_not_stand_in_for_a_compute_port(up, down, others, ordered, verdict):
+    ports = [port(f"mlx5_{n}:1", 400, "ACTIVE" if n < up else "DOWN") for n in range(up + down)]
+    ports += [port(f"mlx5_9{n}:1", 25, link_layer="Ethernet") for n in range(others)]
+    inventory = node(nics=up + others) | {"compute_ports": links.compute_ports(ports)}
+    assert [check.verdict for check in order.checks(Order(nics=ordered), [inventory])] == [verdict]
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ class System(TypedDict, total=False):
     nodes: list[NodeInventory]
     health: Health  # what NVML and the PCI bus showed
     neighbours: int  # in a check, the node's other GPUs that ran the same work at the same time
-    retested_alone: bool  # a check's retest of a GPU that was slow beside them
+    retested_alone: bool  # a check also timed this GPU beside them, and in this run they were idle
     planned: dict[str, str]  # digests by which resume recognises a run
 
 

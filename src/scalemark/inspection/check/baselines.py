@@ -19,6 +19,7 @@ from scalemark.inspection.check import coverage, fleet, levels, minimums
 from scalemark.inspection.check.bandwidth import Minimum
 from scalemark.inspection.check.terms import Baseline, BaselinePoint, Levels, RateMinimum
 from scalemark.inspection.judgement import PASS
+from scalemark.inspection.order import Order
 from scalemark.inspection.stored import final_verdict, sweep_named
 from scalemark.protocol import hooks
 from scalemark.protocol.result import Result, System
@@ -57,12 +58,9 @@ def read(text: str, store: Store, sweep: str | None = None, judged: Collection[s
 
 def _of_file(path: Path) -> Baseline:
     rows = minimums.read(path)
-    if rows.order:
-        raise BadInput(
-            f"{path.name} says what was ordered, which `scalemark check` cannot test. "
-            "Run `scalemark accept`, or delete that part."
-        )
-    return of_minimums(path, rows)
+    stated = replace(of_minimums(path, rows), order=rows.order)
+    name = FLEET.name if stated.is_fleet else stated.name
+    return replace(stated, name=f"{name}, with the order in {path.name}") if rows.order else stated
 
 
 def of_minimums(path: Path, rows: minimums.Minimums) -> Baseline:
@@ -151,6 +149,7 @@ def to_definition(baseline: Baseline) -> Flat:
         "gpus_by_host": baseline.gpus_by_host,
         "levels": baseline.levels,
         "left_out": baseline.left_out,
+        "order": asdict(baseline.order),
     }
 
 
@@ -165,7 +164,7 @@ def from_definition(name: str, definition: Flat) -> Baseline:
     rates = [RateMinimum(**row) for row in definition.get("rates", [])]
     tested, left_out = definition.get("gpus_by_host", {}), definition.get("left_out", [])
     baseline = Baseline(name, "", points, bandwidths, rates=rates, gpus_by_host=tested, left_out=left_out)
-    return replace(baseline, levels=definition.get("levels", {}))
+    return replace(baseline, levels=definition.get("levels", {}), order=Order(**definition.get("order", {})))
 
 
 def _newest_sound(store: Store, sweeps: dict[str, list[Result]]) -> str:

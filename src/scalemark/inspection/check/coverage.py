@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from scalemark.analysis import grouping
 from scalemark.analysis.targets import Target
 from scalemark.config import cards
+from scalemark.inspection import order
 from scalemark.inspection.check import training
 from scalemark.inspection.check.terms import Baseline, BaselinePoint
 from scalemark.inspection.judgement import Judgement
+from scalemark.inspection.order import Order
 from scalemark.protocol.result import Result
 from scalemark.terminal import some
 
@@ -73,6 +75,25 @@ def of_rows_without_nodes(baseline: Baseline, records: Sequence[Result], judgeme
                 f"{name} ran on {spans} nodes, and a row with no `nodes` is for nodes of {cards.BOARD_GPUS} GPUs. "
                 f"Run nvidia-smi on them. If they are built with fewer, add a `nodes` column with {spans} in that row.",
             )
+
+
+def of_order(ordered: Order, records: Sequence[Result], judgement: Judgement) -> None:
+    """From the inventories in the records. A check may be of a part of the fleet, so too few nodes is no failure."""
+    if not ordered:
+        return
+    inventories = {node["host"]: node for record in records for node in record.system.get("nodes") or []}
+    needs_cards = ordered.card or ordered.memory_gb or ordered.gpus
+    read = [node for node in inventories.values() if "infiniband" in node and (node.get("gpus") or not needs_cards)]
+    judgement.checks += order.checks(ordered, read)
+    tested = len(
+        {host for check in judgement.checks if check.target.host for host in check.target.hosts} | {*inventories}
+    )
+    if len(read) < max(1, tested):
+        message = "Not every node listed its GPUs and NICs, so the order is unproved."
+        judgement.add_missing(order.TEST, f"{message} Run `scalemark accept`, or leave it out of the file.")
+    elif tested < (ordered.nodes or 0):
+        message = f"The order is for {ordered.nodes:,} nodes, and this check had {tested:,}."
+        judgement.add_missing(order.TEST, f"{message} Check them all, or leave `nodes` out of the order.")
 
 
 def _is_on_a_board(run: Result) -> bool:

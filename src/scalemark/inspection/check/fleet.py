@@ -6,8 +6,10 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 
 from scalemark.analysis import faults, grouping
+from scalemark.analysis.formats import share
 from scalemark.analysis.scaling import rates
 from scalemark.analysis.statistics import Noise
 from scalemark.inspection.check import training
@@ -18,6 +20,8 @@ from scalemark.protocol.result import Result
 _HEALTHY_SCATTER = 0.002  # between healthy cards of one model, in public logs
 _MAD_TO_SD = 1.4826
 _USUAL_TOLERANCE = 0.05
+_NOTABLE_CROWDING = 0.9
+SHARED = "So suspect what the node's GPUs share: power, cooling or CPU."
 _NETWORK = (
     "If each node passes alone, suspect the network: `scalemark fabric` tests it. "
     "If it is this slow by design, lower thresholds.efficiency."
@@ -45,7 +49,7 @@ class _Member:
 
     @property
     def speed(self) -> float:
-        return statistics.fmean(rates(self.sound))
+        return _speed(self.sound)
 
     @property
     def card(self) -> str | None:
@@ -56,9 +60,9 @@ def comparisons(results: Sequence[Result], efficiency: float, tolerance: float) 
     """Each device against its peers, each node likewise, and each multi-GPU run against linear scaling.
 
     efficiency: the percentage of linear scaling that a multi-GPU run must reach. A node scales from its fewest
-    GPUs, and several nodes from one whole node."""
-    by_shape = defaultdict(list)
-    for run in results:
+    GPUs with the rest idle, and several nodes from one whole node."""
+    by_shape, crowding = defaultdict(list), ""
+    for run in filterfalse(is_alone, results):
         by_shape[run.spec.get("nodes") or 1, run.spec["gpus"]].append(run)
     found: list[Comparison] = []
     smallest: list[Result] | None = None  # this and the next are the runs of a typical member
@@ -78,18 +82,39 @@ def comparisons(results: Sequence[Result], efficiency: float, tolerance: float) 
                 comparison = training.of_runs(member.runs, scaled, "linear scaling")
                 if member.sound and part and member.card != part[0].system.get("device"):
                     comparison = replace(comparison, doubt=f"It is {member.card}, which has no one figure to scale.")
-                if nodes > 1:
-                    comparison = replace(comparison, if_slow=f"{comparison.if_slow} {_NETWORK}".lstrip())
+                cause = _NETWORK if nodes > 1 else crowding
+                comparison = replace(comparison, if_slow=f"{comparison.if_slow} {cause}".strip())
                 found.append(replace(comparison, test="scaling", required=minimum / 100, peers=part))
-        smallest = peers.reference() if smallest is None else smallest
+        if smallest is None:
+            smallest = unloaded(loaded := peers.reference(), results)
+            if smallest and (kept := _speed(loaded) / _speed(smallest)) < _NOTABLE_CROWDING:
+                crowding = f"Beside its neighbours, a typical GPU keeps {share(kept)} of its speed alone. {SHARED}"
         whole_node = peers.reference() if nodes == 1 else whole_node
     return found
 
 
 def typical(runs: Sequence[Result]) -> list[Result]:
     """Of one point's runs on several devices or nodes, those of the best group's median member."""
-    runs = [run for run in runs if not run.system.get("retested_alone")] or runs
+    runs = list(filterfalse(is_alone, runs)) or runs
     return _Peers(_members(runs), _USUAL_TOLERANCE).reference()
+
+
+def is_alone(run: Result) -> bool:
+    """Whether it is the extra run of a GPU that is otherwise timed beside its neighbours."""
+    return bool(run.system.get("retested_alone"))
+
+
+def unloaded(loaded: list[Result], family: Sequence[Result]) -> list[Result]:
+    """A typical GPU's runs alone. Few GPUs have any, and those may be faulty, so its loaded runs count if faster."""
+    if not loaded or not (alone := list(filter(is_alone, family))):
+        return loaded
+    best = typical(alone)
+    is_unlike = best and best[0].system.get("device") != loaded[0].system.get("device")
+    return loaded if best and (is_unlike or _speed(loaded) > _speed(best)) else best
+
+
+def _speed(runs: list[Result]) -> float:
+    return statistics.fmean(rates(runs))
 
 
 def _members(runs: Sequence[Result]) -> list[_Member]:

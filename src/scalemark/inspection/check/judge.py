@@ -43,7 +43,7 @@ def judge(records: Sequence[Result], terms: Terms) -> Acceptance:
         raise BadInput(f"The sweep {sweep} has no training run to judge. Name the sweep to be accepted.")
     judgement = dataclasses.replace(of_probes(records, terms), runs=runs)
     if runs:
-        retested = neighbours.with_retests(outcomes(runs, terms), runs, terms.tolerance)
+        retested = neighbours.with_retests(outcomes(runs, terms), runs, terms)
         found = [each.beside for each in retested]
         held = _held_to_peers(found, terms.tolerance) if baseline.points else found
         by_comparison = {id(each.comparison): each for each in held}
@@ -60,6 +60,7 @@ def judge(records: Sequence[Result], terms: Terms) -> Acceptance:
         others = [record for record in records if not (rates.is_own(record) and "sizes" in (record.probe or {}))]
         bandwidth.judge(baseline.bandwidths, others, terms.tolerance, judgement, judgement.probed.cards)
     coverage.of_rows_without_nodes(baseline, records, judgement)
+    coverage.of_order(baseline.order, records, judgement)
     judgement.against = {**baseline.described(), "tolerance": terms.tolerance, "efficiency": terms.efficiency}
     what = f"The baseline is {baseline.name}, and the tolerance is {terms.tolerance:g}%."
     judgement.scope.insert(0, what)
@@ -79,9 +80,9 @@ def is_judged(record: Result) -> bool:
 
 
 def outcomes(runs: Sequence[Result], terms: Terms) -> list[Outcome]:
-    """Before any retest alone."""
-    runs = [run for run in runs if not run.system.get("retested_alone")]
+    """Before any retest alone has cleared or confirmed a suspect."""
     if points := terms.baseline.points:
+        runs = [run for run in runs if not fleet.is_alone(run)]
         comparisons = [*_against(points, runs), *_unmeasured(points, runs)]
     else:
         comparisons = _fleets(runs, terms.efficiency, terms.tolerance)

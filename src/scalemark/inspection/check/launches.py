@@ -24,40 +24,44 @@ Record = Callable[[Part, Ended | None], Result]  # stores a part's record. Given
 _IMPORTS = 0.5  # of a launch's start-up. Only a launch's first window pays it.
 
 
+class Alone(Part):
+    """One GPU's run, while the rest of its node is idle."""
+
+
 class Launches:
     def __init__(self, points: list[Planned], store: Store, at_once: int | None) -> None:
         self.stages, self._store = Stages.of(points, store, at_once), store
         self._by_node = False  # once a launch of several nodes has failed as a whole
 
-    def crowds(self, parts: list[Part], *, crowd: bool = True) -> list[list[Part]]:
+    def crowds(self, parts: list[Part]) -> list[list[Part]]:
         """A node's GPUs that train on the same work are one crowd. Any other part is one by itself."""
         crowds = defaultdict[Hashable, list[Part]](list)
         for part in parts:
-            joins = crowd and part.kind and not part.request and can_crowd(part.point)
+            joins = not isinstance(part, Alone) and part.kind and not part.request and can_crowd(part.point)
             key = (part.hosts, dataclasses.replace(part.point.spec, devices=None)) if joins else part
             if any(other.devices == part.devices for other in crowds.get(key, [])):  # two rows of one workload
                 key = part
             crowds[key].append(part)
         return list(crowds.values())
 
-    def windows(self, parts: list[Part], *, crowd: bool = True) -> list[Window]:
-        return [window for launch in self.in_turn(parts, crowd=crowd) for window in launch]
+    def windows(self, parts: list[Part]) -> list[Window]:
+        return [window for launch in self.in_turn(parts) for window in launch]
 
-    def in_turn(self, parts: list[Part], *, crowd: bool = True) -> list[list[Window]]:
+    def in_turn(self, parts: list[Part]) -> list[list[Window]]:
         """The launches that follow one another if nothing fails. Parts that cannot be joint have one window in each."""
         by_kind = defaultdict(list)
         for part in parts:
             by_kind[part.kind].append(part)
         launches = []
         for kind, own in by_kind.items():
-            windows = self._split(self.crowds(own, crowd=crowd), joint=bool(kind))
+            windows = self._split(self.crowds(own), joint=bool(kind))
             flat = [[part for each in window for part in each] for window in windows]
             launches += [flat] if kind else [[window] for window in flat]
         return launches
 
-    def seconds_saved(self, parts: list[Part], *, crowd: bool = True) -> float:
+    def seconds_saved(self, parts: list[Part]) -> float:
         """Against a launch for each window."""
-        later = (window for launch in self.in_turn(parts, crowd=crowd) for window in launch[1:])
+        later = (window for launch in self.in_turn(parts) for window in launch[1:])
         return sum(_IMPORTS * launch_seconds(window[0].point.spec.on_cpu) for window in later)
 
     def start_seconds(self, parts: list[Part]) -> float:
@@ -65,7 +69,7 @@ class Launches:
         apart = sum(launch_seconds(window[0].point.spec.on_cpu) for window in self.windows(parts))
         return apart - self.seconds_saved(parts)
 
-    def run(self, parts: list[Part], title: str, record: Record, *, crowd: bool = True) -> dict[Part, Result]:
+    def run(self, parts: list[Part], title: str, record: Record) -> dict[Part, Result]:
         """Every part gets one record. One that another's failure cut short runs again."""
         records: dict[Part, Result] = {}
 
@@ -78,9 +82,9 @@ class Launches:
         def finish(own: list[Part], show: Show = lambda _: None) -> None:
             """They have the same hosts, so each launch ends at least one."""
             while own := left(own):
-                joint.start(self.windows(own, crowd=crowd), self._store, keep, show)
+                joint.start(self.windows(own), self._store, keep, show)
 
-        for launch in self.in_turn(parts, crowd=crowd):
+        for launch in self.in_turn(parts):
             own = [part for window in launch for part in window]
             nodes = terminal.count(len({host for part in own for host in part.hosts}), "node")
             what = f"{terminal.count(len(own), 'run')} on {nodes}" if own[1:] else own[0].point.label

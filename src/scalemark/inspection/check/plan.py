@@ -70,7 +70,9 @@ class CheckPlan(Plan):
             if whole and len(points) == 1:
                 whole.remember({LONE_GPU: True})
             else:
-                self._rounds = Rounds(request, runner, points, most=most, at_once=at_once, resume=resume)
+                self._rounds = Rounds(
+                    request, runner, points, most=most, at_once=at_once, resume=resume, scales=baseline.is_fleet
+                )
         if training and baseline.bandwidths:
             self._collectives = Probes(baseline.bandwidths, options, remembered, runner, at_once)
             runner, points = self._collectives.runner, points or [row.point for row in self._collectives.rows()]

@@ -1,7 +1,7 @@
 """What a check is judged against: a baseline, and the limits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Literal, Self
 
 from scalemark import names
@@ -9,6 +9,7 @@ from scalemark.analysis import differences, identity, labels
 from scalemark.errors import BadInput
 from scalemark.files import digest
 from scalemark.inspection.check.bandwidth import Minimum
+from scalemark.inspection.order import Order
 from scalemark.protocol.result import Result
 from scalemark.protocol.spec import Flat
 
@@ -88,6 +89,7 @@ class Baseline:
     gpus_by_host: dict[str, int] = field(default_factory=dict)  # how many that sweep tested
     levels: Levels = field(default_factory=dict)  # that sweep's
     left_out: list[str] = field(default_factory=list)  # what it holds and no check can test, as Judgement.not_checked
+    order: Order = field(default_factory=Order)
 
     @property
     def exact(self) -> bool:
@@ -110,7 +112,9 @@ class Baseline:
     def digest(self) -> str:
         """Of its figures alone, so that a later release gives the same."""
         stated = [*(row.busbw for row in self.bandwidths), *(row.figure for row in self.rates)]
-        return digest([sorted(point.rates for point in self.points), sorted(stated)])
+        return digest(
+            [sorted(point.rates for point in self.points), sorted(stated), *[asdict(self.order)] * bool(self.order)]
+        )
 
     def within(self, nodes: int, per_node: int | None) -> Self:
         """Without a sweep's points that need more nodes, or more GPUs in each. A stated minimum always binds."""
