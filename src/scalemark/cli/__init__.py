@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from scalemark import __version__, terminal
 from scalemark.cli import health, inspections, launching, reading, submit
 from scalemark.cli.parsing import Parser
-from scalemark.driver import interrupts
+from scalemark.driver import interrupts, lifetime
 from scalemark.errors import ScalemarkError
 
 
@@ -17,7 +17,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Where status 1 means that the machine failed, trouble of our own must not look like that.
     trouble = 2 if arguments[:1] and arguments[0] in (*inspections.COMMANDS, "health", "history") else 1
     try:
-        return _dispatch(arguments)
+        with lifetime.command:
+            return _dispatch(arguments)
     except ScalemarkError as error:
         terminal.warn(f"scalemark: {error}")
         return max(trouble, error.status)

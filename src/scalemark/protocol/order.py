@@ -32,8 +32,9 @@ TUNING_VARIABLES = re.compile(
     r"|(MIOPEN|RCCL|HIPBLASLT|ROCBLAS|TENSILE)_\w*|HSA_(?!PATH)\w*|GPU_MAX_HW_QUEUES"
     r"|(HIP|ROCR)_VISIBLE_DEVICES|HIP_(FORCE_DEV_KERNARG|LAUNCH_BLOCKING)"
 )
-Action = Literal["run", "probe", "preflight", "health"]  # the zipapp's command
-SURVEYS: tuple[Action, ...] = ("preflight", "health")  # each node answers for itself, whatever becomes of the others
+Action = Literal["run", "probe", "preflight", "reach", "health"]  # the zipapp's command
+# Each node answers for itself, whatever becomes of the others.
+SURVEYS: tuple[Action, ...] = ("preflight", "reach", "health")
 
 
 class LauncherOptions(TypedDict):
@@ -61,6 +62,13 @@ class RuntimeOptions(TypedDict):
     remove: list[str]
     variables: list[str]
     daemon: bool
+
+
+class KeeperOptions(TypedDict):
+    host: str  # as the launcher knows it
+    marker: str  # of the frames, in hex
+    beat: float  # seconds between its heartbeats
+    lease: float  # seconds for which it waits for the driver
 
 
 @dataclass(frozen=True)

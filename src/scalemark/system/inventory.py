@@ -7,7 +7,6 @@ import os
 import platform
 import re
 import shutil
-import socket
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -66,7 +65,7 @@ def node(dataset: str | None = None, *, with_gpus: bool = True) -> NodeInventory
     mitigations = {path.name: read(path) for path in sorted(system.glob("cpu/vulnerabilities/*"))}
     gpus: GpuInventory = nvml.inventory() if with_gpus else {}
     return {
-        "host": socket.gethostname(),
+        "host": host.name(),
         "cpu": cpu_model(),
         "logical_cpus": os.cpu_count(),
         "usable_cores": host.usable_cores(),
@@ -93,7 +92,7 @@ def capacity(*, with_gpus: bool) -> Capacity:
     nvidia = max(len(cards["gpus"]), cards_on_bus()) if with_gpus else 0
     instincts = amd.cards_on_bus() if with_gpus and not nvidia else 0
     return {
-        "host": socket.gethostname(),
+        "host": host.name(),
         "cpu": cpu_model(),
         "cpu_flags": sorted(set(flags.split())),
         "usable_cores": host.usable_cores(),

@@ -6,7 +6,6 @@ import contextlib
 import ctypes
 import os
 import platform
-import socket
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,7 +56,7 @@ def discover(pci: str | None, root: Path = host.ROOT) -> tuple[RankCpus, int | N
         cores.add(tuple(sorted(allowed.intersection([cpu, *siblings]))))
     granted = tuple(sorted(cores, key=lambda core: (numa.get(core[0], 0), core)))
     near, node = host.pci_locality(pci, root)
-    return RankCpus(socket.gethostname(), granted, frozenset(host.cpu_list(near))), node
+    return RankCpus(host.name(), granted, frozenset(host.cpu_list(near))), node
 
 
 def assign(ranks: Sequence[RankCpus], rank: int, cpus_needed: int) -> list[int]:

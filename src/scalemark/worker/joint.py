@@ -13,7 +13,6 @@ import os
 import resource
 import select
 import signal
-import socket
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,6 +22,7 @@ from typing import Any, NoReturn
 from scalemark.files import read_json, read_json_or_none, write_json
 from scalemark.protocol.joint import JOINT, TURNS, JointInput, Turn
 from scalemark.protocol.ranks import JOINING, STARTING, Heartbeat, RankExit, RankProgress
+from scalemark.system import host
 from scalemark.system.lifetime import die_with_parent
 from scalemark.worker.workload import Workload, backend_module
 
@@ -138,7 +138,7 @@ def _take(turn: Turn, folder: Path, part: Part, run: Callable[[Path, int, int, P
         finally:
             os._exit(1)
     os.close(held)
-    end = RankExit(rank=rank, host=socket.gethostname(), time=0, status=None, stopped=False)
+    end = RankExit(rank=rank, host=host.name(), time=0, status=None, stopped=False)
     deadline = time.monotonic() + turn["seconds"]
     while not (waited := os.waitpid(child, os.WNOHANG))[0]:
         if select.select([ended], [], [], 0.5)[0]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from scalemark.config.schema import Settings
-from scalemark.driver.launch import hosts, slurm
+from scalemark.driver.launch import connections, hosts, slurm
 from scalemark.driver.launch.access import Access
 from scalemark.errors import BadInput, ScalemarkError
 from scalemark.files import typed_path
@@ -46,6 +46,12 @@ def find(settings: Settings) -> Allocation:
     user_hosts = _user_hosts(settings.launcher.hosts)
     if kind == "local":
         return this_machine()
+    slots = None if settings.launcher.per_node == "auto" else settings.launcher.per_node
+    if user_hosts and not slots:
+        slots = user_hosts.slots or (user_hosts.repeats if user_hosts.repeats > 1 else None)
+    if kind in connections.LAUNCHERS:
+        opened = connections.to(settings, user_hosts.names if user_hosts else ())
+        return Allocation("stream", tuple(opened.links), slots, access=opened.access)
     detect_scheduler = kind == "hosts" and not user_hosts
     if kind == "slurm" or (detect_scheduler and "SLURM_JOB_ID" in os.environ):
         allocation = _slurm(os.environ.get("SLURM_JOB_ID"))
@@ -62,9 +68,6 @@ def find(settings: Settings) -> Allocation:
         names = tuple(node for node in names if any(hosts.same(name, node) for name in user_hosts.names))
     if kind != "slurm":  # this host goes first, since Open MPI gives it rank 0 wherever it is in the list
         names = tuple(sorted(names, key=lambda name: not hosts.same(name, socket.gethostname())))
-    slots = None if settings.launcher.per_node == "auto" else settings.launcher.per_node
-    if user_hosts and not slots:
-        slots = user_hosts.slots or (user_hosts.repeats if user_hosts.repeats > 1 else None)
     return dataclasses.replace(allocation, hosts=names, slots=slots)
 
 

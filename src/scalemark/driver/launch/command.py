@@ -28,6 +28,7 @@ _RANK_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PO
 # If any of these is set, OpenMP binds every rank to the same first cores.
 THREAD_BINDING = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY", "KMP_HW_SUBSET")
 _PATHS = ("PATH", "LD_LIBRARY_PATH", "CC", "CXX", "CUDA_HOME")  # forwarded, as ssh logins load no modules
+_OWN_FOLDER = re.compile(r"_(DIR|DIRECTORY|HOME|(CACHE|DB)_PATH)$")
 # $0 is the zipapp, which a network file system can take a moment to show. $1 is Python, and the rest starts the agent.
 _FIND_AGENT = (
     'lacks() { echo "scalemark: on $(uname -n) [$SLURMD_NODENAME], no $*" >&2; ready=; }; ready=1; '
@@ -127,15 +128,19 @@ class Launch:
         runtime = cast(RuntimeOptions, self.settings.runtime.dump())
         runtime["variables"] += list(self.variables) if self.tool else []
         variables: Variables = {"PYTHONUNBUFFERED": "1"}
-        if not self.allocation.local:
+        if not self.allocation.shared:
+            variables |= {
+                n: v for n, v in self.environment().items() if _holds_anywhere(n) or n in runtime["variables"]
+            }
+        elif not self.allocation.local:
             named = (*_PATHS, *runtime["variables"])
             variables |= {n: v for n, v in self.environment().items() if is_for_ranks(n) or n in named}
         variables |= thread_binding(self.settings)
-        if runtime["image"] is None:
+        if runtime["image"] is None and self.allocation.shared:
             variables["PYTHONPATH"] = _python_path(with_scalemark=runtime["python"] is None)
         under_srun = self.settings.launcher.allocation == "slurm"
         keep_visible = self._visible_devices_are_host_specific and self.gpus and not under_srun
-        return AgentInput(
+        order = AgentInput(
             action=self.action,
             ranks=self.ranks,
             hosts=self.hosts,
@@ -148,15 +153,22 @@ class Launch:
             tool=self.tool,
             mpi=self.action == "run" and joins_mpi(self.settings),
             checkpoints=str(self.checkpoints) if self.checkpoints else None,
+            shared=self.allocation.shared,
         )
+        return self.allocation.access.adapt(order) if self.allocation.access else order
 
     @property
     def _visible_devices_are_host_specific(self) -> bool:
         """Whether the lists of visible GPUs are right only for this host: a scheduler set them, or they hold UUIDs."""
         lists = _visible_devices().values()
-        if self.allocation.local or not lists:
+        if self.allocation.local or not (lists and self.allocation.shared):
             return False
         return bool({"SLURM_JOB_ID", "PBS_NODEFILE"} & os.environ.keys()) or any("-" in v.lstrip("-") for v in lists)
+
+
+def _holds_anywhere(name: str) -> bool:
+    """Whether our value of a tuning variable is right for a node that is unlike this machine."""
+    return is_for_ranks(name) and name not in VISIBLE_DEVICES and not _OWN_FOLDER.search(name)
 
 
 def _visible_devices() -> dict[str, str]:

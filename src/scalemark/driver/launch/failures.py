@@ -66,7 +66,7 @@ def may_be_memory(failure: Failure) -> bool:
 
 
 def before_the_agent(watch: Watch) -> dict[str, list[str]]:
-    """Each reason why a node could not start its agent, with the next move, and the nodes that gave it."""
+    """Each reason why a node had no agent, or was lost by no fault of its own, and the nodes that gave it."""
     launch, found = watch.launch, defaultdict[str, set[str]](set)
     other_python = "Install it there, or name another with launcher.python."
     under_srun = launch.settings.launcher.allocation == "slurm"
@@ -79,6 +79,9 @@ def before_the_agent(watch: Watch) -> dict[str, list[str]]:
         }[lack]
         name = hosts.known_as(launch.hosts, alias if under_srun else None, host)
         found[problem].add(name or (launch.hosts[0] if launch.nodes == 1 else host))
+    for host, refusal in watch.lost.items():
+        if refusal.side != "node":
+            found[refusal.reason].add(host)
     return {problem: sorted(names) for problem, names in found.items()}
 
 
@@ -100,7 +103,7 @@ def _node_fault(watch: Watch, exits: list[RankExit]) -> Failure | None:
         if "problem" in end:
             problem = one_line(end["problem"]).rstrip(".")
             return Failure(f"{watch.name(end['rank'])}: {problem}", status="interrupted", output=problem)
-    if lost := [end for end in exits if "lost" in end]:
+    if not watch.lost and (lost := [end for end in exits if "lost" in end]):
         target, nodes = lost[0]["lost"], sorted({end["host"] for end in lost})
         return Failure(
             f"The network failed: {', '.join(nodes[:8])} could not reach {target['host']} at {target['address']} "

@@ -23,7 +23,7 @@ def require(launch: Launch, store: Store) -> None:
     A node that does not answer may be dead, which is for the inspection to find."""
     if launch.allocation.local:
         return
-    backend, found = launch.settings.backend.name, Problems()
+    backend, found, gpus = launch.settings.backend.name, Problems(), launch.gpus
     # With no GPUs, since a container that cannot open one may have found a hardware fault.
     launch = dataclasses.replace(launch, action="preflight", gpus=False)
     paths: dict[str, set[str]] = answers.to(launch)  # that each host has been asked for
@@ -40,6 +40,11 @@ def require(launch: Launch, store: Store) -> None:
             found |= {host: problems for host, problems in _problems(watched).items() if host in hosts}
             by_rank = watched.hosts
             _boot_ids.update({by_rank[rank]: end.get("boot_id") for rank, end in watched.exits.items()})
+        if not launch.allocation.shared and len(reached := watched.hosts_of(sorted(watched.exits))) > 1:
+            (folder / "reach").mkdir()
+            (watched,) = survey.ask(dataclasses.replace(launch, action="reach", gpus=gpus), reached, folder / "reach")
+            for host, problems in _problems(watched).items():
+                found[host] = [*found.get(host, []), *problems]
     if any(found.values()):
         raise BadInput(_report(found, len(launch.allocation.hosts)))
     paths |= {host: {*paths.get(host, ()), *launch.mounts} for host in hosts}

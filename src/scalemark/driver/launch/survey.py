@@ -17,6 +17,8 @@ def ask(launch: Launch, hosts: Sequence[str], folder: Path, files: Mapping[str, 
 
     One dead node can stop a launcher from starting the rest, so silent hosts are asked again, each alone."""
     first = _ask(launch, tuple(hosts), folder / "all", files)
+    if not launch.allocation.shared:  # each has its own connection
+        return [first]
     answered = _answered(first)
     again = [host for host in hosts if host not in answered and len(hosts) > 1]
     jobs = [functools.partial(_ask, launch, (host,), folder / str(n), files) for n, host in enumerate(again)]

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from scalemark.driver.launch import hosts, slurm, together, zipapp
+from scalemark.driver.launch import hosts, slurm, stream, together, zipapp
+from scalemark.driver.launch.access import Refusal
 from scalemark.driver.launch.command import Launch
 from scalemark.driver.launch.processes import supervise
 from scalemark.errors import ScalemarkError
@@ -67,6 +68,7 @@ class Watch:
     hung: bool = False  # it ran past timeout_once_up
     all_up: float | None = None  # when the last rank left STARTING
     began: float = 0.0  # the first agent's report or, until then, the latest start of any other launch
+    lost: dict[str, Refusal] = field(default_factory=dict)  # by host: why a stream did not reach it
     _first_joined: float | None = None
     _last_poll: float = -1e9
 
@@ -84,6 +86,8 @@ class Watch:
     def hosts(self) -> list[str]:
         """By rank, under the launcher's names. Slurm may number ranks by switch, so each agent says where it is."""
         slots, names = self.launch.slots, self.launch.hosts
+        if not self.launch.allocation.shared:  # we placed the ranks
+            return slots
         reports = {rank: self.exits.get(rank) or agent.latest for rank, agent in enumerate(self.agents)}
         own = {rank: (report.get("alias"), report["host"]) for rank, report in reports.items() if report}
         known = {each: hosts.known_as(names, *each) for each in set(own.values())}
@@ -164,7 +168,8 @@ class Watch:
             silent = self.elapsed - agent.changed > patience + self.launch.ranks / 16
             if agent.latest and silent and rank not in self.exits:
                 cause = f"{agent.latest['host']} sent no heartbeat for {patience:g} s"
-                return Failure(cause, "Check that the node is up and can reach the store.")
+                store = " and can reach the store" * self.launch.allocation.shared
+                return Failure(cause, f"Check that the node is up{store}.")
         stages = self.stages
         if self._first_joined is None and set(stages) != {STARTING}:
             self._first_joined = self.elapsed
@@ -191,8 +196,6 @@ def start(
     If open_ended, the `timeout` setting counts from rank 0's latest step, and not from the launch."""
     scratch = folder / "scratch"
     scratch.mkdir(exist_ok=True)
-    (scratch / ZIPAPP).write_bytes(zipapp.build())
-    (scratch / "hosts").write_text("".join(f"{host}\n" for host in launch.slots))
     launch.order().write(folder)
     watch, steps = Watch(launch, folder), Reports[int]()
 
@@ -209,6 +212,23 @@ def start(
         if watch.timed_out:
             watch.fault = watch.still_queued(launch.settings.timeout)
         return keep_going and not watch.timed_out
+
+    if launch.allocation.shared:
+        watch.status = _through_files(watch, tick)
+    else:
+        ending = stream.run(launch, folder, tick)
+        watch.status, watch.lost = ending.status, ending.lost
+        if watch.lost:
+            cause, refusal = f"Lost contact with {some(list(watch.lost))}", next(iter(watch.lost.values()))
+            watch.fault = Failure(cause, refusal.reason, "failed" if refusal.side == "node" else "interrupted")
+    watch.read_exits()
+    return watch
+
+
+def _through_files(watch: Watch, tick: Callable[[float], bool]) -> int | None:
+    launch, folder, scratch = watch.launch, watch.folder, watch.folder / "scratch"
+    (scratch / ZIPAPP).write_bytes(zipapp.build())
+    (scratch / "hosts").write_text("".join(f"{host}\n" for host in launch.slots))
 
     def ranks_stopped() -> bool:
         """Whether every live agent has reported its exit. The launcher itself can hang when a link is down."""
@@ -236,6 +256,4 @@ def start(
         if launch.allocation.kind == "slurm":
             slurm.wait_for_turn()
         cwd = Path("/") if launch.action in SURVEYS else None  # MPICH gives up on a node that lacks it
-        watch.status = supervise(line, environment, log, math.inf, tick, cwd=cwd, ask_to_stop=ask_to_stop, marked=local)
-    watch.read_exits()
-    return watch
+        return supervise(line, environment, log, math.inf, tick, cwd=cwd, ask_to_stop=ask_to_stop, marked=local)

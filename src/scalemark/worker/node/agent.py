@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import math
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -20,9 +20,9 @@ from pathlib import Path
 from typing import Literal, NoReturn
 
 from scalemark.errors import ScalemarkError
-from scalemark.files import read_json, write_json
+from scalemark.files import cache_folder, read_json, write_json
 from scalemark.protocol.machine import SNAPSHOT
-from scalemark.protocol.order import BOOT_ID, ORDER, RENDEZVOUS, STOP, AgentInput, names_in
+from scalemark.protocol.order import BOOT_ID, IMAGE_ID, ORDER, RENDEZVOUS, STOP, ZIPAPP, AgentInput, names_in
 from scalemark.protocol.ranks import Endpoint, Heartbeat, RankExit
 from scalemark.system import host, inventory, snapshot
 from scalemark.system.lifetime import MARK, die_with_parent
@@ -31,12 +31,14 @@ from scalemark.worker.node.runtime import Runtime
 from scalemark.worker.node.tool import Tool
 
 _GRACE_SECONDS = 3  # seconds for a rank to log its stack
+_REACH_SECONDS = 4  # for rank 0 to publish its address
 _MAX_MISSES = 3  # after this many heartbeats in a row with no ORDER file, assume that the run's folder is gone
 
 
 class Rendezvous(Endpoint):
     port: int
     closed: int  # a port that refuses connections, which other nodes poll
+    network: str  # see network.identity
 
 
 def main() -> NoReturn:
@@ -45,7 +47,7 @@ def main() -> NoReturn:
     try:
         Agent(AgentInput.read(folder), folder).serve()
     except (ScalemarkError, OSError) as error:
-        sys.exit(f"scalemark: on {socket.gethostname()}: {error}")
+        sys.exit(f"scalemark: on {host.name()}: {error}")
     # Exit with 0 even if the rank failed, or the launcher would kill the other agents. exit.json has the rank's status.
     os._exit(0)
 
@@ -60,9 +62,7 @@ class Agent:
         self._stop = threading.Event()
         # Only srun's value can be trusted: mpirun may copy the first node's to all.
         self._alias = os.environ.get("SLURMD_NODENAME") if inputs.launcher["allocation"] == "slurm" else None
-        self._exit = RankExit(
-            rank=self._rank, host=socket.gethostname(), alias=self._alias, status=None, stopped=False, time=0
-        )
+        self._exit = RankExit(rank=self._rank, host=host.name(), alias=self._alias, status=None, stopped=False, time=0)
         self._exit["boot_id"] = host.read(BOOT_ID) or None
 
     def serve(self) -> None:
@@ -93,6 +93,9 @@ class Agent:
             write_json(self._folder / SNAPSHOT.format(self._rank), taken, durable=False)
             self._exit["status"] = 0
             return
+        if self._inputs.action == "reach":
+            self._check_reach()
+            return
         self._check_set_up()
         if self._inputs.action == "probe":
             write_json(self._folder / "host.json", inventory.capacity(with_gpus=self._inputs.gpus))
@@ -114,15 +117,20 @@ class Agent:
         self._exit["oom_kill"] = host.oom_kills() > kills_before
 
     def _check_set_up(self) -> None:
+        advice = "Datasets, weights, checkpoint.dir and SCALEMARK_CACHE must be shared, with the same path on all."
+        if not self._inputs.shared:
+            advice = "Each node needs it at that path."
+            for folder in (Path(path) for path, writable in self._inputs.mounts.items() if writable):
+                with contextlib.suppress(OSError):
+                    folder.mkdir(parents=folder.is_relative_to(cache_folder()), exist_ok=True)
         problems = [
-            f"This node cannot see {path}. Datasets, weights, checkpoint.dir and SCALEMARK_CACHE must be shared, "
-            "with the same path on all."
+            f"This node cannot see {path}. {advice}"
             for path in self._inputs.mounts
             if not os.path.exists(path)  # noqa: PTH110  Path.exists raises where a parent may not be read
         ]
         try:
             if self._local_rank == 0:
-                self._exit["image"] = self._runtime.image_digest()
+                self._exit["image"] = self._runtime.image_digest() or os.environ.get(IMAGE_ID)
         except ScalemarkError as error:
             problems.append(str(error))
         try:
@@ -132,6 +140,23 @@ class Agent:
             problems.append(str(error))
         if problems:
             raise ScalemarkError("\n".join(problems))
+
+    def _check_reach(self) -> None:
+        """Whether this node has a GPU, if the command needs one, and a route to where rank 0 would be."""
+        problems = []
+        if self._inputs.gpus and not ((found := inventory.capacity(with_gpus=True))["cards"] or found["driver"]):
+            problems.append("It has no GPU and no GPU driver. Install the driver, or leave this node out.")
+        master = None
+        with contextlib.suppress(ScalemarkError):  # the preflight itself reports a wrong launcher.interface
+            master = self._meet(_REACH_SECONDS)
+        if master and not network.reaches(master["address"], master["closed"], master["network"]):
+            problems.append(
+                f"It cannot reach {master['host']} at {master['address']}. "
+                "Let the nodes reach each other on every TCP port, or set launcher.interface or launcher.address."
+            )
+        if problems:
+            raise ScalemarkError("\n".join(problems))
+        self._exit["status"] = 0
 
     @property
     def _interface(self) -> str | None:
@@ -172,7 +197,10 @@ class Agent:
         inputs = self._inputs
         ranks = {"RANK": self._rank, "LOCAL_RANK": self._local_rank, "WORLD_SIZE": inputs.ranks}
         merged = {**os.environ, **inputs.variables, **ranks, "SCALEMARK_LIFELINE": 1}
-        merged.update(inputs.own_gpus.get(socket.gethostname(), {}))
+        merged.update(inputs.own_gpus.get(host.name(), {}))
+        if not inputs.shared and not inputs.runtime["python"]:  # scalemark is not installed here
+            paths = [self._scratch / ZIPAPP, merged.get("PYTHONPATH")]
+            merged["PYTHONPATH"] = os.pathsep.join(str(path) for path in paths if path)
         return {name: str(value) for name, value in merged.items() if value is not None}
 
     def _rendezvous(self, variables: dict[str, str]) -> dict[str, str]:
@@ -180,13 +208,9 @@ class Agent:
         if self._inputs.action != "run":
             return {}
         interface = self._interface
-        if self._rank == 0:
-            self._publish_rendezvous(interface)
-        while RENDEZVOUS not in names_in(self._scratch):
-            if self._stop.wait(0.05):
-                return {}
-        master: Rendezvous = read_json(self._scratch / RENDEZVOUS)
-        if master["host"] != socket.gethostname():
+        if not (master := self._meet(math.inf)):
+            return {}
+        if master["host"] != host.name():
             threading.Thread(target=self._watch_link, args=(master,), daemon=True).start()
         added = {"MASTER_ADDR": master["address"], "MASTER_PORT": str(master["port"])}
         added["TORCHELASTIC_USE_AGENT_STORE"] = "False"
@@ -196,9 +220,19 @@ class Agent:
         gloo_interface = variables.get("GLOO_SOCKET_IFNAME") or network.interface_towards(master["address"])
         return {**added, "GLOO_SOCKET_IFNAME": gloo_interface or ""}
 
+    def _meet(self, seconds: float) -> Rendezvous | None:
+        if self._rank == 0:
+            self._publish_rendezvous(self._interface)
+        deadline = time.monotonic() + seconds
+        while RENDEZVOUS not in names_in(self._scratch):
+            if self._stop.wait(0.05) or time.monotonic() > deadline:
+                return None
+        master: Rendezvous = read_json(self._scratch / RENDEZVOUS)
+        return master
+
     def _publish_rendezvous(self, interface: str | None) -> None:
         hosts = self._inputs.hosts
-        others = [name for name in hosts if name not in (self._alias, socket.gethostname())]
+        others = [name for name in hosts if name not in (self._alias, host.name())]
         address, _, port = self._inputs.launcher["address"].partition(":")
         if address in ("auto", "") and interface:
             address = network.address_of(interface)
@@ -210,7 +244,9 @@ class Agent:
             self._closed_port = network.reserve_port()  # held for as long as the agent lives
             master_port = int(port or free.getsockname()[1])
         closed_port = self._closed_port.getsockname()[1]
-        master = Rendezvous(host=socket.gethostname(), address=address, port=master_port, closed=closed_port)
+        master = Rendezvous(
+            host=host.name(), address=address, port=master_port, closed=closed_port, network=network.identity()
+        )
         write_json(self._scratch / RENDEZVOUS, master, durable=False)
 
     def _watch_link(self, master: Rendezvous) -> None:
@@ -228,7 +264,7 @@ class Agent:
                 misses = 0 if ORDER in names or (self._scratch / ORDER).exists() else misses + 1
                 if STOP in names or misses >= _MAX_MISSES:
                     self._stop.set()
-                alive = Heartbeat(host=socket.gethostname(), alias=self._alias, beat=beat)
+                alive = Heartbeat(host=host.name(), alias=self._alias, beat=beat)
                 write_json(self._scratch / f"alive-{self._rank}.json", alive, durable=False)
             time.sleep(self._inputs.interval)
 

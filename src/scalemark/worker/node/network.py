@@ -8,10 +8,14 @@ import socket
 import struct
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 from scalemark.errors import ScalemarkError
+from scalemark.protocol.order import BOOT_ID
+from scalemark.system.host import read
 
 _SIOCGIFADDR = 0x8915
+_CONNECT_SECONDS = 5
 _LOCAL_ONLY = ("lo", "docker", "podman", "cni", "virbr", "veth", "br-", "usb")
 
 
@@ -62,12 +66,31 @@ def reserve_port() -> socket.socket:
     return reserved
 
 
+def identity() -> str:
+    """The same for processes that share their addresses: those of one machine and network namespace."""
+    namespace = Path("/proc/self/ns/net")
+    return f"{read(BOOT_ID)} {namespace.stat().st_ino if namespace.exists() else ''}"
+
+
+def reaches(address: str, closed_port: int, network: str) -> bool:
+    """A refusal shows that packets pass both ways, unless the address is ours too, as on two NATs or Docker bridges."""
+    if network == identity():
+        return True
+    if source_address_for(address) == address or address.startswith("127."):
+        return False
+    try:
+        socket.create_connection((address, closed_port), timeout=_CONNECT_SECONDS).close()
+    except OSError as error:
+        return isinstance(error, ConnectionRefusedError)
+    return True
+
+
 def wait_until_unreachable(address: str, port: int, patience: float) -> None:
     """Polls a closed port: a refusal shows that packets pass both ways. Returns after `patience` s without one."""
     last_reply = time.monotonic()
     while time.monotonic() - last_reply < patience:
         try:
-            socket.create_connection((address, port), timeout=min(5, patience)).close()
+            socket.create_connection((address, port), timeout=min(_CONNECT_SECONDS, patience)).close()
         except ConnectionRefusedError:
             last_reply = time.monotonic()
         except OSError:

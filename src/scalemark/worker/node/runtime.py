@@ -17,7 +17,7 @@ from pathlib import Path
 
 from scalemark.errors import ScalemarkError, one_line
 from scalemark.files import digest
-from scalemark.protocol.order import OUTPUT, ZIPAPP, AgentInput, write_private
+from scalemark.protocol.order import HOST_NAME, OUTPUT, ZIPAPP, AgentInput, write_private
 from scalemark.system import amd, host, nvml
 from scalemark.system.variables import is_for_ranks
 from scalemark.templates import fill
@@ -117,7 +117,7 @@ class Runtime:
         if self._inputs.mpi:
             inner["PMIX_MCA_gds"] = "hash"  # PMIx's other data stores need mpirun's folder, which is not mounted
             inner |= {name: value for name, value in variables.items() if _MPI_VARIABLES.fullmatch(name)}
-        inner |= {name: variables[name] for name in self._settings["variables"] if name in variables}
+        inner |= {name: variables[name] for name in [HOST_NAME, *self._settings["variables"]] if name in variables}
         inner |= {"HOME": str(temporary), "TMPDIR": str(temporary), "PYTHONNOUSERSITE": "1", "SCALEMARK_LIFELINE": "1"}
         with contextlib.suppress(KeyError, OSError):  # torch needs a user name, and the image has none for our uid
             inner["USER"] = getpass.getuser()

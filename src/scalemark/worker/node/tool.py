@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import socket
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -64,7 +63,7 @@ class Tool:
         cpus = host.cpu_ranges(host.allowed_cpus())
         for rank, n in self._local_ranks.items():
             gpu = self._gpus[n] if self._gpus else None
-            info = RankInfo(rank=rank, host=socket.gethostname(), gpu=gpu, software={}, cpus=cpus)
+            info = RankInfo(rank=rank, host=host.name(), gpu=gpu, software={}, cpus=cpus)
             if n == 0:
                 info["node"], info["environment"] = node, environment
             write_json(self._folder / f"rank-{rank}.system.json", info, durable=False)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import socket
 import time
 from typing import cast
 
@@ -15,7 +14,7 @@ from scalemark.files import write_json
 from scalemark.protocol import crossing
 from scalemark.protocol.crossing import FabricRequest, NetworkOutput, Pair
 from scalemark.protocol.microbenchmarks import PARTIAL, MicrobenchmarkRequest
-from scalemark.system import links, nccl_log, nvml
+from scalemark.system import host, links, nccl_log, nvml
 from scalemark.worker.loop import Progress
 from scalemark.worker.pytorch import collectives
 from scalemark.worker.pytorch.phases import TorchWorkload
@@ -55,9 +54,9 @@ def measure(rank: TorchWorkload, request: MicrobenchmarkRequest, progress: Progr
             write_json(job.scratch / PARTIAL.format(job.rank), output, durable=False)
 
     save()  # save the port states now, since the first collective hangs on a dead link
-    gpus = rank.gather((socket.gethostname(), gpu["uuid"] if gpu else None))
+    gpus = rank.gather((host.name(), gpu["uuid"] if gpu else None))
     if "links" in output:
-        output["links"]["nvlink_gb_s"] = nvml.nvlink_gb_s([uuid for node, uuid in gpus if node == socket.gethostname()])
+        output["links"]["nvlink_gb_s"] = nvml.nvlink_gb_s([uuid for node, uuid in gpus if node == host.name()])
     if request.get("crossing_seconds"):  # first, since only a crossing shows which link hangs
         crossed = crossing.cross(job.spec.nodes, _Exchange(rank, cast(FabricRequest, request), progress))
         if job.rank == 0:
