@@ -258,7 +258,8 @@ def _of_outcome(outcome: Outcome) -> str:
     who = f"Beside its neighbours, {outcome.covers[0].name}" if _is_crowded(outcome) else "It"
     against = "what its peers gave" if each.peers and outcome.subtest != "scaling" else each.against
     gave = f"{who} gave {rate(statistics.fmean(each.figures))} {each.unit}, {outcome.ratio.value:.1%} of {against}"
-    return f"{gave}, and {100 * outcome.limit:g}% is required."
+    hint = each.if_slow if outcome.subtest == "scaling" and outcome.target.host else ""
+    return f"{gave}, and {100 * outcome.limit:g}% is required. {hint}".rstrip()
 
 
 def _is_crowded(check: Check) -> bool:
