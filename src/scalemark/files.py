@@ -7,6 +7,7 @@ import fcntl
 import hashlib
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -71,10 +72,21 @@ def typed_path(text: str) -> Path:
     return Path(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111
 
 
+def interpreter(python: str) -> str:
+    """An environment's folder stands for its Python."""
+    return f"{python}/bin/python" if "/" in python and os.path.isdir(python) else python  # noqa: PTH112
+
+
 def is_about(error: OSError, folder: Path) -> bool:
     """Whether the error concerns the folder, something in it, or a parent that had to be made for it."""
     path = Path(os.fsdecode(error.filename or folder))
     return path.is_relative_to(folder) or folder.is_relative_to(path)
+
+
+def free_bytes(folder: Path) -> int | None:
+    """None unless it is a folder that we can write to."""
+    writable = os.access(folder, os.W_OK | os.X_OK) and folder.is_dir()
+    return shutil.disk_usage(folder).free if writable else None
 
 
 def cache_folder() -> Path:

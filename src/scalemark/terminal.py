@@ -1,5 +1,7 @@
 """Terminal output. Text is never interpreted as markup, and a closed pipe does not end a sweep."""
 
+from __future__ import annotations
+
 import contextlib
 import re
 import sys
@@ -49,11 +51,11 @@ def rate(value: float) -> str:
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     """Plain columns that survive a pipe and a paste, with numbers to the right."""
     columns = []
-    for title, *cells in zip(header, *rows, strict=True):
+    for title, *cells in zip(header, *rows):
         width = max(map(len, [title, *cells]))
         numeric = all(_NUMBER.fullmatch(cell) for cell in cells if cell)
         columns.append([cell.rjust(width) if numeric else cell.ljust(width) for cell in (title, *cells)])
-    return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+    return "\n".join("  ".join(line).rstrip() for line in zip(*columns))
 
 
 @contextlib.contextmanager

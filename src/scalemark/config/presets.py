@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from scalemark import names
+from scalemark.config import node_paths
 from scalemark.config.launch_schema import Conditions
 from scalemark.config.schema import KEYS, PRECISIONS, Settings
 from scalemark.errors import BadInput, suggest
@@ -36,8 +37,8 @@ def normalised(settings: Settings) -> Flat:
     if "file" in used and (file is None or not typed_path(file).is_file()):
         cause = f"preset.file={file} is not a file" if file else f"preset={name} times a network of yours"
         raise BadInput(f"{cause}. Give its file as preset.file=FILE.")
-    if program and ("/" in program or typed_path(program).is_file()):
-        program = str(typed_path(program))
+    if program and ("/" in program or (node_paths.shared(settings) and typed_path(program).is_file())):
+        program = node_paths.normal(settings, program)
     return {
         "preset.program": program,
         "preset.file": str(typed_path(file)) if file and "file" in used else None,

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from scalemark import names
-from scalemark.config import presets
+from scalemark.config import node_paths, presets
 from scalemark.config.schema import KEYS, Settings
 from scalemark.errors import BadInput
-from scalemark.files import typed_path
+from scalemark.files import interpreter, typed_path
 from scalemark.protocol.llama import SHAPES
 from scalemark.protocol.spec import Flat
 
@@ -87,15 +87,15 @@ def _runtime(settings: Settings) -> Flat:
     if not any("{image}" in word for word in runtime.command):
         image = None
         if python and "/" in python:
-            path = typed_path(python)
-            python = str(path / "bin/python" if path.is_dir() else path)
+            python = node_paths.normal(settings, python)
+            python = interpreter(python) if node_paths.shared(settings) else python
     elif image is None:
         raise BadInput(f"runtime={runtime.name} needs an image. Add runtime.image=NAME, one that has the framework.")
     elif not runtime.identify:  # the image is a file
-        if not typed_path(image).exists():
+        if node_paths.shared(settings) and not typed_path(image).exists():
             advice = f"Make one first: {runtime.name} pull FILE.sif docker://NAME."
             raise BadInput(f"runtime.image={image} is not a file. {advice}")
-        image = str(typed_path(image))
+        image = node_paths.normal(settings, image)
     return {"runtime.image": image, "runtime.python": None if runtime.name == "host" else python}
 
 

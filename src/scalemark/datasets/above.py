@@ -1,5 +1,7 @@
 """Detects a root whose subfolders are splits, whatever their names, so that they are not read as classes."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path

@@ -1,5 +1,7 @@
 """Lists a dataset once, caches the listing, and detects when the dataset changes."""
 
+from __future__ import annotations
+
 import hashlib
 import math
 import os
@@ -50,8 +52,9 @@ class Dataset:
         return [self.folder, self.listing, *{Path(index).parent for index in indexes}, *targets]
 
 
-def open_dataset(location: Location) -> Dataset:
-    key = digest([_CACHE_VERSION, str(location.folder), list(map(str, location.shards))])
+def open_dataset(location: Location, copy: int | None = None) -> Dataset:
+    """copy tells apart datasets that have one path on several machines."""
+    key = digest([_CACHE_VERSION, str(location.folder), list(map(str, location.shards)), *([copy] if copy else [])])
     cache = cache_folder() / "listings" / key
     try:
         if dataset := _cached(cache, location):
@@ -111,8 +114,8 @@ def _list_shards(listing: Path, location: Location) -> tuple[DatasetInfo, Stamps
     if not files:
         raise BadInput(f"The TFRecord shards in {location.folder} are empty. Copy or pack them again.")
     with ThreadPoolExecutor(find.IO_THREADS) as pool:
-        indexes, records = zip(*pool.map(shards.find_or_write_index, files), strict=True)
-    first = shards.first_label(list(zip(files, records, strict=True)))
+        indexes, records = zip(*pool.map(shards.find_or_write_index, files))
+    first = shards.first_label(list(zip(files, records)))
     names = [os.fsencode(shard.name) for shard in files]
     samples = [(file, -1, offset, size) for file, in_shard in enumerate(records) for offset, size in in_shard]
     about = {"root": str(location.folder), "format": "tfrecord", "indexes": list(map(str, indexes))}
@@ -125,7 +128,7 @@ def _list_shards(listing: Path, location: Location) -> tuple[DatasetInfo, Stamps
 
 def _identity(form: Literal["folders", "tfrecord"], names: list[bytes], sizes: list[int], count: int) -> DatasetInfo:
     fingerprint = hashlib.sha256()
-    for name, size in zip(names, sizes, strict=True):
+    for name, size in zip(names, sizes):
         fingerprint.update(b"%s %d\0" % (name, size))
     short_id = fingerprint.hexdigest()[:16]
     total = sum(sizes)

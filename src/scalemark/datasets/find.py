@@ -1,5 +1,7 @@
 """Finds a split under a dataset's root, as class folders or as TFRecord shards."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections import Counter
@@ -47,6 +49,19 @@ def locate(root: Path, split: str, *, key: str = "data.root=") -> Location:
         return location
     except OSError as error:
         raise BadInput(f"Cannot read {error.filename}: {error.strerror}. Check its permissions.") from None
+
+
+def for_run(root: Path, split: str, *, for_eval: bool) -> Location:
+    location = locate(root, split)
+    train = location.folder.parent / "train"
+    if for_eval and not location.shards and train.is_dir():
+        val_classes, train_classes = (set(class_names(folder)) for folder in (location.folder, train))
+        if val_classes and train_classes and (unshared := val_classes ^ train_classes):
+            raise BadInput(
+                f"{location.folder} and {train} have different class folders, such as {min(unshared)}, "
+                "so their labels disagree. Give both the same folders, even empty ones."
+            )
+    return location
 
 
 def image_root(root: Path) -> Path:

@@ -3,6 +3,8 @@
 benchmarks/generated_images.py compares the two.
 """
 
+from __future__ import annotations
+
 import dataclasses
 import io
 import shutil

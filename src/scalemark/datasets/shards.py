@@ -1,5 +1,7 @@
 """TFRecord shards: record offsets, DALI's index files, and whether labels start at 0 or 1."""
 
+from __future__ import annotations
+
 import mmap
 import os
 import re

@@ -114,6 +114,7 @@ class _Joint:
             ranks=len(self._slots) * len(hosts),
             nodes=len(hosts),
             mounts={path: writable for each in self._launches.values() for path, writable in each.mounts.items()},
+            carried={place: file for each in self._launches.values() for place, file in each.carried.items()},
         )
         self._neighbours: dict[Part, list[str]] = {}
         turns = self._turns()

@@ -9,17 +9,19 @@ import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from scalemark.config import node_paths
+from scalemark.config.schema import Settings
 from scalemark.datasets.catalogue import Dataset
 from scalemark.driver import interrupts
 from scalemark.driver.launch import command, failures, hook, preflight, presets, watch
 from scalemark.driver.launch.watch import Failure
-from scalemark.driver.plan import checkpoints
+from scalemark.driver.plan import checkpoints, own_model
 from scalemark.driver.plan.points import Planned
-from scalemark.driver.plan.probe import model_folders
 from scalemark.driver.results import collect, external
 from scalemark.errors import ScalemarkError, one_line
-from scalemark.files import cache_folder, write_json
+from scalemark.files import cache_folder, digest, write_json
 from scalemark.protocol.microbenchmarks import MicrobenchmarkRequest
+from scalemark.protocol.order import CARRIED
 from scalemark.protocol.ranks import TIMING, WARM_UP, RankInput
 from scalemark.protocol.result import Result, now, timestamp
 from scalemark.protocol.soak import SoakRequest
@@ -27,6 +29,8 @@ from scalemark.protocol.spec import Spec
 from scalemark.store.records import Store
 
 Show = Callable[[str], None]
+
+_COMPILED = "TORCHINDUCTOR_CACHE_DIR"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,8 +91,8 @@ def _with_system(result: Result, point: Planned, folder: Path) -> Result:
 
 def launch(point: Planned, blank: Result, folder: Path, show: Show, ran: Ended | None = None) -> Result | Failure:
     spec, images = point.spec, point.images()
-    if images and spec.data.hook and (fault := hook.run(spec.data.hook, images.folder, folder, point.settings.timeout)):
-        return Failure(fault, log="hook.log")
+    if images and spec.data.hook and (failure := hook.before(_launch_of(point, images), images.folder, folder)):
+        return failure
     if ran:
         launched, watched = ran.began, ran.watch
         for path in watched.folder.iterdir():
@@ -96,7 +100,7 @@ def launch(point: Planned, blank: Result, folder: Path, show: Show, ran: Ended |
         watched.folder = folder
     else:
         launched = time.time()
-        with checkpoints.temporary_folder(spec, point.cost, folder) as checkpoint_folder:
+        with checkpoints.temporary_folder(point.settings, spec, point.cost, folder) as checkpoint_folder:
             watched = start(point, folder, show, checkpoints=checkpoint_folder)
     if spec.preset:
         return external.result(point, blank, watched)
@@ -139,9 +143,9 @@ def prepare(
         images=str(images.folder) if images else None,
         checkpoints=str(checkpoints) if checkpoints else None,
         most_images=point.most_images,
-        weights=str(point.weights) if point.weights else None,
-        model_folders=model_folders(spec.model),
-        cache=_engine_cache(spec),
+        weights=str(weights) if (weights := _weights(point)) else None,
+        model_folders=own_model.sources(point.settings, spec.model).folders,
+        cache=_engine_cache(spec, point.settings),
         timeout=point.settings.timeout,
         memory_limit=point.memory_limit,
         trial=point.trial,
@@ -166,42 +170,57 @@ def check_set_up(points: Sequence[Planned], hosts: Sequence[str], store: Store) 
         return
     launches = [_launch_of(point, point.images()) for point in points]
     mounts = {path: writable for each in launches for path, writable in each.mounts.items()}
+    carried = {place: file for each in launches for place, file in each.carried.items()}
     nodes = dataclasses.replace(launches[0].allocation, hosts=tuple(hosts))
-    preflight.require(dataclasses.replace(launches[0], allocation=nodes, mounts=mounts), store)
+    preflight.require(dataclasses.replace(launches[0], allocation=nodes, mounts=mounts, carried=carried), store)
 
 
 def _launch_of(point: Planned, images: Dataset | None) -> command.Launch:
-    spec, settings = point.spec, point.settings
+    spec, settings, allocation = point.spec, point.settings, point.machine.allocation
     variables = command.rank_variables(spec)
     if spec.image and point.machine.built_for_rocm and not spec.on_cpu:
-        variables |= command.miopen_caches()
-    mounts = {str(path): False for path in [*(images.paths() if images else []), point.weights] if path}
-    mounts |= dict.fromkeys(model_folders(spec.model), False)
-    if cache := variables.get("TORCHINDUCTOR_CACHE_DIR") or _engine_cache(spec):
-        _make_cache(Path(cache))
-        if spec.image:
+        variables |= command.miopen_caches(shared=allocation.shared)
+    if _COMPILED in variables and not allocation.shared:
+        variables[_COMPILED] = str(node_paths.cache(settings) / "compiled")
+    own, weights = own_model.sources(settings, spec.model), _weights(point)
+    mounts = {str(path): False for path in [*(images.paths() if images else []), weights, *own.folders] if path}
+    carried = own.carried | ({weights: point.weights} if weights and point.weights and not allocation.shared else {})
+    if cache := variables.get(_COMPILED) or _engine_cache(spec, settings):
+        if allocation.shared:
+            _make_cache(Path(cache))
+        if spec.image or not allocation.shared:  # there the agents make it
             mounts[cache] = True
     ranks, tool = spec.gpus, None
     if spec.preset:
-        root = str(images.folder) if images and point.location and point.location.shards else spec.data.root
+        given = spec.data.root and str(node_paths.in_launch(settings, spec.data.root))
+        root = str(images.folder) if images and point.location and point.location.shards else given
         tool = presets.command(settings, spec, root)
         variables |= presets.variables(settings, spec, root)
-        mounts |= dict.fromkeys(filter(None, [spec.data.root, *presets.mounts(settings)]), False)
+        mounts |= dict.fromkeys(filter(None, [given, *presets.mounts(settings)]), False)
+        carried |= presets.carried(settings)
         ranks = 1 if settings.preset.processes == "one" else ranks
-    allocation = point.machine.allocation
-    return command.Launch("run", settings, allocation, ranks, spec.nodes, not spec.on_cpu, variables, mounts, tool)
+    return command.Launch(
+        "run", settings, allocation, ranks, spec.nodes, not spec.on_cpu, variables, mounts, tool, carried=carried
+    )
 
 
 def _make_cache(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        variable = "SCALEMARK_CACHE" if folder.is_relative_to(cache_folder()) else "TORCHINDUCTOR_CACHE_DIR"
+        variable = "SCALEMARK_CACHE" if folder.is_relative_to(cache_folder()) else _COMPILED
         raise ScalemarkError(f"Cannot make {folder}: {error.strerror}. Set {variable} to another folder.") from None
 
 
-def _engine_cache(spec: Spec) -> str | None:
-    return str(cache_folder() / "engines") if spec.backend == "tensorrt" else None
+def _weights(point: Planned) -> Path | None:
+    """Where the ranks find them."""
+    if point.weights is None or point.machine.allocation.shared:
+        return point.weights
+    return CARRIED / "weights" / digest(str(point.weights)) / point.weights.name
+
+
+def _engine_cache(spec: Spec, settings: Settings) -> str | None:
+    return str(node_paths.cache(settings) / "engines") if spec.backend == "tensorrt" else None
 
 
 def out_of_memory(point: Planned) -> Failure:

@@ -1,10 +1,12 @@
-"""A dataset's samples. The driver lists them once, into a cache; each rank maps the list and takes its share."""
+"""A dataset's samples. They are listed once, into a cache; each rank maps the list and takes its share."""
 
 from __future__ import annotations
 
+import itertools
 import mmap
 import os
-from collections.abc import Mapping, Sequence
+import struct
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,13 +26,20 @@ FORMATS = ("JPEG", "MPO", "PNG", "BMP", "TIFF", "WEBP", "PPM", "JPEG2000")
 _SAMPLE = [("file", "<i4"), ("label", "<i4"), ("offset", "<i8"), ("size", "<i8")]
 
 
-def write_listing(folder: Path, metadata: Mapping[str, object], names: Sequence[bytes], samples: Any) -> None:
+def write_listing(
+    folder: Path, metadata: Mapping[str, object], names: Sequence[bytes], samples: Sequence[tuple[int, int, int, int]]
+) -> None:
     """metadata has `root`, `format`, and for TFRecords `indexes` and `first_label`. names are relative to root."""
-    import numpy
-
-    numpy.save(folder / "names.npy", numpy.array(names))
-    numpy.save(folder / "samples.npy", numpy.array(samples, dtype=_SAMPLE))
+    width = max(map(len, names))
+    _write_array(folder / "names.npy", f"|S{width}", len(names), (name.ljust(width, b"\0") for name in names))
+    _write_array(folder / "samples.npy", _SAMPLE, len(samples), itertools.starmap(struct.Struct("<iiqq").pack, samples))
     write_json(folder / "about.json", metadata)
+
+
+def _write_array(path: Path, dtype: object, length: int, items: Iterable[bytes]) -> None:
+    """In NumPy's format 1.0. A node lists a dataset outside its container, where it may have no NumPy."""
+    header = repr({"descr": dtype, "fortran_order": False, "shape": (length,)}).encode().ljust(245) + b"\n"
+    path.write_bytes(b"\x93NUMPY\x01\x00" + struct.pack("<H", len(header)) + header + b"".join(items))
 
 
 @dataclass(frozen=True)

@@ -32,9 +32,9 @@ TUNING_VARIABLES = re.compile(
     r"|(MIOPEN|RCCL|HIPBLASLT|ROCBLAS|TENSILE)_\w*|HSA_(?!PATH)\w*|GPU_MAX_HW_QUEUES"
     r"|(HIP|ROCR)_VISIBLE_DEVICES|HIP_(FORCE_DEV_KERNARG|LAUNCH_BLOCKING)"
 )
-Action = Literal["run", "probe", "preflight", "reach", "health"]  # the zipapp's command
+Action = Literal["run", "probe", "preflight", "reach", "health", "files", "generate", "hook"]  # the zipapp's command
 # Each node answers for itself, whatever becomes of the others.
-SURVEYS: tuple[Action, ...] = ("preflight", "reach", "health")
+SURVEYS: tuple[Action, ...] = ("preflight", "reach", "health", "files", "generate")
 
 
 class LauncherOptions(TypedDict):

@@ -6,7 +6,6 @@ import contextlib
 import faulthandler
 import os
 import signal
-import socket
 import sys
 import time
 import traceback
@@ -42,6 +41,11 @@ def main() -> NoReturn:
         if problem := preflight.problem(folder):
             sys.stderr.write(f"{problem}\n")
         _exit(1 if problem else 0)
+    if command == "generate":
+        from scalemark.worker import files
+
+        files.answer(folder, int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]))
+        _exit(0)
     if command == "probe":
         request: ProbeRequest = read_json(folder / "request.json")
         sys.path += request["model_folders"]
@@ -88,7 +92,7 @@ def run(folder: Path, rank: int, local_rank: int, part: joint.Part | None = None
     workload: Workload = backend_module(spec.backend, "replay").Replayed(job) if inputs["soak"] else backend.build(job)
 
     gpu = workload.gpu()
-    info = RankInfo(rank=rank, host=socket.gethostname(), pid=os.getpid(), gpu=gpu, software=workload.software())
+    info = RankInfo(rank=rank, host=host.name(), pid=os.getpid(), gpu=gpu, software=workload.software())
     info["granted_cpus"] = host.cpu_ranges(host.allowed_cpus())  # after the framework has loaded, before we bind
     job.claim_gpu(gpu["uuid"] if gpu else None)
     if local_rank == 0:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import gc
 import importlib
 import math
-import socket
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from scalemark.protocol.listing import Shard
 from scalemark.protocol.machine import Gpu, Versions
 from scalemark.protocol.ranks import Outcome
 from scalemark.protocol.spec import Spec
+from scalemark.system import host
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Job:
         if uuid is None or self.scratch is None:
             return
         path = self.scratch / f"owner-{uuid}"
-        claimant = f"rank {self.rank} on {socket.gethostname()}"
+        claimant = f"rank {self.rank} on {host.name()}"
         try:
             with path.open("x") as file:
                 file.write(claimant)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from scalemark import terminal
+from scalemark.config import node_paths
 from scalemark.config.compose import Request, compose, partial_settings, without_key
 from scalemark.config.schema import Settings
 from scalemark.driver.jobs import script, variables, walltime
@@ -136,6 +137,11 @@ def _get_weights(settings: Settings, name: str, *, fetch: bool) -> None:
 
 
 def _scheduler(points: Sequence[Settings]) -> str:
+    if unscheduled := next((point for point in points if not node_paths.shared(point)), None):
+        raise BadInput(
+            f"launcher={unscheduled.launcher.name} reaches its nodes from this machine, so it needs no batch job. "
+            "Run the command without `submit`, in tmux or under nohup if it is long."
+        )
     if points[0].site.scheduler != "auto":
         return points[0].site.scheduler
     kinds = {point.launcher.allocation for point in points} & _PROGRAMS.keys()

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import cast
 
 import scalemark
+from scalemark.config import node_paths
 from scalemark.config.schema import Settings
 from scalemark.driver.launch.allocation import Allocation
 from scalemark.files import cache_folder, typed_path
-from scalemark.protocol.order import SURVEYS, ZIPAPP, Action, AgentInput, LauncherOptions, RuntimeOptions
+from scalemark.protocol.order import NODE_CACHE, SURVEYS, ZIPAPP, Action, AgentInput, LauncherOptions, RuntimeOptions
 from scalemark.protocol.spec import Spec
 from scalemark.system.variables import VISIBLE_DEVICES, is_for_ranks
 from scalemark.templates import fill
@@ -127,11 +128,12 @@ class Launch:
     def order(self) -> AgentInput:
         runtime = cast(RuntimeOptions, self.settings.runtime.dump())
         runtime["variables"] += list(self.variables) if self.tool else []
+        runtime["image"], runtime["python"] = (
+            node_paths.with_home(self.settings, text) for text in (runtime["image"], runtime["python"])
+        )
         variables: Variables = {"PYTHONUNBUFFERED": "1"}
         if not self.allocation.shared:
-            variables |= {
-                n: v for n, v in self.environment().items() if _holds_anywhere(n) or n in runtime["variables"]
-            }
+            variables |= {n: v for n, v in self.environment().items() if holds_anywhere(n) or n in runtime["variables"]}
         elif not self.allocation.local:
             named = (*_PATHS, *runtime["variables"])
             variables |= {n: v for n, v in self.environment().items() if is_for_ranks(n) or n in named}
@@ -140,6 +142,7 @@ class Launch:
             variables["PYTHONPATH"] = _python_path(with_scalemark=runtime["python"] is None)
         under_srun = self.settings.launcher.allocation == "slurm"
         keep_visible = self._visible_devices_are_host_specific and self.gpus and not under_srun
+        users_mounts = {str(node_paths.in_launch(self.settings, path)): False for path in self.settings.runtime.mounts}
         order = AgentInput(
             action=self.action,
             ranks=self.ranks,
@@ -148,7 +151,7 @@ class Launch:
             runtime=runtime,
             variables=variables | self.variables,
             own_gpus={socket.gethostname(): _visible_devices()} if keep_visible else {},
-            mounts={str(typed_path(path)): False for path in self.settings.runtime.mounts} | self.mounts,
+            mounts=users_mounts | self.mounts,
             gpus=self.gpus,
             tool=self.tool,
             mpi=self.action == "run" and joins_mpi(self.settings),
@@ -166,7 +169,7 @@ class Launch:
         return bool({"SLURM_JOB_ID", "PBS_NODEFILE"} & os.environ.keys()) or any("-" in v.lstrip("-") for v in lists)
 
 
-def _holds_anywhere(name: str) -> bool:
+def holds_anywhere(name: str) -> bool:
     """Whether our value of a tuning variable is right for a node that is unlike this machine."""
     return is_for_ranks(name) and name not in VISIBLE_DEVICES and not _OWN_FOLDER.search(name)
 
@@ -175,9 +178,11 @@ def _visible_devices() -> dict[str, str]:
     return {name: os.environ[name] for name in VISIBLE_DEVICES if name in os.environ}
 
 
-def miopen_caches() -> Variables:
+def miopen_caches(*, shared: bool = True) -> Variables:
     """MIOpen keeps its tuning and its kernels under HOME, which in a container is new for each run."""
     folders = {"MIOPEN_USER_DB_PATH": "miopen/tuning", "MIOPEN_CUSTOM_CACHE_DIR": "miopen/kernels"}
+    if not shared:
+        return {name: str(NODE_CACHE / own) for name, own in folders.items()}
     return {name: str(typed_path(os.environ.get(name) or str(cache_folder() / own))) for name, own in folders.items()}
 
 

@@ -37,16 +37,16 @@ def require(launch: Launch, store: Store) -> None:
     _boot_ids.update(dict.fromkeys(hosts))
     with store.workspace() as folder:
         for watched in survey.ask(launch, hosts, folder, files):
-            found |= {host: problems for host, problems in _problems(watched).items() if host in hosts}
+            found |= {host: problems for host, problems in problems_in(watched).items() if host in hosts}
             by_rank = watched.hosts
             _boot_ids.update({by_rank[rank]: end.get("boot_id") for rank, end in watched.exits.items()})
         if not launch.allocation.shared and len(reached := watched.hosts_of(sorted(watched.exits))) > 1:
             (folder / "reach").mkdir()
             (watched,) = survey.ask(dataclasses.replace(launch, action="reach", gpus=gpus), reached, folder / "reach")
-            for host, problems in _problems(watched).items():
+            for host, problems in problems_in(watched).items():
                 found[host] = [*found.get(host, []), *problems]
     if any(found.values()):
-        raise BadInput(_report(found, len(launch.allocation.hosts)))
+        raise BadInput(report(found, len(launch.allocation.hosts)))
     paths |= {host: {*paths.get(host, ()), *launch.mounts} for host in hosts}
 
 
@@ -55,7 +55,7 @@ def boot_ids(hosts: Sequence[str]) -> dict[str, str | None]:
     return {host: _boot_ids.get(host) for host in hosts}
 
 
-def _problems(watched: watch.Watch) -> Problems:
+def problems_in(watched: watch.Watch) -> Problems:
     found: Problems = defaultdict(list)
     for problem, names in failures.before_the_agent(watched).items():
         for host in names:
@@ -77,7 +77,7 @@ def _runtime_fault(launch: Launch, log: str | None) -> str:
     return f"Ranks cannot start in {place or launch.python} ({output}). Install the same software on every node."
 
 
-def _report(found: Problems, nodes: int) -> str:
+def report(found: Problems, nodes: int) -> str:
     by_problem = defaultdict(list)
     for host, problems in sorted(found.items()):
         for problem in problems:

@@ -9,11 +9,16 @@ import shlex
 import shutil
 from pathlib import Path
 
+from scalemark.config import node_paths
 from scalemark.config.launch_schema import When
 from scalemark.config.presets import placeholders
 from scalemark.config.schema import Settings
+from scalemark.driver.launch import node_files
+from scalemark.files import digest
+from scalemark.protocol.order import CARRIED
 from scalemark.protocol.spec import Flat, Spec
 from scalemark.templates import fill
+from scalemark.terminal import some
 
 # A setting is in a run's record only if the command passes it on, or the tool's output states it.
 _PASSED_BY = {
@@ -59,13 +64,17 @@ def obstacle(settings: Settings, spec: Spec, *, local: bool) -> str | None:
         return f"{name} cannot read our generated images. Give data.root."
     if spec.data.root is None and "data_root" in _placeholders_used(settings, spec):
         return f"{name} passes on {{data_root}}. Give data=imagenet and data.root."
-    if spec.image and program and program.endswith(".py") and program[0] != "/":
+    if spec.image and program and program.endswith(".py") and program[0] not in "/~":
         return f"{name} starts in an empty folder. Give the absolute path of {program} in the image as preset.program."
-    if local and program and not spec.image:
-        is_command = settings.preset.command[0] == "{program}"
-        exists = shutil.which(program, path=search_path(spec)) if is_command else Path(program).exists()
-        if not exists and (is_command or "/" in program or program.endswith(".py")):
-            return f"{name} needs {program}, which is not here. Give its path as preset.program."
+    is_command = settings.preset.command[0] == "{program}"
+    if not program or spec.image or not (is_command or "/" in program or program.endswith(".py")):
+        return None
+    if local and not (shutil.which(program, path=search_path(spec)) if is_command else Path(program).exists()):
+        return f"{name} needs {program}, which is not here. Give its path as preset.program."
+    if not node_paths.shared(settings) and ("/" in program or not spec.python):  # or it may be beside that Python
+        found = node_files.program(settings, program)
+        if lacking := [host for host, each in found.items() if not (each["runs"] if is_command else each["exists"])]:
+            return f"{name} needs {program}, which is not on {some(lacking)}. Give its path there as preset.program."
     return None
 
 
@@ -77,15 +86,30 @@ def command(settings: Settings, spec: Spec, data_root: str | None) -> list[str]:
 def variables(settings: Settings, spec: Spec, data_root: str | None) -> dict[str, str | None]:
     templates = _environment(settings, spec)
     filled = dict(zip(templates, fill(templates.values(), **_values(settings, spec, data_root)), strict=True))
-    path = {"PATH": search_path(spec)} if spec.python and not spec.image else {}
+    path = {"PATH": search_path(spec)} if spec.python and not spec.image and node_paths.shared(settings) else {}
     return {"GLOG_logtostderr": "1", **path, **filled}
 
 
 def mounts(settings: Settings) -> list[str]:
     """Mount whole folders, since a script imports the files beside it. System folders come from the image."""
-    paths = [Path(path) for path in (settings.preset.program, settings.preset.file) if path and path[0] == "/"]
-    folders = [str(path if path.is_dir() else path.parent) for path in paths if path.exists()]
-    return [folder for folder in folders if not _SYSTEM_FOLDER.fullmatch(folder)]
+    program = settings.preset.program
+    if node_paths.shared(settings):
+        paths = [Path(path) for path in (program, settings.preset.file) if path and path[0] == "/"]
+        folders = [path if path.is_dir() else path.parent for path in paths if path.exists()]
+    else:
+        folders = [path.parent for path in carried(settings)]
+        found = list(node_files.program(settings, program).values()) if program and "/" in program else []
+        if program and found and all(each["exists"] for each in found):
+            path = node_paths.in_launch(settings, program)
+            folders.append(path if found[0]["is_folder"] else path.parent)
+    return [folder for folder in map(str, folders) if not _SYSTEM_FOLDER.fullmatch(folder)]
+
+
+def carried(settings: Settings) -> dict[Path, Path]:
+    """preset.file, for nodes that cannot see it."""
+    if not (file := settings.preset.file) or node_paths.shared(settings):
+        return {}
+    return {CARRIED / "preset" / digest(file) / Path(file).name: Path(file)}
 
 
 def search_path(spec: Spec) -> str:
@@ -121,7 +145,9 @@ def _placeholders_used(settings: Settings, spec: Spec) -> set[str]:
 def _values(settings: Settings, spec: Spec, data_root: str | None) -> dict[str, object]:
     values = {key: getattr(spec, key) for key in ("batch", "global_batch", "gpus", "steps", "warmup", "image_size")}
     values |= {"total_steps": spec.warmup + spec.steps, "total_images": (spec.warmup + spec.steps) * spec.global_batch}
-    values |= {"program": settings.preset.program, "file": settings.preset.file, "data_root": data_root}
+    program = node_paths.with_home(settings, settings.preset.program)
+    file = next(map(str, carried(settings)), settings.preset.file)
+    values |= {"program": program, "file": file, "data_root": data_root}
     values |= {"devices": ",".join(map(str, range(spec.per_node))), "threads": spec.threads}
     return values | {"model": settings.preset.models.get(spec.model, spec.model), "workers": spec.data.workers or 0}
 

@@ -12,11 +12,12 @@ import scalemark
 
 _PACKAGE = Path(scalemark.__file__).parent
 _SOURCES = ("__init__.py", "errors.py", "files.py", "templates.py", "protocol/*.py", "system/*.py", "worker/**/*.py")
+_DATASETS = ("terminal.py", "datasets/*.py")  # for nodes that list their own
 _UNCHECKED = b"\x01" + bytes(11)  # the rest of a .pyc header: valid whatever the source's time (PEP 552)
 
 
 def sources() -> list[Path]:
-    return [path for pattern in _SOURCES for path in _PACKAGE.glob(pattern)]
+    return [path for pattern in (*_SOURCES, *_DATASETS) for path in _PACKAGE.glob(pattern)]
 
 
 @functools.cache

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from scalemark.config.compose import compose
 from scalemark.config.schema import Settings
-from scalemark.driver.launch import allocation
+from scalemark.driver.launch import allocation, node_files
 from scalemark.driver.launch.allocation import Allocation
 from scalemark.driver.plan import models
 from scalemark.driver.plan.probe import Machine, probe
@@ -65,6 +65,8 @@ def machine(points: list[Settings], default_nodes: int) -> Machine:
     cores = per_node * max(threads, first.site.cpus_per_gpu or _CORES_PER_GPU)
     if not first.site.cpus_per_gpu and any(point.data.name != "synthetic" for point in points):
         notes.append(f"a node has {cores} cores for its loaders; site.cpus_per_gpu=N changes that")
+    if node_files.out_of_reach(first) and any(point.data.root and point.data.name != "synthetic" for point in points):
+        notes.append("data.root on the nodes is as large as ImageNet")
     software, costs = _from_login_node(points)
     if first.runtime.name != "host" or not (costs or "torch" in software):
         notes.append("the nodes have the framework and the model, which was not checked")

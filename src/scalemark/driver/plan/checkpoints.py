@@ -1,28 +1,52 @@
 """Checks the free space for phase=checkpoint, and makes its temporary folder in checkpoint.dir."""
 
 import contextlib
-import os
-import shutil
 import tempfile
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
+from scalemark.config import node_paths
+from scalemark.config.schema import Settings
+from scalemark.driver.launch import node_files
+from scalemark.driver.plan.probe import Machine
 from scalemark.errors import BadInput, ScalemarkError
+from scalemark.files import free_bytes
 from scalemark.protocol.machine import ModelCost
+from scalemark.protocol.node_files import UNWRITABLE
 from scalemark.protocol.spec import Spec
 from scalemark.store.borrowed import borrow
+from scalemark.terminal import some
 
 _SPARE = 1.05  # for buffers, and the files' own headers
 
 
-def obstacle(spec: Spec, cost: ModelCost, host_memory: int | None = None) -> str | None:
+def obstacle(settings: Settings, spec: Spec, cost: ModelCost, machine: Machine) -> str | None:
     """Why the checkpoint would not fit, or None. Raises BadInput if the folder is not writable."""
     assert spec.checkpoint_dir
-    folder = Path(spec.checkpoint_dir)
-    if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
-        raise BadInput(f"checkpoint.dir={folder} is not a folder that you can write to. Make it, or choose another.")
+    if node_files.out_of_reach(settings):
+        return None
+    if node_paths.shared(settings):
+        return _lack_of_room(spec, cost, _free_here(spec.checkpoint_dir), machine.memory)
+    hosts = machine.allocation.hosts[: spec.nodes]
+    free, apart = node_files.checkpoint_room(settings, spec.checkpoint_dir, hosts)
+    if apart:
+        return (
+            f"{spec.checkpoint_dir} on {hosts[0]} is not the same folder on {some(apart)}, and ranks restore each "
+            "other's files. Give a checkpoint.dir that the nodes share, or use one node."
+        )
+    return _lack_of_room(spec, cost, free, machine.memory)
+
+
+def _free_here(folder: str) -> int:
+    if (free := free_bytes(Path(folder))) is None:
+        raise BadInput(UNWRITABLE.format(folder))
+    return free
+
+
+def _lack_of_room(spec: Spec, cost: ModelCost, free: int, host_memory: int | None = None) -> str | None:
     copies = 3 if spec.is_language_model else 2  # the weights, and AdamW's two moments or SGD's one
-    size, free = _SPARE * 4 * copies * cost["parameters"], shutil.disk_usage(folder).free
+    size, folder = _SPARE * 4 * copies * cost["parameters"], spec.checkpoint_dir
     if size > free:
         return (
             f"a checkpoint of {spec.model} takes about {size / 1e9:,.3g} GB, and {folder} has {free / 1e9:,.3g} GB "
@@ -37,16 +61,20 @@ def obstacle(spec: Spec, cost: ModelCost, host_memory: int | None = None) -> str
 
 
 @contextlib.contextmanager
-def temporary_folder(spec: Spec, cost: ModelCost, run_folder: Path) -> Iterator[Path | None]:
+def temporary_folder(settings: Settings, spec: Spec, cost: ModelCost, run_folder: Path) -> Iterator[Path | None]:
     """Yields a folder for phase=checkpoint, and otherwise None.
 
     If the driver is killed, the agents remove it. If they are too, the next command does."""
     if spec.checkpoint_dir is None:
         yield None
         return
-    if reason := obstacle(spec, cost):  # again, since a sweep is planned long before its last run
-        raise ScalemarkError(reason[0].upper() + reason[1:])
     prefix = "scalemark-checkpoint-"
+    if not node_paths.shared(settings):  # the agents make it too
+        yield node_paths.in_launch(settings, spec.checkpoint_dir) / f"{prefix}{uuid.uuid4().hex}"
+        return
+    # Again, since a sweep is planned long before its last run.
+    if reason := _lack_of_room(spec, cost, _free_here(spec.checkpoint_dir)):
+        raise ScalemarkError(reason[0].upper() + reason[1:])
     with tempfile.TemporaryDirectory(prefix=prefix, dir=spec.checkpoint_dir, ignore_cleanup_errors=True) as name:
         borrow(run_folder, Path(name))
         yield Path(name)

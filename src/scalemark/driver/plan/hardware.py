@@ -184,7 +184,8 @@ def _require_kernels(card: Gpu, machine: Machine) -> None:
         raise ScalemarkError(
             f"torch {machine.software['torch']} has no kernels for {card['name']} (compute capability "
             f"{'.'.join(map(str, card['capability']))}; it has {', '.join(machine.architectures)}). "
-            "Run `make setup` on this machine to get a build that has them, or hide the card with CUDA_VISIBLE_DEVICES."
+            f"{_reinstall(machine).capitalize()} to get a build that has them, "
+            "or hide the card with CUDA_VISIBLE_DEVICES."
         )
 
 
@@ -206,19 +207,18 @@ def _why_unusable(machine: Machine, image: str | None) -> str:
     framework = "torch" if "torch" in machine.software else "CUDA"
     built = machine.built_for_cuda
     if framework == "torch" and built is None:
-        advice = (
-            f"This torch is a {'ROCm' if machine.built_for_rocm else 'CPU'} build: run `make setup` on this machine"
-        )
+        advice = f"This torch is a {'ROCm' if machine.built_for_rocm else 'CPU'} build: {_reinstall(machine)}"
     elif machine.driver is None:
         advice = "No NVIDIA driver is loaded: install or load it, or give this job or container the GPUs"
     elif built and int(machine.driver.split(".")[0]) < _OLDEST_DRIVER.get(built.split(".")[0], 0):
         advice = (
             f"Driver {machine.driver} is too old for CUDA {built}: "
-            "upgrade it, or run `make setup` on this machine for an older build of torch"
+            f"upgrade it, or {_reinstall(machine)} for an older build of torch"
         )
     elif "not compatible" in (machine.gpu_problem or ""):
         advice = (
-            "Run `make setup` on this machine for a build that suits them, or hide old cards with CUDA_VISIBLE_DEVICES"
+            f"{_reinstall(machine).capitalize()} for a build that suits them, "
+            "or hide old cards with CUDA_VISIBLE_DEVICES"
         )
     elif _visible_devices(machine):
         advice = f"Check the devices named{_visible_devices(machine)}"
@@ -228,6 +228,10 @@ def _why_unusable(machine: Machine, image: str | None) -> str:
         f"{place} has {count(machine.cards, 'NVIDIA GPU')} that {framework} cannot use "
         f"({machine.gpu_problem or 'it sees none'}). {advice}. For CPU ranks, use gpu=cpu."
     )
+
+
+def _reinstall(machine: Machine) -> str:
+    return "run `make setup` on this machine" if machine.allocation.shared else "install torch again on the nodes"
 
 
 def _visible_devices(machine: Machine) -> str:

@@ -1,5 +1,6 @@
 """Why a valid point cannot run here, which makes it `skipped`."""
 
+from scalemark.config.schema import Settings
 from scalemark.driver.plan import checkpoints, language, sizing, techniques
 from scalemark.driver.plan.hardware import Placement
 from scalemark.driver.plan.probe import Machine
@@ -10,6 +11,7 @@ from scalemark.terminal import count
 
 
 def first(
+    settings: Settings,
     spec: Spec,
     placement: Placement,
     machine: Machine,
@@ -39,12 +41,14 @@ def first(
     if spec.data.name == "dali" and not spec.preset and machine.software["dali"] is None:
         if spec.image or spec.python:
             return f"DALI is not installed in {spec.image or spec.python}. Use data=imagenet."
+        if not machine.allocation.shared:
+            return f"DALI is not installed on {machine.host}. Use data=imagenet, or `pip install nvidia-dali-cuda120`."
         return "DALI is not installed. Run `make setup`, or `pip install nvidia-dali-cuda120`."
     if reason := _of_language_and_sharding(spec, placement, machine):
         return reason
     if spec.checkpoint_dir and not spec.exchange:
         return "with exchange=false the ranks' weights differ, so they have no one checkpoint. Leave it out."
-    if spec.checkpoint_dir and (reason := checkpoints.obstacle(spec, cost, machine.memory)):
+    if spec.checkpoint_dir and (reason := checkpoints.obstacle(settings, spec, cost, machine)):
         return reason
     if spec.on_cpu and machine.memory is not None and not spec.preset and not spec.is_language_model:
         fixed, per_image = sizing.cpu_memory(spec, cost)

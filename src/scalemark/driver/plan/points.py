@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from scalemark import __version__, terminal
+from scalemark.config import node_paths
 from scalemark.config.compose import Point, Request
 from scalemark.config.keys import Group
 from scalemark.config.profile import Profile
 from scalemark.config.schema import KEYS, Settings
 from scalemark.datasets import catalogue, find, generate
-from scalemark.driver.launch import command, hook, presets
+from scalemark.driver.launch import command, hook, node_files, presets
 from scalemark.driver.plan import (
     assumed,
     backends,
@@ -28,7 +29,7 @@ from scalemark.driver.plan import (
 from scalemark.driver.plan.hardware import Placement
 from scalemark.driver.plan.probe import Machine, probe
 from scalemark.errors import BadInput
-from scalemark.files import digest, typed_path
+from scalemark.files import digest
 from scalemark.protocol import hooks, timed_code
 from scalemark.protocol.findings import Finding
 from scalemark.protocol.machine import ModelCost
@@ -93,6 +94,8 @@ class Planned:
         hosts = list(self.machine.allocation.hosts[: self.spec.nodes])
         uuids = [card["uuid"] for card in self.placement.cards if card["uuid"] and self.spec.devices]
         environment = inventory.environment(command.rank_environment(self.spec, self.settings))
+        if not self.machine.allocation.shared:
+            environment = {name: value for name, value in environment.items() if command.holds_anywhere(name)}
         # resume compares these digests, because the ranks overwrite the other fields with what they find.
         tuning = {name: value for name, value in environment.items() if name not in VISIBLE_DEVICES}
         visible = device_lists(environment, rocm=rocm.is_amd(self.placement.cards))
@@ -111,16 +114,21 @@ class Planned:
     def images(self) -> catalogue.Dataset | None:
         if self.dataset is None:
             return None
-        return _open(self.location) if self.location else _generated(self.dataset["count"])
+        if self.location:
+            return _open(self.location)
+        count = self.dataset["count"]
+        return _generated(count) if self.machine.allocation.shared else node_files.generated(self.settings, count)
 
 
 def plan(request: Request, default_nodes: int = 1) -> list[Planned]:
     """default_nodes is for a dry run with no allocation, where the settings give no count."""
-    locations = [locate(point.settings) for point in request.points]  # before the probe, which is slow
+    for point in request.points:
+        if node_paths.shared(point.settings):
+            locate(point.settings)  # before the probe, which is slow
     machines = _probe_all(request.points, default_nodes)
     sized, is_case, left_out = [], [], []
-    for point, location, machine in zip(request.points, locations, machines, strict=True):
-        requested = point.settings.gpus
+    for point, machine in zip(request.points, machines, strict=True):
+        requested, location = point.settings.gpus, locate(point.settings)
         counts = [requested] if isinstance(requested, int) else hardware.fitting_counts(point.settings, machine)
         if not counts:
             left_out.append(_why_no_count_fits(point.settings))
@@ -236,7 +244,7 @@ def resolve(
         python=settings.runtime.python,
         seq_len=seq_len,
         activation_checkpointing=settings.activation_checkpointing if seq_len else None,
-        checkpoint_dir=checkpoint_dir and str(typed_path(checkpoint_dir)),
+        checkpoint_dir=checkpoint_dir and node_paths.normal(settings, checkpoint_dir),
         preset=None,
     )
     spec = dataclasses.replace(spec, tuning=techniques.in_effect(spec, settings, machine, cost))
@@ -249,7 +257,7 @@ def resolve(
     skip = placement.skip or (rocm.obstacle(spec) if rocm.is_amd(placement.cards) else None)
     skip = skip or backends.obstacle(settings, spec, machine)
     skip = skip or (presets.obstacle(settings, spec, local=machine.allocation.local) if spec.preset else None)
-    skip = skip or obstacles.first(smallest, placement, machine, cost, dataset, batch_max=batch == "max")
+    skip = skip or obstacles.first(settings, smallest, placement, machine, cost, dataset, batch_max=batch == "max")
     file = checkpoint.file if checkpoint else None
     return Planned(label, settings, spec, machine, placement, cost, location, file, dataset, skip)
 
@@ -280,10 +288,10 @@ def _data(
         workers = max(1, min(free_cores, limit))
     known_label = first_label != "auto" and dataset["format"] == "tfrecord"
     if data.hook:
-        hook.arguments(data.hook)  # refuses a bad command now
+        hook.check(settings, data.hook)
     return dataclasses.replace(
         Data(**_fields_from(data, Data)),
-        root=str(typed_path(data.root)) if data.root else None,
+        root=node_paths.normal(settings, data.root) if data.root else None,
         split=_split(settings) if location else None,
         decode=decode,
         workers=workers,
@@ -320,16 +328,10 @@ def _probe_all(points: list[Point], default_nodes: int) -> list[Machine]:
 def locate(settings: Settings) -> find.Location | None:
     if settings.data.name == "synthetic" or settings.data.root is None or settings.is_language_model:
         return None
-    location = find.locate(typed_path(settings.data.root), _split(settings))
-    train = location.folder.parent / "train"
-    if settings.phase == "eval" and not location.shards and train.is_dir():
-        val_classes, train_classes = (set(find.class_names(folder)) for folder in (location.folder, train))
-        if val_classes and train_classes and (unshared := val_classes ^ train_classes):
-            raise BadInput(
-                f"{location.folder} and {train} have different class folders, such as {min(unshared)}, "
-                "so their labels disagree. Give both the same folders, even empty ones."
-            )
-    return location
+    root = node_paths.normal(settings, settings.data.root)
+    if not node_paths.shared(settings):
+        return node_files.locate(settings, root, _split(settings))
+    return find.for_run(Path(root), _split(settings), for_eval=settings.phase == "eval")
 
 
 def _split(settings: Settings) -> str:
@@ -338,5 +340,9 @@ def _split(settings: Settings) -> str:
     return "val" if settings.phase == "eval" else "train"
 
 
-_open = functools.cache(catalogue.open_dataset)
+def _open(location: find.Location) -> catalogue.Dataset:
+    return location.dataset if isinstance(location, node_files.NodeLocation) else _listed(location)
+
+
+_listed = functools.cache(catalogue.open_dataset)
 _generated = functools.cache(generate.cached_dataset)

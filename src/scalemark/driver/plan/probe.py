@@ -16,6 +16,7 @@ from scalemark.config.schema import Settings
 from scalemark.driver.launch import allocation, answers, failures, preflight, watch, zipapp
 from scalemark.driver.launch.allocation import Allocation
 from scalemark.driver.launch.command import Launch
+from scalemark.driver.plan import own_model
 from scalemark.errors import BadInput, ScalemarkError
 from scalemark.files import cache_folder, digest, read_json_or_none, typed_path, write_json
 from scalemark.protocol.llama import SHAPES
@@ -70,8 +71,11 @@ def probe(settings: Settings, models: list[Model], *, gpus: bool) -> Machine:
         changes |= {"runtime.command": ["{python}"], "runtime.remove": []}
         changes |= {"runtime.image": None, "runtime.python": None}
     settings = settings.changed(changes)
-    mounts = dict.fromkeys(model_folders(*(name for name, _ in models)), False)
-    launch = Launch("probe", settings, allocation.find(settings), gpus=gpus, mounts=mounts)
+    own = own_model.sources(settings, *(name for name, _ in models))
+    mounts = dict.fromkeys(own.folders, False)
+    launch = Launch("probe", settings, allocation.find(settings), gpus=gpus, mounts=mounts, carried=own.carried)
+    if not launch.allocation.shared:  # such nodes were set up one by one, so the first says little about the rest
+        preflight.require(launch, Store(typed_path(settings.store)))
     if not launch.allocation.local or settings.runtime.image or mounts:  # a custom model may have been edited
         return _asked_once(launch, models)
 
@@ -124,11 +128,6 @@ def _first_to_answer(launch: Launch, models: list[Model]) -> Machine:
     raise errors[0]
 
 
-def model_folders(*names: str) -> list[str]:
-    """A custom model is imported from the current folder, as with `python -m`."""
-    return [str(Path.cwd())] if any(":" in name for name in names) else []
-
-
 def _fingerprint(settings: Settings, gpus: bool, host: Capacity) -> str:
     python = settings.runtime.python or sys.executable
     program = Path(shutil.which(python) or python).absolute()
@@ -168,14 +167,14 @@ def _explain(launch: Launch, failure: watch.Failure) -> str:
     if not failure.crashed:
         return f"{cause[0].upper()}{cause[1:]}. {failure.advice}".rstrip()
     image, python = settings.runtime.image, settings.runtime.python
-    elsewhere = image or python
+    elsewhere = image or python or not launch.allocation.shared
     if "too old" in cause:
         advice = "Use a later one"
     elif "torch" in cause.lower():
         advice = "It needs torch and torchvision from the same release" + ("" if elsewhere else ": run `make setup`")
     else:
         advice = f"Run `{settings.backend.install}`" + (" there" if elsewhere else "")
-    place = f"the image {image}" if image else python or sys.executable
+    place = f"the image {image}" if image else python or (sys.executable if launch.allocation.shared else launch.python)
     return f"{settings.backend.name} does not start in {place} ({cause}). {advice}."
 
 

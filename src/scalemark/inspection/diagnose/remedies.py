@@ -66,7 +66,8 @@ def candidates(verdict: Conclusion, base: Base, rungs: dict[Rung, Planned], comm
         if spec.data.name != "dali" and machine.software["dali"]:
             yield setting("DALI", "warm", {"data": "dali", **({} if workers else {"data.workers": 1})})
         side = round(spec.image_size * 8 / 7)  # 256 for 224
-        if base.point.location and (base.point.dataset or {})["mean_bytes"] > side**2:
+        # The sample is resized here, which takes the dataset's files.
+        if base.point.location and machine.allocation.shared and (base.point.dataset or {})["mean_bytes"] > side**2:
             root = str(spec.data.root)
             small = f"{root}-{side}"
             resize = shlex.join(["scalemark", "data", "resize", root, small, "--size", str(side)])

@@ -96,6 +96,15 @@ class Agent:
         if self._inputs.action == "reach":
             self._check_reach()
             return
+        if self._inputs.action == "files":  # outside the runtime, which would see only what is mounted
+            from scalemark.worker import files
+
+            files.answer(self._folder, self._rank, self._inputs.ranks)
+            self._exit["status"] = 0
+            return
+        if self._inputs.action == "hook":
+            self._exit["status"] = self._supervise(self._inputs.tool or [], variables)
+            return
         self._check_set_up()
         if self._inputs.action == "probe":
             write_json(self._folder / "host.json", inventory.capacity(with_gpus=self._inputs.gpus))

@@ -16,7 +16,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from scalemark.errors import ScalemarkError, one_line
-from scalemark.files import digest
+from scalemark.files import digest, interpreter
 from scalemark.protocol.order import HOST_NAME, OUTPUT, ZIPAPP, AgentInput, write_private
 from scalemark.system import amd, host, nvml
 from scalemark.system.variables import is_for_ranks
@@ -38,7 +38,8 @@ class Runtime:
     def __init__(self, inputs: AgentInput, folder: Path) -> None:
         self._inputs, self._folder, self._settings = inputs, folder, inputs.runtime
         self.in_container = self._settings["image"] is not None
-        self._python = self._settings["python"] or ("python3" if self.in_container else sys.executable)
+        python = self._settings["python"]
+        self._python = (python or "python3") if self.in_container else interpreter(python or sys.executable)
         self._values = {"image": self._settings["image"], "container": f"scalemark-{uuid.uuid4().hex[:12]}"}
 
     def worker(self, variables: Mapping[str, str], temporary: Path) -> list[str]:
@@ -57,6 +58,8 @@ class Runtime:
         inner = self._inner_variables(variables, temporary)
         (scratch / OUTPUT).mkdir(exist_ok=True)
         lines = [f"unset {n}" if value is None else f"export {n}={shlex.quote(value)}" for n, value in inner.items()]
+        if "/" in (self._settings["python"] or "") and not (self.in_container or self._inputs.shared):
+            lines.append(f'export PATH={shlex.quote(str(Path(self._python).parent))}:"$PATH"')
         if "SCALEMARK_CPUS" in inner:
             lines.append('taskset -pc "$SCALEMARK_CPUS" $$ >/dev/null')
         file = scratch / f"start-{variables['RANK']}.sh"
