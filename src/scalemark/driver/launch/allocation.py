@@ -43,15 +43,20 @@ def this_machine() -> Allocation:
 
 def find(settings: Settings) -> Allocation:
     kind = settings.launcher.allocation
-    user_hosts = _user_hosts(settings.launcher.hosts)
+    user_hosts = _user_hosts(settings.launcher.hosts, ssh=kind == "ssh")
     if kind == "local":
         return this_machine()
     slots = None if settings.launcher.per_node == "auto" else settings.launcher.per_node
     if user_hosts and not slots:
         slots = user_hosts.slots or (user_hosts.repeats if user_hosts.repeats > 1 else None)
     if kind in connections.LAUNCHERS:
-        opened = connections.to(settings, user_hosts.names if user_hosts else ())
-        return Allocation("stream", tuple(opened.links), slots, access=opened.access)
+        listed = user_hosts.names if user_hosts else ()
+        opened = connections.to(settings, listed)
+        wanted = tuple(dict.fromkeys(name.rpartition("@")[2] for name in listed))
+        if unknown := [name for name in wanted if name not in opened.links]:
+            has = some(list(opened.links))
+            raise BadInput(f"launcher.hosts names {unknown[0]}, but this command holds {has}. Run it separately.")
+        return Allocation("stream", wanted or tuple(opened.links), slots, access=opened.access)
     detect_scheduler = kind == "hosts" and not user_hosts
     if kind == "slurm" or (detect_scheduler and "SLURM_JOB_ID" in os.environ):
         allocation = _slurm(os.environ.get("SLURM_JOB_ID"))
@@ -71,12 +76,12 @@ def find(settings: Settings) -> Allocation:
     return dataclasses.replace(allocation, hosts=names, slots=slots)
 
 
-def _user_hosts(value: str | list[str] | None) -> hosts.HostList | None:
+def _user_hosts(value: str | list[str] | None, *, ssh: bool) -> hosts.HostList | None:
     if value is None:
         return None
     if isinstance(value, str) and ("/" in value or typed_path(value).is_file()):
-        return hosts.read(typed_path(value), "launcher.hosts")
-    return hosts.parse(value if isinstance(value, str) else ",".join(value), "launcher.hosts")
+        return hosts.read(typed_path(value), "launcher.hosts", ssh=ssh)
+    return hosts.parse(value if isinstance(value, str) else ",".join(value), "launcher.hosts", ssh=ssh)
 
 
 @functools.cache

@@ -33,11 +33,16 @@ _opening = threading.Lock()
 
 
 def to(settings: Settings, listed: Sequence[str]) -> "Connections":
-    """They are opened at the first call, and closed when the command ends."""
+    """They are opened at the first call, and closed when the command ends. They may reach more hosts than these."""
     module, name = LAUNCHERS[settings.launcher.allocation]
-    access: Access = getattr(importlib.import_module(f"{__package__}.{module}"), name)(settings, listed)
+    launcher: type[Access] = getattr(importlib.import_module(f"{__package__}.{module}"), name)
+    access = launcher(settings, listed)
     key = (name, access.key)
     with _opening:
+        for other_key, other in _open.items():
+            alike = other_key == (name, launcher(settings, other.access.listed).key)
+            if alike and listed and {*listed} <= {*other.links, *other.access.listed}:
+                return other
         if key not in _open:
             try:
                 hosts = access.open()

@@ -1,7 +1,6 @@
 """The connection to one node's keeper, which is made again whenever it drops or falls silent."""
 
 import contextlib
-import inspect
 import json
 import os
 import secrets
@@ -19,7 +18,6 @@ from scalemark.driver.launch.access import Access, Refusal
 from scalemark.protocol.frames import MARKER_BYTES, Frame, Message, Stream, encode
 from scalemark.protocol.order import KeeperOptions
 from scalemark.system.lifetime import die_with_parent
-from scalemark.worker.node import bootstrap
 
 # Any login shell can quote this. The first entry of sys.path is the login's folder, with the user's own modules.
 _READ_BOOTSTRAP = "import sys; del sys.path[0]; exec(sys.stdin.readline())"
@@ -128,7 +126,7 @@ class Link:
         timing, request = self._timing, encode(self._marker, Frame(Message(kind="empty")))
         options = KeeperOptions(host=self.host, marker=self._marker.hex(), beat=timing.beat, lease=timing.lease)
         arguments = (self.keeper or "", request, len(zipapp.build()), json.dumps(options))
-        program = f"{inspect.getsource(bootstrap)}\nmain{arguments!a}"
+        program = f"{zipapp.bootstrap()}\nmain{arguments!a}"
         self.stream.reconnect()
         self.stream.send_raw(f"exec({program!a})\n".encode())
         return self.connection

@@ -21,6 +21,12 @@ def sources() -> list[Path]:
 
 
 @functools.cache
+def bootstrap() -> str:
+    """The source that a node runs to receive the zipapp on its standard input."""
+    return (_PACKAGE / "worker/node/bootstrap.py").read_text()
+
+
+@functools.cache
 def build() -> bytes:
     data = io.BytesIO()
     with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
