@@ -62,10 +62,7 @@ class Kubernetes(Access):
         kubectl.keep_context()
         size = job.size(points, self.listed, self._nodes())
         manifest = job.manifest(self._name, points[0], size, kubectl)
-        self._created = True  # even a request that is cut short may have made it
-        advice = "Check launcher.namespace and launcher.patch. dry_run=true shows the manifest."
-        words = ["create", "--filename=-", "--output=jsonpath={.metadata.namespace}"]
-        namespace = kubectl.run("create the Job", *words, given=manifest, advice=advice)
+        namespace = self._create(manifest)
         kubectl.flags.append(f"--namespace={namespace}")
         terminal.warn(f"Starting {terminal.count(size.pods, 'pod')}: job/{self._name} in the namespace {namespace}.")
         self._pods = {pod.node: pod for pod in self._await_pods(size)}
@@ -116,6 +113,17 @@ class Kubernetes(Access):
         except KubectlError as error:
             if "is forbidden" in error.said:
                 return None
+            raise
+
+    def _create(self, manifest: Object) -> str:
+        """Returns the Job's namespace."""
+        self._created = True  # even a request that is cut short may have made it
+        advice = "Check launcher.namespace and launcher.patch. dry_run=true shows the manifest."
+        words = ["create", "--filename=-", "--output=jsonpath={.metadata.namespace}"]
+        try:
+            return self._kubectl.run("create the Job", *words, given=manifest, advice=advice)
+        except KubectlError as error:
+            self._created = not error.denied
             raise
 
     def _await_pods(self, size: job.Size) -> list[Pod]:

@@ -125,7 +125,10 @@ def manifest(name: str, settings: Settings, size: Size, kubectl: Kubectl) -> Obj
         "enableServiceLinks": False,
         "volumes": [{"name": "shm", "emptyDir": {"medium": "Memory"}}],  # the default of 64 MB is too little for NCCL
     }
-    template["spec"]["containers"][0]["volumeMounts"] = [{"name": "shm", "mountPath": "/dev/shm"}]
+    (container,) = template["spec"]["containers"]
+    container["volumeMounts"] = [{"name": "shm", "mountPath": "/dev/shm"}]
+    # A pod's user may have no home, and no name, which torch needs.
+    container["env"] += [{"name": "SCALEMARK_CACHE", "value": "/tmp/cache"}, {"name": "USER", "value": "scalemark"}]
     if launcher.patch:
         patch = f"--patch-file={typed_path(launcher.patch)}"
         words = ["patch", "--local", "--filename=-", patch, "--output=json"]
