@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -58,6 +59,10 @@ def wait_for_training(kube, driver):
     assert driver.poll() is None, driver.stdout.read()
 
 
+def has_soaked(store):
+    return sum('"periods": [{' in path.read_text() for path in store.glob("running/*/rank-*.soak.json")) == 2
+
+
 def left_behind(kube):
     objects = kube.get("jobs,pods", "--all-namespaces")
     return objects + [process for node in kube.nodes for process in kube.pod_processes(node)]
@@ -88,27 +93,29 @@ def test_a_user_with_only_the_guides_role_sweeps_across_nodes_in_one_job(kube, h
     one, two = records(tmp_path / "store")
     assert (one["system"]["hosts"], two["system"]["hosts"]) == (["n1"], ["n1", "n2"])
     assert two["metrics"]["total_ips"] < 2 * 2 / 0.15
-    assert two["software"]["image"] in pods[0]["status"]["containerStatuses"][0]["imageID"]
+    assert two["system"]["software"]["image"] in pods[0]["status"]["containerStatuses"][0]["imageID"]
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and secret.encode() in path.read_bytes()]
     wait_for(lambda: not left_behind(kube), 20)
 
 
-def test_accept_takes_every_node_and_passes_though_a_kubelet_restarts(kube, here, tmp_path):
-    settings = sweep(kube, tmp_path / "store", *OWN_MODEL, "steps=5")[2:]
-    with contextlib.ExitStack() as stack:
-        for node in kube.nodes:
-            stack.enter_context(kube.shape(node, "600mbit"))
-        driver = stack.enter_context(started("accept", "--minutes=4", *settings, **here))
+def test_accept_takes_every_node_outlasts_a_kubelet_and_frees_the_nodes_on_ctrl_c(kube, here, tmp_path):
+    """The soak would fill the budget, so it is stopped once both nodes have reported."""
+    store = tmp_path / "store"
+    with started("accept", "--minutes=4", *sweep(kube, store, *OWN_MODEL, "steps=5")[2:], **here) as driver:
         wait_for_training(kube, driver)
         kube.kill_kubelet("n2")  # kubectl exec then exits with 0
         kube.start_kubelet("n2")
-        output = driver.communicate(timeout=240)[0]
-    assert driver.returncode == 0, output
-    assert {run["status"] for run in records(tmp_path / "store")} == {"ok"}
-    verdicts = [json.loads(path.read_bytes()) for path in tmp_path.glob("store/verdicts/*/*.json")]
-    checks = [check for verdict in verdicts for check in verdict["checks"]]
-    assert {"health", "training", "network", "soak"} <= {check["test"] for check in checks}
-    assert {host for check in checks for host in check["hosts"]} == {"n1", "n2"}
+        wait_for(lambda: driver.poll() is not None or has_soaked(store), 200)
+        driver.send_signal(signal.SIGINT)
+        output = driver.communicate(timeout=100)[0]
+    assert driver.returncode == 130 and not kube.get("jobs"), output
+    answer = json.loads(scalemark("accept", "--sweep=latest", f"--store={store}", "--json", cwd=tmp_path).stdout)
+    found = {(each["test"], each["verdict"], host) for each in answer["checks"] for host in each["hosts"]}
+    # Two nodes have one link, with no peer to compare it with.
+    expected = [("health", "pass"), ("training", "pass"), ("network", "inconclusive")]
+    assert found >= {(*each, node) for each in expected for node in kube.nodes}, output
+    assert (answer["verdict"], answer["replace"]) == ("inconclusive", [])
+    assert [run["status"] for run in records(store)][:-1] == ["ok"] * (len(records(store)) - 1)
 
 
 def test_a_node_that_loses_power_is_named_and_the_other_pod_runs_the_next_point(kube, here, tmp_path):
