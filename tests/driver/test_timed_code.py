@@ -6,7 +6,7 @@ from pathlib import Path
 from scalemark import worker
 from scalemark.files import digest
 
-REVIEWED = "daab3f69960282c0"
+REVIEWED = "e3344a15dab5ee2f"
 WORKER = Path(worker.__file__).parent
 NOT_TIMED = {
     "probe",
