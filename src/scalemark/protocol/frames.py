@@ -95,12 +95,13 @@ class Stream:
 
     def restart(self) -> None:
         """For a new peer."""
-        self._sent = self._received = self._kept_bytes = self._owed_bytes = 0
+        self._sent = self._received = self._kept_bytes = 0
         self._kept: deque[tuple[int, bytes]] = deque()
 
     def reconnect(self) -> None:
         """For a new connection. Numbered frames wait for resume()."""
         self.decoder, self._resumed = Decoder(self._marker), False
+        self._owed_bytes = 0  # or an acknowledgement could be sent in place of the zipapp
         self._outgoing: deque[memoryview] = deque()
 
     def resume(self) -> None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from scalemark.protocol.frames import Frame, Message
 from scalemark.protocol.order import OUTPUT, RENDEZVOUS
@@ -28,6 +29,7 @@ class Share:
     ranks: list[int]  # of its agents
     writes_for: dict[str, list[int]]  # ranks, by folder: "" for the launch's own, or a part's with its slash
     output: str | None = None  # the file of an external tool that the driver reads
+    carried: Sequence[str] = ()  # the files under CARRIED that it needs
 
     def allows(self, name: str) -> bool:
         folder = name[: name.find("/") + 1]
@@ -45,8 +47,8 @@ def is_log(name: str) -> bool:
     return name.endswith(".log") and f"/{OUTPUT}/" not in name
 
 
-def pieces(launch: int, name: str, path: Path, offset: int = 0) -> Iterator[Frame]:
-    with path.open("rb") as file:
+def pieces(launch: int, name: str, source: Path | BinaryIO, offset: int = 0) -> Iterator[Frame]:
+    with source.open("rb") if isinstance(source, Path) else source as file:
         file.seek(offset)
         last = False
         while not last:
@@ -57,10 +59,14 @@ def pieces(launch: int, name: str, path: Path, offset: int = 0) -> Iterator[Fram
 
 
 def store(piece: Frame, path: Path, sender: int = 0) -> None:
-    """The file appears when it is whole."""
+    """The file appears when it is whole. After an error, it must be sent again from its start."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{sender}.partial")
-    with partial.open("ab" if piece.message["offset"] else "wb") as file:
-        file.write(piece.data)
-    if piece.message["last"]:
-        partial.replace(path)
+    try:
+        with partial.open("ab" if piece.message["offset"] else "wb") as file:
+            file.write(piece.data)
+        if piece.message["last"]:
+            partial.replace(path)
+    except OSError:
+        partial.unlink(missing_ok=True)
+        raise

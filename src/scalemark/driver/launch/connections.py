@@ -57,7 +57,7 @@ def to(settings: Settings, listed: Sequence[str]) -> "Connections":
 
 
 def of(access: Access | None) -> "Connections":
-    return next(each for each in _open.values() if each.access is access)
+    return next(each for each in list(_open.values()) if each.access is access)
 
 
 def _close(key: Hashable) -> None:
@@ -142,7 +142,7 @@ class Connections:
         elif link.connection and key.fileobj is link.connection.socket:
             try:
                 link.read(now)
-            except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:  # or a malformed message
+            except Exception as error:  # a malformed message too, which must not end the other connections
                 self._drop(link, now, str(error))
             else:
                 self._write(link, now)

@@ -70,8 +70,8 @@ class Connection:
             on_error.callback(self.socket.close)
             self._process = subprocess.Popen(
                 line,
-                stdin=theirs,
-                stdout=theirs,
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
                 stderr=subprocess.PIPE,
                 start_new_session=True,  # it has no terminal to prompt on, and Ctrl-C comes to us alone
                 preexec_fn=lambda: die_with_parent(signal.SIGKILL),

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import io
 import itertools
 import json
 import math
@@ -67,6 +68,9 @@ class _Mirror:
     def __init__(self, launch: Launch, folder: Path) -> None:
         self.launch, self.folder, self.number = launch, folder, next(_numbers)
         self.connections = connections.of(launch.allocation.access)
+        order = folder / "scratch" / ORDER
+        self.order = order.read_bytes()
+        order.unlink()  # it may hold secrets, which a killed driver would leave in the store
         self.inputs = [path for path in sorted(folder.iterdir()) + sorted(folder.glob("*/*")) if path.is_file()]
         self.nodes = [_Node(self, self.connections.links[host], n) for n, host in enumerate(launch.hosts)]
         self.elapsed = 0.0
@@ -113,9 +117,8 @@ class _Mirror:
         with self.connections.changing():
             for node in self.nodes:
                 node.link.parts.pop(self.number, None)
-        if any(node.arriving or node.refused for node in self.nodes):
-            for partial in self.folder.rglob(".*.partial"):
-                partial.unlink(missing_ok=True)
+        for partial in self.folder.rglob(".*.partial"):
+            partial.unlink(missing_ok=True)
 
 
 class _Node:
@@ -129,7 +132,7 @@ class _Node:
         self._started = self._abandoned = False
         self.status: int | None = None
         self.lost: Refusal | None = None
-        self.refused: set[str] = set()
+        self._refused: set[int] = set()  # hashes, since a name can be of any length
         self._sizes: dict[str, int] = {}
         self._bytes = 0
 
@@ -159,9 +162,9 @@ class _Node:
             if self.link.carried.get(place) != (version := (source, about.st_size, about.st_mtime_ns)):
                 yield from mirror.pieces(0, str(place.relative_to(CARRIED)), source)
                 self.link.carried[place] = version
+        yield from mirror.pieces(whole.number, f"scratch/{ORDER}", io.BytesIO(whole.order))
         for path in whole.inputs:
-            name = str(path.relative_to(whole.folder))
-            if name == f"scratch/{ORDER}" or self._needs(name):
+            if self._needs(name := str(path.relative_to(whole.folder))):
                 yield from mirror.pieces(whole.number, name, path)
         self._started = True
         yield self.frame("start")
@@ -199,6 +202,7 @@ class _Node:
         if message["kind"] == "closed":
             self.status = int(message["status"])
             if message["problem"]:
+                self.link.carried.clear()
                 advice = "Free its temporary folder, or set TMPDIR there."
                 self.lost = Refusal(f"{one_line(message['problem'])}. {advice}", "set-up")
             self._end()
@@ -228,7 +232,8 @@ class _Node:
                 other.queue(mirror.pieces(whole.number, name, path))
 
     def _admits(self, name: str, piece: Frame) -> bool:
-        if name in self.refused or len(self._sizes) + len(self.refused) >= mirror.MAX_NODE_FILES:
+        full = len(self._sizes) + len(self._refused) >= mirror.MAX_NODE_FILES
+        if hash(name) in self._refused or (full and name not in self._sizes):
             return False
         before = self._sizes.get(name, 0)
         size = len(piece.data) + (before if piece.message["offset"] or mirror.is_log(name) else 0)
@@ -239,7 +244,7 @@ class _Node:
         else:
             self._sizes[name], self._bytes = size, self._bytes + size - before
             return True
-        self.refused.add(name[:300])
+        self._refused.add(hash(name))
         self.note(f"refused {name[:100]!a}, since {reason}")
         return False
 
@@ -250,8 +255,7 @@ def _share(launch: Launch, folder: Path, place: int) -> mirror.Share:
     turns: list[Turn] = read_json_or_none(folder / TURNS.format(place)) or []
     for turn in turns:
         writes_for[f"{turn['folder']}/"].append(turn["rank"])
-    if not launch.tool:
-        return mirror.Share(ranks, dict(writes_for))
-    if launch.ranks == 1:  # one process may drive all of the node's GPUs, and reports for each
+    if launch.tool and launch.ranks == 1:  # one process may drive all of the node's GPUs, and reports for each
         writes_for[""] = list(range(_MOST_GPUS))
-    return mirror.Share(ranks, dict(writes_for), launch.settings.preset.reads)
+    output = launch.settings.preset.reads if launch.tool else None
+    return mirror.Share(ranks, dict(writes_for), output, [str(path.relative_to(CARRIED)) for path in launch.carried])

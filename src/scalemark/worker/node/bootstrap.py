@@ -3,6 +3,7 @@
 It travels as source, before the zipapp. Any Python can parse it, so that an old one gives a clear error."""
 
 import os
+import shutil
 import signal
 import socket
 import sys
@@ -24,16 +25,25 @@ def main(folder: str, request: bytes, size: int, options: str) -> None:
     if len(zipapp) < size:
         return
     try:
-        folder = tempfile.mkdtemp(prefix="scalemark-")
+        folder = _start_keeper(zipapp, options)
+    except OSError as error:
+        sys.exit("scalemark: It has no usable temporary folder (" + str(error) + "). Free /tmp, or set TMPDIR there.")
+    _hand_over(folder)
+
+
+def _start_keeper(zipapp: bytes, options: str) -> str:
+    folder = tempfile.mkdtemp(prefix="scalemark-")
+    try:
         sys.path.insert(0, os.path.join(folder, "scalemark.pyz"))  # noqa: PTH118
         with open(sys.path[0], "wb") as file:  # noqa: PTH123
             file.write(zipapp)
-    except OSError as error:
-        sys.exit("scalemark: It has no usable temporary folder (" + str(error) + "). Free /tmp, or set TMPDIR there.")
-    from scalemark.worker.node import keeper
+        from scalemark.worker.node import keeper
 
-    keeper.start(folder, options)
-    _hand_over(folder)
+        keeper.start(folder, options)
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    return folder
 
 
 def _hand_over(folder: str) -> bool:

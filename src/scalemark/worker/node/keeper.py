@@ -23,6 +23,7 @@ from scalemark.worker.node.bootstrap import SOCKET
 from scalemark.worker.node.launch import Launch
 
 _POLL_SECONDS = 0.05  # while there is a launch
+_REMOVE_SECONDS = 5
 
 
 class _Connection(NamedTuple):
@@ -50,8 +51,17 @@ def start(folder: str, options: str) -> None:
             else:
                 Keeper(Path(folder), listener, json.loads(options)).serve()
         finally:
-            shutil.rmtree(folder, ignore_errors=True)
+            _remove(Path(folder))
             os._exit(0)
+
+
+def _remove(folder: Path) -> None:
+    """The agents of a keeper that was killed go on writing until their ranks have ended."""
+    deadline = time.monotonic() + _REMOVE_SECONDS
+    shutil.rmtree(folder, ignore_errors=True)
+    while folder.exists() and time.monotonic() < deadline:
+        time.sleep(0.2)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 class Keeper:
@@ -62,7 +72,7 @@ class Keeper:
         self._launches: dict[int, Launch] = {}
         self._heard = self._beaten = time.monotonic()
         self._pace, self._quitting = 0.0, False
-        self._problem: str | None = None  # with a carried file
+        self._unstored: dict[str, str] = {}  # carried files, and what went wrong
         os.environ[HOST_NAME] = options["host"]
 
     def serve(self) -> None:
@@ -140,11 +150,18 @@ class Keeper:
         elif kind == "quit":
             self._quitting = True
         elif number == 0:
-            try:
-                mirror.store(frame, self._folder / CARRIED.name / message["name"])
-            except OSError as error:
-                self._problem = f"Cannot store {message['name']}: {error.strerror}"
+            self._store_carried(frame)
         elif kind == "open" and number:
             self._launches[number] = Launch(number, self._folder, mirror.Share(**json.loads(frame.data)))
         elif number in self._launches:
-            self._launches[number].obey(frame, self._problem)
+            self._launches[number].obey(frame, self._unstored)
+
+    def _store_carried(self, piece: Frame) -> None:
+        name = piece.message["name"]
+        if not piece.message["offset"]:
+            self._unstored.pop(name, None)
+        try:
+            if name not in self._unstored:
+                mirror.store(piece, self._folder / CARRIED.name / name)
+        except OSError as error:
+            self._unstored[name] = f"Cannot store {Path(name).name}: {error.strerror}"

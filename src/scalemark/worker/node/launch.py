@@ -11,7 +11,7 @@ import stat
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,9 +44,11 @@ class Launch:
         self._outgoing: Iterator[Frame] = iter(())
         self._announces = False  # the other nodes are waiting for its rendezvous
 
-    def obey(self, frame: Frame, problem: str | None) -> None:
-        """problem: one that keeps any launch from starting."""
-        kind = frame.message["kind"]
+    def obey(self, frame: Frame, unstored: Mapping[str, str]) -> None:
+        """unstored: the carried files that did not arrive, and why."""
+        kind, problem = frame.message["kind"], None
+        if kind == "start":
+            problem = next((unstored[name] for name in self._share.carried if name in unstored), None)
         try:
             if kind == "file":
                 mirror.store(frame, self.folder / frame.message["name"])
