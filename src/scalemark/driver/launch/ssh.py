@@ -7,6 +7,7 @@ import shlex
 import subprocess
 from collections.abc import Sequence
 
+from scalemark.config.schema import Settings
 from scalemark.driver.launch.access import Access, Refusal
 from scalemark.errors import BadInput, one_line
 
@@ -19,10 +20,13 @@ _OPTIONS = [
     "-oBatchMode=yes",
     "-oLogLevel=ERROR",  # errors and no banner, whatever the user's level
     "-oRemoteCommand=none",
+    "-oPermitLocalCommand=no",  # it would share our input
+    "-oForwardAgent=no",  # a rented node has no use for the user's keys
     "-oClearAllForwardings=yes",  # every host would want the same local port
     "-oControlMaster=no",  # use the user's shared connection, but never own one, since we kill ours when it is silent
 ]
 _TRY_BY_HAND = "`ssh HOST true` must work without asking anything."
+_NO_ANSWER = r"timed out|not responding|Connection refused|No route to host|Host is down"
 
 # The first that ssh's errors match applies.
 _ERRORS = [
@@ -86,10 +90,14 @@ _ERRORS = [
 
 
 class Ssh(Access):
-    _jumps = False
+    def __init__(self, settings: Settings, listed: Sequence[str]) -> None:
+        super().__init__(settings, listed)
+        self._jumps = False
+        self._logins: dict[str, str] = {}  # by host
+        self._tried: set[str] = set()
+        self._refused: set[str] = set()  # hosts that may let us in only by the user's shared connection
 
     def open(self) -> Sequence[str]:
-        self._logins: dict[str, str] = {}
         for login in super().open():
             host = login.rpartition("@")[2]
             if self._logins.setdefault(host, login) != login:
@@ -103,7 +111,10 @@ class Ssh(Access):
     def command(self, host: str, words: Sequence[str]) -> list[str]:
         # A login starts in the home folder. Through env, a missing program gives status 127 in csh too.
         line = shlex.join(["env", re.sub(r"^~/", "./", words[0]), *words[1:]])
-        return [*self._ssh(), "--", self._logins[host], line]
+        # A shared connection that has lost its link hangs every client, so a second attempt logs in anew.
+        anew = ["-S", "none"] if host in self._tried and host not in self._refused else []
+        self._tried.add(host)
+        return [*self._ssh(), *anew, "--", self._logins[host], line]
 
     def diagnose(self, host: str, status: int | None, said: str) -> Refusal:
         if status is None:  # ssh gives up sooner on a node that is down
@@ -117,8 +128,13 @@ class Ssh(Access):
         if status == _SSH_FAILED:
             for pattern, refusal in _ERRORS:
                 if re.search(pattern, said, re.MULTILINE):
+                    if refusal.side == "set-up":
+                        self._refused.add(host)
                     return refusal
-        refusal = super().diagnose(host, status, re.sub(r"(?m)^ssh: connect to host \S+ ", "", said))
+        said = re.sub(r"(?m)^ssh: connect to host \S+ ", "", said)
+        if status not in (126, 127) and not re.search(_NO_ANSWER, said):
+            return Refusal(f"ssh failed ({_last_line(said)}). {_TRY_BY_HAND}", "ours")
+        refusal = super().diagnose(host, status, said)
         if refusal.side == "node" and self._jumps and not self._another_answers(host):
             return Refusal("Nothing answers through the jump host. Check that it is up, and your network.", "ours")
         return refusal
