@@ -1,5 +1,6 @@
 """The size of the Job, its manifest, and who is blamed for a lost pod. tests/kubernetes has a real cluster."""
 
+import json
 import subprocess
 
 import pytest
@@ -7,6 +8,7 @@ import yaml
 
 from scalemark.config.compose import compose
 from scalemark.driver.launch import demand, kubernetes_job
+from scalemark.driver.launch.kubernetes import Kubernetes
 from scalemark.driver.launch.kubernetes_job import Size
 from scalemark.driver.launch.kubernetes_pod import Pod
 from scalemark.errors import BadInput
@@ -78,6 +80,7 @@ def test_no_node_is_left_out_or_guessed(overrides, listed, nodes, said):
         (["launcher=kubernetes", "runtime.image=a,b"], "one value"),
         ([*KUBERNETES, "launcher.selector=a!=b"], "label=value"),
         ([*KUBERNETES, "dry_run=true", "launcher.args=--token=hunter2"], "credential"),
+        ([*KUBERNETES, "dry_run=true", "launcher.command=[/no/kubectl,--token,hunter2]"], "credential"),
     ],
 )
 def test_settings_that_cannot_work_are_refused_at_the_start(overrides, said):
@@ -126,3 +129,35 @@ def pod(state, disruption=None, deleted=False, **status):
 )
 def test_a_node_is_not_blamed_for_what_the_cluster_or_the_driver_did(lost, side):
     assert lost.refusal("no answer").side == side
+
+
+@pytest.fixture
+def opened(tmp_path):
+    """Opens a Job of two running pods, with a script for kubectl whose exec prints `answer`."""
+
+    def open_job(ready="True", answer="up", containers=("worker",)):
+        status = pod({"running": {}}).raw["status"] | {"conditions": [{"type": "Ready", "status": ready}]}
+        spec = {"containers": [{"name": name} for name in containers]}
+        pods = [{"metadata": {"name": n}, "spec": spec | {"nodeName": n}, "status": status} for n in "ab"]
+        replies = {"get pods": json.dumps({"items": pods}), "get nodes": json.dumps({"items": FLEET}), "exec": answer}
+        cases = "".join(f"*'{words}'*) echo '{reply}';; " for words, reply in replies.items())
+        (tmp_path / "kubectl").write_text(f'case "$*" in {cases}esac')
+        access = Kubernetes(points("gpus=16", f"launcher.command=[sh,{tmp_path}/kubectl]")[0], [])
+        assert access.open() == ["a", "b"]
+        return access
+
+    return open_job
+
+
+@pytest.mark.parametrize(
+    ("ready", "answer", "side"), [("True", "up", "node"), ("True", "", "ours"), ("False", "", "node")]
+)
+def test_a_ready_node_is_blamed_only_if_another_can_be_entered(opened, ready, answer, side):
+    said = "Error from server: error dialing backend: No agent available"
+    assert opened(ready, answer).diagnose("a", 1, said).side == side
+
+
+@pytest.mark.parametrize("added", [(), ("proxy",)])
+def test_a_container_that_the_cluster_adds_is_reported(opened, capsys, added):
+    opened(containers=("worker", *added))
+    assert ("kubectl delete job" in capsys.readouterr().err) == bool(added)

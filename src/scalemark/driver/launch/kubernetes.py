@@ -6,6 +6,7 @@ when the driver falls silent, and Kubernetes deletes the finished Job."""
 import contextlib
 import dataclasses
 import json
+import random
 import secrets
 import time
 from collections import defaultdict
@@ -66,6 +67,11 @@ class Kubernetes(Access):
         kubectl.flags.append(f"--namespace={namespace}")
         terminal.warn(f"Starting {terminal.count(size.pods, 'pod')}: job/{self._name} in the namespace {namespace}.")
         self._pods = {pod.node: pod for pod in self._await_pods(size)}
+        if added := sorted({name for pod in self._pods.values() for name in pod.added_containers}):
+            terminal.warn(
+                f"The cluster added {terminal.some(added)} to the pods. If this command is killed, that keeps them "
+                f"and their GPUs until you run `kubectl delete job {self._name} --namespace={namespace}`."
+            )
         kubectl.run("lift the Job's deadline", "patch", "job", self._name, "--type=merge", f"--patch={_NO_DEADLINE}")
         return size.hosts or sorted(self._pods)
 
@@ -88,7 +94,12 @@ class Kubernetes(Access):
             return Refusal(str(error), "ours")
         if not found:
             return Refusal("Its pod was deleted. See `kubectl get events`.", "ours")
-        return Pod(found[0]).refusal(last_words(said))
+        pod = Pod(found[0])
+        refusal = pod.refusal(last_words(said))
+        if refusal.side == "node" and pod.ready and not self._another_answers(host):
+            cause = f"kubectl cannot enter its pod, which is ready, or another ({last_words(said)})."
+            return Refusal(f"{cause} Check the control plane's route to the nodes, such as Konnectivity.", "ours")
+        return refusal
 
     def adapt(self, order: AgentInput) -> AgentInput:
         """The agent is already inside the image."""
@@ -101,6 +112,14 @@ class Kubernetes(Access):
                 self._kubectl.run("delete the Job", "delete", "job", self._name, "--ignore-not-found", "--wait=false")
         except KubectlError as error:
             terminal.warn(f"job/{self._name} could not be deleted ({error.said}). If it exists, it ends by itself.")
+
+    def _another_answers(self, host: str) -> bool:
+        """Whether a new exec elsewhere works. Open ones can outlast the failure of a tunnel or a proxy."""
+        if others := [pod for node, pod in self._pods.items() if node != host]:
+            with contextlib.suppress(KubectlError):
+                enter = ["exec", random.choice(others).name, f"--container={job.CONTAINER}", "--"]
+                return self._kubectl.run("enter a pod", *enter, "sh", "-c", "echo up").strip() == "up"
+        return False
 
     def _without_pod(self, host: str, said: str) -> str:
         """So that nodes with the same problem share one line."""

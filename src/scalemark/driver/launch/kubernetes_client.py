@@ -34,8 +34,8 @@ def last_words(said: str) -> str:
 
 class Kubectl:
     def __init__(self, launcher: Launcher) -> None:
-        if any(word.partition("=")[0] in _CREDENTIALS for word in launcher.args):
-            raise BadInput("launcher.args has a credential, which ps and the records would show. Use a kubeconfig.")
+        if any(str(word).partition("=")[0] in _CREDENTIALS for word in [*launcher.command, *launcher.args]):
+            raise BadInput("kubectl's flags have a credential, which ps and the records would show. Use a kubeconfig.")
         self._program, self._seconds = launcher.command, max(launcher.patience, 10)
         self.flags = [*launcher.args, *([f"--namespace={launcher.namespace}"] if launcher.namespace else [])]
 
@@ -64,7 +64,8 @@ class Kubectl:
         except OSError as error:
             raise BadInput(f"{self._program[0]} does not start ({error.strerror}). Put kubectl on PATH.") from None
         except subprocess.TimeoutExpired:
-            raise KubectlError(task, f"no answer in {self._seconds:g} s", "Check your network.") from None
+            advice = "Check your network, and that `kubectl get pods` works without asking you to log in."
+            raise KubectlError(task, f"no answer in {self._seconds:g} s", advice) from None
         if done.returncode:
             raise KubectlError(task, done.stderr, advice)
         return done.stdout

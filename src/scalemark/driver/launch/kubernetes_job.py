@@ -114,8 +114,10 @@ def manifest(name: str, settings: Settings, size: Size, kubectl: Kubectl) -> Obj
     template, label = job["spec"]["template"], {"app.kubernetes.io/name": "scalemark"}
     job["metadata"]["labels"] = label
     template["metadata"] = {
-        "labels": {**label, "sidecar.istio.io/inject": "false"},  # a sidecar would keep an abandoned pod alive
+        # A service mesh would proxy the traffic that we time, and its sidecar would keep an abandoned pod alive.
+        "labels": {**label, "sidecar.istio.io/inject": "false", "istio.io/dataplane-mode": "none"},
         "annotations": {
+            "linkerd.io/inject": "disabled",
             "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
             "karpenter.sh/do-not-disrupt": "true",
         },

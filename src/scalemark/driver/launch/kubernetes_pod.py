@@ -30,6 +30,16 @@ class Pod:
         return "running" in self._container.get("state", {}) and not self._deleted
 
     @property
+    def ready(self) -> bool:
+        """The control plane withdraws this when the node's kubelet falls silent."""
+        return condition(self.raw, "Ready").get("status") == "True"
+
+    @property
+    def added_containers(self) -> list[str]:
+        """Those of an admission webhook, which do not end with ours."""
+        return [each["name"] for each in self.raw["spec"]["containers"] if each["name"] != CONTAINER]
+
+    @property
     def image_id(self) -> str:
         return str(self._container["imageID"]).rpartition(":")[2][:16]
 
