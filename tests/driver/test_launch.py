@@ -65,14 +65,17 @@ def test_a_python_of_another_version_runs_the_zipapps_source(tmp_path):
     [
         ("raise OSError('no libcudnn.so.9')", "libcudnn.so.9"),
         ("import time; time.sleep(600)", ""),
-        ("", "None"),
+        ("class version: cuda = hip = None", "CPUs only"),
+        ("class version: cuda, hip = None, '6.4'", "None"),
     ],
 )
 def test_the_preflight_reports_a_torch_that_does_not_import_but_not_a_slow_one(tmp_path, app, torch, said):
     (tmp_path / "torch.py").write_text(torch)
     (tmp_path / "packages.json").write_text('["torch"]')
+    (tmp_path / "needs_gpu.json").write_text("true")
     (tmp_path / "import_seconds.json").write_text("0.1" if "sleep" in torch else "60")
-    code = "import pathlib; from scalemark.worker import preflight; print(preflight.problem(pathlib.Path()))"
+    code = "import pathlib; from scalemark.worker import preflight; preflight.inventory.cards_on_bus = lambda: 8\n"
+    code += "print(preflight.problem(pathlib.Path()))"
     variables = os.environ | {"PYTHONPATH": app[-1]}
     output = subprocess.check_output([sys.executable, "-S", "-c", code], cwd=tmp_path, env=variables, text=True)
     assert said in output and bool(output) == bool(said)

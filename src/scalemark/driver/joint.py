@@ -150,7 +150,7 @@ class _Joint:
 
     def runs(self, watched: Watch, launched: float) -> Iterator[tuple[Part, Ended]]:
         first_ranks = {host: rank for rank, host in reversed(list(enumerate(watched.hosts)))}
-        up = launched + (watched.all_up or 0)  # the ranks count from here
+        up = watched.all_up_at or launched  # the ranks count from here
         opened = launched
         for window in self._windows:
             closed = opened

@@ -10,7 +10,8 @@ import signal
 from pathlib import Path
 
 from scalemark.errors import one_line
-from scalemark.files import read_json
+from scalemark.files import read_json, read_json_or_none
+from scalemark.system import inventory
 
 _IMPORTED = ("torch", "torchvision")  # other frameworks may need a GPU to import, and the preflight has none
 
@@ -30,4 +31,8 @@ def problem(folder: Path) -> str | None:
             importlib.import_module(name)
         except Exception as error:
             return f"Its {name} does not import: {one_line(error, 150)}"
+    if read_json_or_none(folder / "needs_gpu.json") and inventory.cards_on_bus():
+        version = importlib.import_module("torch").version
+        if not (version.cuda or version.hip):
+            return "Its torch is built for CPUs only"
     return None

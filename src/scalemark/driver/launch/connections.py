@@ -158,6 +158,7 @@ class Connections:
         ranks = sum(len(part.ranks) for link in links for part in link.parts.values())
         self._pace = min(max(_LEAST_PACE, ranks / _UPDATES_PER_SECOND), timing.silence / 2)
         logins = sum(link.state == "logging in" and now - link.since < _SLOW_LOGIN_SECONDS for link in links)
+        logins += sum(link.state == "starting" for link in links)  # a laptop's uplink cannot carry every zipapp at once
         due = [link for link in links if link.state == "down" and now >= link.retry_at and self._quit_by is None]
         due.sort(key=lambda link: (not link.parts, link.failures))
         for link in due[: max(0, min(_STARTS_AT_A_TIME, self.access.at_once - logins))]:

@@ -33,6 +33,7 @@ def require(launch: Launch, store: Store) -> None:
     files = {
         "packages.json": _PACKAGES.get(backend, [backend]),
         "import_seconds.json": 0 if paths.keys() >= set(hosts) else survey.limit(launch) / 3,
+        "needs_gpu.json": gpus and backend == "pytorch" and not launch.allocation.shared,  # each has its own torch
     }
     _boot_ids.update(dict.fromkeys(hosts))
     with store.workspace() as folder:

@@ -5,6 +5,7 @@ import dataclasses
 import math
 import shutil
 import tempfile
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -67,6 +68,7 @@ class Watch:
     timed_out: bool = False
     hung: bool = False  # it ran past timeout_once_up
     all_up: float | None = None  # when the last rank left STARTING
+    all_up_at: float | None = None  # the same in Unix time, since `elapsed` stands still while a stream is behind
     began: float = 0.0  # the first agent's report or, until then, the latest start of any other launch
     lost: dict[str, Refusal] = field(default_factory=dict)  # by host: why a stream did not reach it
     _first_joined: float | None = None
@@ -127,7 +129,7 @@ class Watch:
                     self.workers[rank].update(read_json_or_none(scratch / f"progress-{rank}.json"), now)
             self._note_start(now)
             if self.all_up is None and STARTING not in self.stages:
-                self.all_up = now
+                self.all_up, self.all_up_at = now, time.time()
             self.fault = None if self.launch.allocation.local else self._unresponsive_rank()
         finished = len(self.exits) == self.launch.ranks
         failed = self.launch.action not in SURVEYS and any(end["status"] != 0 for end in self.exits.values())

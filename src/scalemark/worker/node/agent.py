@@ -154,7 +154,7 @@ class Agent:
         """Whether this node has a GPU, if the command needs one, and a route to where rank 0 would be."""
         problems = []
         if self._inputs.gpus and not ((found := inventory.capacity(with_gpus=True))["cards"] or found["driver"]):
-            problems.append("It has no GPU and no GPU driver. Install the driver, or leave this node out.")
+            problems.append("It has no GPU and no GPU driver. Install the driver, leave it out, or give gpu=cpu.")
         master = None
         with contextlib.suppress(ScalemarkError):  # the preflight itself reports a wrong launcher.interface
             master = self._meet(_REACH_SECONDS)
