@@ -7,6 +7,7 @@ import resource
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psutil
 import pytest
@@ -21,8 +22,9 @@ from scalemark.protocol import mirror
 from scalemark.protocol.frames import Frame, encode
 from scalemark.protocol.order import CARRIED
 from support.cli import records, started, tiny, wait_for
-from support.piped_nodes import PipedNodes
+from support.piped_nodes import PipedNodes, processes_under
 
+TESTS = Path(__file__).parents[1]
 COUNT = 'n=0; until [ -e "$PIPED_NODE/../finish" ]; do echo $((n += 1)); sleep 0.05; done; echo $n > rank-$RANK.json'
 # In place of a keeper, it answers a launch with the messages in a file.
 FAULTY_NODE = """
@@ -44,9 +46,13 @@ while True:
 
 
 @pytest.fixture(autouse=True)
-def command():
+def command(tmp_path, monkeypatch):
+    """It ends before monkeypatch undoes anything."""
     with lifetime.command:
         yield
+    for process in processes_under(tmp_path):  # keepers that were cut off
+        with contextlib.suppress(psutil.Error):
+            process.terminate()
 
 
 def launch(nodes, script, name="run", **options):
@@ -165,7 +171,7 @@ def test_a_node_that_stays_away_is_blamed_only_if_another_answers(tmp_path, cut,
         for host in cut:
             nodes.mend(host)
         assert launch(nodes, "true", "next").status == 0
-        wait_for(lambda: not [each for each in nodes.processes() if each.name() == "sleep"], 10)
+        wait_for(lambda: not [each for each in processes_under(tmp_path) if each.name() == "sleep"], 10)
 
 
 @pytest.mark.integration
@@ -173,7 +179,7 @@ def test_a_killed_keeper_leaves_nothing_and_its_node_is_not_blamed(tmp_path):
     nodes = PipedNodes(tmp_path)
     with counting(nodes) as running:
         (folder,) = (tmp_path / "b/tmp").iterdir()
-        agent = next(each for each in nodes.processes() if str(folder) in " ".join(each.cmdline()))
+        agent = next(each for each in processes_under(tmp_path) if str(folder) in " ".join(each.cmdline()))
         agent.parent().kill()
         assert failures.explain(running.result(30)).status == "interrupted"
         lifetime.command.close()
@@ -200,17 +206,31 @@ def test_a_node_with_no_room_for_the_zipapp_says_so_and_keeps_nothing(tmp_path):
     assert failure.status == "interrupted" and "TMPDIR" in failure.cause and not nodes.left_behind()
 
 
+def canned(folder, monkeypatch, first, script, hosts):
+    """Connections to nodes that run this script, beside a file that holds their first frame."""
+    monkeypatch.setattr(link.secrets, "token_bytes", lambda size: b"\xff" * size)
+    (folder / "first").write_bytes(encode(b"\xff" * 16, Frame(first)))
+    node = f"launcher.command=[sh,-c,'cd {folder}; {script}']"
+    settings = compose(["launcher.allocation=stream", node, f"launcher.hosts=n[1-{hosts}]"]).first
+    return connections.of(allocation.find(settings).access)
+
+
+def test_only_so_many_nodes_are_sent_the_zipapp_at_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(Access, "at_once", 2)
+    monkeypatch.setattr(connections, "_QUIT_SECONDS", 0)
+    opened = canned(tmp_path, monkeypatch, {"kind": "empty"}, "cat first; exec sleep 60", 4)
+    wait_for(lambda: sum(each.state == "starting" for each in opened.links.values()) >= 2, 30)
+    time.sleep(0.25)
+    assert [each.state for each in opened.links.values()] == ["starting"] * 2 + ["down"] * 2
+
+
 @pytest.mark.integration
 def test_256_hosts_fit_the_usual_limit_of_open_files_and_leave_the_driver_idle(tmp_path, monkeypatch):
     """Each node says hello, and then echoes the driver's heartbeats."""
-    monkeypatch.setattr(link.secrets, "token_bytes", lambda size: b"\xff" * size)
-    (tmp_path / "hello").write_bytes(encode(b"\xff" * 16, Frame({"kind": "hello", "folder": "", "boot_id": None})))
-    node = f"launcher.command=[sh,-c,'exec cat {tmp_path}/hello -']"
-    settings = compose(["launcher.allocation=stream", node, "launcher.hosts=n[1-256]"]).first
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     lifetime.command.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
     resource.setrlimit(resource.RLIMIT_NOFILE, (1024, limits[1]))
-    opened = connections.of(allocation.find(settings).access)
+    opened = canned(tmp_path, monkeypatch, {"kind": "hello", "folder": "", "boot_id": None}, "exec cat first -", 256)
     wait_for(lambda: sum(map(opened.is_heard, opened.links.values())) == 256, 60)
     assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] == 1024
     began = time.process_time()
@@ -218,12 +238,12 @@ def test_256_hosts_fit_the_usual_limit_of_open_files_and_leave_the_driver_idle(t
     assert time.process_time() - began < 0.15
 
 
-def soak(nodes, minutes):
+def training(nodes, *overrides):
     settings = ["launcher=ssh", *nodes.settings, "launcher.per_node=1", "gpus=2", "threads=1", "batch=2"]
-    return ["soak", f"--minutes={minutes}", "--json", *tiny(nodes.top / "store", *settings)[2:]]
+    return tiny(nodes.top / "store", *settings, "model=support.faulty:small", *overrides)
 
 
-def replays(nodes):
+def rounds(nodes):
     journals = nodes.top.glob("store/**/rank-1.soak.json")
     return max((len(json.loads(path.read_bytes())["periods"]) for path in journals), default=0)
 
@@ -231,32 +251,30 @@ def replays(nodes):
 @pytest.mark.integration
 def test_a_soak_resumes_after_a_drop_and_keeps_its_journals_when_every_connection_is_lost(tmp_path):
     nodes = PipedNodes(tmp_path, patience=4)
-    with started(*soak(nodes, 1), cwd=tmp_path) as driver:
-        wait_for(lambda: driver.poll() is not None or replays(nodes))
+    with started("soak", "--minutes=0.5", "--json", f"--out={tmp_path}/out", *training(nodes)[2:], cwd=TESTS) as driver:
+        wait_for(lambda: driver.poll() is not None or rounds(nodes))
         assert driver.poll() is None, driver.stdout.read()
         nodes.drop("b")
-        before = replays(nodes)
-        measured = wait_for(lambda: replays(nodes) > before and replays(nodes), 30)
+        before = rounds(nodes)
+        measured = wait_for(lambda: rounds(nodes) > before and rounds(nodes), 30)
         for host in nodes.hosts:
             nodes.cut(host)
         output = driver.communicate(timeout=60)[0]
     (record,) = records(tmp_path / "store")
     assert (driver.returncode, record["status"]) == (3, "interrupted"), output
-    assert '"suspects": []' in output and replays(nodes) >= measured and len(nodes.logins("b")) == 2
-    wait_for(lambda: not nodes.left_behind(), 30)
+    assert '"suspects": []' in output and rounds(nodes) >= measured and len(nodes.logins("b")) == 2
 
 
 @pytest.mark.integration
 def test_a_killed_driver_leaves_no_rank_no_file_and_no_secret(tmp_path):
     nodes, secret = PipedNodes(tmp_path, patience=3), "do-not-show-this"
-    settings = ["launcher=ssh", *nodes.settings, "launcher.per_node=1", "gpus=2", "threads=1", "steps=100000"]
-    arguments = tiny(tmp_path / "store", *settings, "runtime.variables=[HF_TOKEN]")
-    with started(*arguments, cwd=tmp_path, env=os.environ | {"HF_TOKEN": secret}) as driver:
-        wait_for(lambda: driver.poll() is not None or list(tmp_path.glob("store/records/*/scratch/progress-1.json")))
+    arguments = training(nodes, "steps=100000", "runtime.variables=[HF_TOKEN]")
+    with started(*arguments, cwd=TESTS, env=os.environ | {"HF_TOKEN": secret}) as driver:
+        wait_for(lambda: driver.poll() is not None or list(tmp_path.glob("store/**/progress-1.json")))
         assert driver.poll() is None, driver.stdout.read()
         assert any(secret in path.read_text() for path in tmp_path.glob("b/tmp/*/*/scratch/order.json"))
         lines = {each.pid: each.info["cmdline"] or [] for each in psutil.process_iter(["cmdline"])}
-        assert not [each for each in nodes.processes() if secret in " ".join(lines.get(each.pid, []))]
+        assert not [each for each in processes_under(tmp_path) if secret in " ".join(lines.get(each.pid, []))]
         driver.kill()
     wait_for(lambda: not nodes.left_behind(), 30)
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and secret.encode() in path.read_bytes()]

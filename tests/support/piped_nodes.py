@@ -15,6 +15,16 @@ export TMPDIR=$PWD/tmp PIPED_NODE=$PWD; eval "exec $2"
 """
 
 
+def processes_under(top):
+    """Those on any node."""
+    found = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.environ().get("PIPED_NODE", "").startswith(f"{top}/"):
+                found.append(process)
+    return found
+
+
 class PipedNodes:
     def __init__(self, top, hosts=("a", "b"), patience=20):
         self.top, self.hosts = top, hosts
@@ -44,13 +54,5 @@ class PipedNodes:
     def mend(self, host):
         (self.top / host / "down").unlink()
 
-    def processes(self):
-        """Those on any node."""
-        homes, found = {str(self.top / host) for host in self.hosts}, []
-        for process in psutil.process_iter():
-            with contextlib.suppress(psutil.Error):
-                found += [process] * (process.environ().get("PIPED_NODE") in homes)
-        return found
-
     def left_behind(self):
-        return [*self.top.glob("*/tmp/*"), *self.processes()]
+        return [*self.top.glob("*/tmp/*"), *processes_under(self.top)]
