@@ -135,6 +135,13 @@ def test_the_default_budget_is_enough(accept, model, nodes):
     assert (answer["status"], answer.get("seconds")) == (0, 1800), answer["text"]
 
 
+@pytest.mark.parametrize("card", ["auto", "v100", "l4", "h100"])
+def test_the_default_budget_is_enough_to_submit_from_a_login_node(tmp_path, monkeypatch, card):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("SLURM_JOB_ID", raising=False)
+    assert main(["accept", "launcher=slurm", "nodes=64", "site.gpus_per_node=8", f"gpu={card}", "dry_run=true"]) == 0
+
+
 @pytest.mark.parametrize(("lost", "verdict"), [(600, "pass"), (1700, "inconclusive"), (1800, "inconclusive")])
 def test_the_soak_gets_the_time_that_is_left_and_too_little_proves_nothing(accept, monkeypatch, lost, verdict):
     def slowly(self):

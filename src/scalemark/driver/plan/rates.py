@@ -71,8 +71,8 @@ def _image_cost(settings: Settings, probed: ModelCost) -> tuple[float, float, in
 
 
 def _tflops(card: cards.Variant, precision: str) -> float:
-    """What a large product reaches. A precision with no figure is taken as fp32, and that as an eighth of fp16."""
-    for name, share in [(precision, 1), ("fp32", 1), ("fp16", 1 / 8)]:
+    """What a large product reaches. With no figure, bf16 is taken as fp16, others as fp32, and that as fp16 / 8."""
+    for name, share in [(precision, 1), ("fp16" if precision == "bf16" else "fp32", 1), ("fp16", 1 / 8)]:
         if rate := card.healthy.get(name) or 0.6 * card.peak_tflops.get(name, 0):
             return share * rate
     return 0

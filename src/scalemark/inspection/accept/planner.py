@@ -82,8 +82,9 @@ class Planner:
 
     def _add_language_model(self) -> None:
         for model in _LANGUAGE_MODELS:
-            self._defaults["language"] = {"model": model, "thresholds.efficiency": _LANGUAGE_EFFICIENCY}
+            self._defaults["language"] = {"model": model}
             try:
+                self._defaults["language"] |= _short_steps(self._plan("language", self.hosts).rows()[0].point)
                 return self._add("language")
             except BadInput as refusal:
                 why = refusal
@@ -113,6 +114,13 @@ class Planner:
             _, colon, port = settings.launcher.address.partition(":")
             place["launcher.address"] = quoted(f"auto{colon}{port}")
         return place
+
+
+def _short_steps(point: Planned) -> Flat:
+    """A slow card takes a smaller batch. It exchanges as many gradients in less time, so it may scale worse."""
+    default, share = point.spec.batch, _WINDOW_SECONDS / _LEAST_STEPS / duration.step_seconds(point)
+    batch = max(1, min(default, round(share * default)))
+    return {"batch": batch, "thresholds.efficiency": _LANGUAGE_EFFICIENCY * batch / default}
 
 
 def _window(point: Planned) -> Flat:
