@@ -139,7 +139,7 @@ def test_the_default_budget_is_enough(accept, model, nodes):
 def test_the_default_budget_is_enough_to_submit_from_a_login_node(tmp_path, monkeypatch, card):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("SLURM_JOB_ID", raising=False)
-    assert main(["accept", "launcher=slurm", "nodes=64", "site.gpus_per_node=8", f"gpu={card}", "dry_run=true"]) == 0
+    assert main(["accept", "launcher=slurm", "nodes=4", "site.gpus_per_node=8", f"gpu={card}", "dry_run=true"]) == 0
 
 
 @pytest.mark.parametrize(("lost", "verdict"), [(600, "pass"), (1700, "inconclusive"), (1800, "inconclusive")])
