@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import resource
+import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -26,6 +27,15 @@ from support.piped_nodes import PipedNodes, processes_under
 
 TESTS = Path(__file__).parents[1]
 COUNT = 'n=0; until [ -e "$PIPED_NODE/../finish" ]; do echo $((n += 1)); sleep 0.05; done; echo $n > rank-$RANK.json'
+DRIVER = """
+import pathlib, sys
+from scalemark.config.compose import compose
+from scalemark.driver.launch import allocation, command, watch
+
+folder, tool, settings = pathlib.Path(sys.argv[1]), ["sh", "-c", sys.argv[2]], compose(sys.argv[3:]).first
+folder.mkdir()
+watch.start(command.Launch("hook", settings, allocation.find(settings), 2, 2, False, tool=tool), folder)
+"""
 # In place of a keeper, it answers a launch with the messages in a file.
 FAULTY_NODE = """
 import json, re, sys
@@ -238,9 +248,9 @@ def test_256_hosts_fit_the_usual_limit_of_open_files_and_leave_the_driver_idle(t
     assert time.process_time() - began < 0.15
 
 
-def training(nodes, *overrides):
+def training(nodes):
     settings = ["launcher=ssh", *nodes.settings, "launcher.per_node=1", "gpus=2", "threads=1", "batch=2"]
-    return tiny(nodes.top / "store", *settings, "model=support.faulty:small", *overrides)
+    return tiny(nodes.top / "store", *settings, "model=support.faulty:small")[2:]
 
 
 def rounds(nodes):
@@ -251,7 +261,7 @@ def rounds(nodes):
 @pytest.mark.integration
 def test_a_soak_resumes_after_a_drop_and_keeps_its_journals_when_every_connection_is_lost(tmp_path):
     nodes = PipedNodes(tmp_path, patience=4)
-    with started("soak", "--minutes=0.5", "--json", f"--out={tmp_path}/out", *training(nodes)[2:], cwd=TESTS) as driver:
+    with started("soak", "--minutes=0.5", "--json", f"--out={tmp_path}/out", *training(nodes), cwd=TESTS) as driver:
         wait_for(lambda: driver.poll() is not None or rounds(nodes))
         assert driver.poll() is None, driver.stdout.read()
         nodes.drop("b")
@@ -267,14 +277,16 @@ def test_a_soak_resumes_after_a_drop_and_keeps_its_journals_when_every_connectio
 
 @pytest.mark.integration
 def test_a_killed_driver_leaves_no_rank_no_file_and_no_secret(tmp_path):
-    nodes, secret = PipedNodes(tmp_path, patience=3), "do-not-show-this"
-    arguments = training(nodes, "steps=100000", "runtime.variables=[HF_TOKEN]")
-    with started(*arguments, cwd=TESTS, env=os.environ | {"HF_TOKEN": secret}) as driver:
-        wait_for(lambda: driver.poll() is not None or list(tmp_path.glob("store/**/progress-1.json")))
-        assert driver.poll() is None, driver.stdout.read()
-        assert any(secret in path.read_text() for path in tmp_path.glob("b/tmp/*/*/scratch/order.json"))
-        lines = {each.pid: each.info["cmdline"] or [] for each in psutil.process_iter(["cmdline"])}
-        assert not [each for each in processes_under(tmp_path) if secret in " ".join(lines.get(each.pid, []))]
-        driver.kill()
+    nodes, secret = PipedNodes(tmp_path, patience=2.5), "do-not-show-this"
+    line = [sys.executable, "-c", DRIVER, tmp_path / "run", COUNT, *nodes.settings, "runtime.variables=[HF_TOKEN]"]
+    with subprocess.Popen(line, env=os.environ | {"HF_TOKEN": secret}) as driver:
+        try:
+            wait_for(lambda: driver.poll() is not None or (counted(nodes, 0) and counted(nodes, 1)), 60)
+            everywhere = [each.info for each in psutil.process_iter(["cmdline", "environ"])]
+        finally:
+            driver.kill()
+    ours = [each for each in everywhere if (each["environ"] or {}).get("PIPED_NODE", "").startswith(str(tmp_path))]
+    assert {each["environ"].get("RANK") for each in ours if each["environ"].get("HF_TOKEN") == secret} == {"0", "1"}
+    assert not [each for each in ours if secret in " ".join(each["cmdline"] or [])]
     wait_for(lambda: not nodes.left_behind(), 30)
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and secret.encode() in path.read_bytes()]

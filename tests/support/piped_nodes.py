@@ -11,7 +11,7 @@ import psutil
 _LOGIN = """
 cd {top}/$1 && [ ! -e down ] || {{ echo No route to host >&2; exit 255; }}
 echo $$ >> logins; printf 'Welcome\\n\\0\\377{{'; [ ! -e script ] || . ./script
-export TMPDIR=$PWD/tmp PIPED_NODE=$PWD; eval "exec $2"
+unset HF_TOKEN; export TMPDIR=$PWD/tmp PIPED_NODE=$PWD; eval "exec $2"
 """
 
 
