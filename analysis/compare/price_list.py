@@ -1,81 +1,16 @@
 """Reads a price list: hourly rates, or purchase prices with their running costs."""
 
-import itertools
 import math
 import re
 from pathlib import Path
 
 from scalemark import names
+from scalemark.analysis.compare.price_headings import COLUMNS, HOURLY_COLUMNS, OWNERSHIP_COLUMNS, PRICE_COLUMNS
 from scalemark.analysis.compare.prices import Offer, Ownership, Prices
 from scalemark.errors import BadInput, one_line
 from scalemark.importers import numerals, titles
-from scalemark.importers.sheets import Row, Table, read_table
-
-
-def _phrases(*parts: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(map(" ".join, itertools.product(*parts)))
-
-
-_IN_CURRENCY = ("", "usd", "eur", "gbp")
-_PRICE = (*_phrases(("price", "cost"), _IN_CURRENCY), "usd", "eur", "gbp")
-_RATE = (*_PRICE, "rate", "on demand", "on demand price", "")  # all that is left of "$/hr" is "hr"
-_HOUR = _phrases(("per", ""), ("hour", "hr", "h"))
-_HOURLY = ("hourly price", "hourly cost", "hourly rate")
-_GPU = _phrases(("per", ""), ("gpu", "card", "accelerator"))
-_NODE = _phrases(("per", ""), ("node", "instance", "server", "machine", "vm"))
-_PURCHASE = ("purchase price", "purchase cost", "purchase", "capex", "list price")
-_ELECTRICITY = ("electricity", "electricity price", "electricity cost", "electricity rate")
-
-
-def _hourly(of: tuple[str, ...]) -> tuple[str, ...]:
-    stems = [*_phrases(_RATE, of, _HOUR), *_phrases(_RATE, _HOUR, of), *_phrases(_HOURLY, of)]
-    return _phrases((*stems, *_phrases(of, ("price", "cost"), _HOUR)), _IN_CURRENCY)
-
-
-def _to_buy(of: tuple[str, ...]) -> tuple[str, ...]:
-    price = (*_PURCHASE, "price", "cost")
-    return _phrases((*_phrases(price, of), *_phrases(of, price)), _IN_CURRENCY)
-
-
-# The columns that may hold a row's price, in order of preference. A bare "price" could be either kind,
-# so it is hourly only if its cell says so, and a purchase only beside a lifetime.
-_HOURLY_COLUMNS = {
-    "price_per_gpu_hour": _hourly(_GPU),
-    "price_per_node_hour": _hourly(_NODE),
-    "price_per_hour": _hourly(("",)),
-}
-_PURCHASE_COLUMNS = {
-    "purchase_price_per_gpu": _to_buy(_GPU),
-    "purchase_price_per_node": _to_buy(_NODE),
-    "purchase_price": (*_phrases(_PURCHASE, _IN_CURRENCY), *_PRICE),
-    "unit_price": _phrases(("unit price",), _IN_CURRENCY),
-}
-_PRICES = (*_HOURLY_COLUMNS, *_PURCHASE_COLUMNS)
-_OWNERSHIP_COLUMNS = {
-    "lifetime_years": ("lifetime", "years", "life years", "service life", "depreciation years"),
-    "lifetime_months": ("months",),
-    "utilisation": _phrases(("utilisation", "utilization"), ("", "percent", "pct", "rate")),
-    "electricity_per_kwh": (
-        *_phrases((*_ELECTRICITY, "price", "cost"), _IN_CURRENCY, ("per kwh", "kwh")),
-        *_ELECTRICITY,
-    ),
-    "watts": ("watts per gpu", "power w", "power watts", "tdp", "tdp w", "tdp watts", "power"),
-}
-_COLUMNS = {
-    "device": (
-        *("device", "gpu", "card", "gpu name", "gpu model", "gpu type"),
-        *("accelerator", "accelerator name", "accelerator type", "name"),
-    ),
-    **_HOURLY_COLUMNS,
-    **_PURCHASE_COLUMNS,
-    **_OWNERSHIP_COLUMNS,
-    "currency": ("currency",),
-    "gpus": (
-        *_phrases(("gpus", "cards", "accelerators"), ("", *_NODE)),
-        *_phrases(("gpu", "card", "accelerator"), ("count", "num", "qty", "quantity")),
-        *_phrases(("num", "n", "number of", "no of"), ("gpus", "gpu", "cards", "accelerators")),
-    ),
-}
+from scalemark.importers.rows import Row, Table
+from scalemark.importers.sheets import read_table
 
 # The unit that may follow the number in a cell.
 _PER = r"(?: ?/ ?| per | an? |[- ])"
@@ -96,10 +31,10 @@ _LIMITS = {
     "electricity_per_kwh": (0, 1000, "the price of a kWh, such as 0.20"),
     "watts": (10, 10_000, "the watts of one GPU, such as 700"),
 }
-_MOST_WATTS_IN_A_SERVER = 2000  # for each GPU, with its share of the rest. More is the whole server's.
+_MOST_WATTS_PER_GPU = 2000  # for one GPU and its share of the server. More must be the whole server's.
 _CURRENCIES = {"€": "EUR", "£": "GBP"}
 
-# Other columns are only named in the report. Leaving out one of these would change the cost, so it is refused.
+# An unknown column is ignored, and named in the report. These would change the cost, so they are refused.
 _RUNNING_COST = re.compile(r"utili|usage|duty|electric|kwh|energy|watt|tdp|power|(^|[._])pue($|_)")
 _COUNT = re.compile(
     r"(^|[._])(gpus?|accelerators?|cards?|devices?|nodes?|servers?|instances?|qty|quantity|count|units)"
@@ -123,9 +58,9 @@ _MACHINE = re.compile(
 
 
 def read_prices(path: Path) -> Prices:
-    table = read_table(path, _COLUMNS, ["device"], _PRICES)
+    table = read_table(path, COLUMNS, ["device"], PRICE_COLUMNS)
     table.refuse_unread()
-    units = [_take_units(row) for row in table.rows]  # before any number is read, so that all show their decimal mark
+    units = [_take_units(row) for row in table.rows]  # first, since every cell helps to settle the decimal mark
     priced = [(row, offer) for row, unit in zip(table.rows, units, strict=True) if (offer := _offer(row, unit))]
     if not priced and (bare := table.headings.get("purchase_price")):
         raise BadInput(f"{path}: {bare} may be to rent or to buy. Name it price_per_hour, or add lifetime_years.")
@@ -139,7 +74,7 @@ def read_prices(path: Path) -> Prices:
         if not first.setdefault(offer.device, offer).agrees_with(offer):
             raise BadInput(f"{row.place}: {offer.device} has a second price. Keep one.")
         _refuse_unread_terms(row, offer)
-    _refuse_other_basis(table, priced, {id(row): unit for row, unit in zip(table.rows, units, strict=True)})
+    _refuse_unclear_count(table, priced, {id(row): unit for row, unit in zip(table.rows, units, strict=True)})
     bought = [row for row, offer in priced if offer.ownership]
     _refuse_blank(bought, "utilisation", "Write 100% if it is never idle")
     _refuse_blank(bought, "electricity_per_kwh", "Write 0 if it is free")
@@ -158,7 +93,7 @@ def _take_units(row: Row) -> dict[str, set[str]]:
         if isinstance(cell := row.cells.get(column), str) and len(cell) < 60:
             row.cells[column] = re.sub(rf"(?<=.){unit}$", "", cell, flags=re.IGNORECASE)
     units = {}
-    for column in filter(row.text, _PRICES):
+    for column in filter(row.text, PRICE_COLUMNS):
         units[column] = {word for word in ("hour", "gpu", "node") if word in column}
         while isinstance(cell := row.cells[column], str) and len(cell) < 60 and (match := _PRICE_UNIT.search(cell)):
             row.cells[column] = cell[: match.start()]
@@ -171,7 +106,7 @@ def _take_units(row: Row) -> dict[str, set[str]]:
 def _offer(row: Row, units: dict[str, set[str]]) -> Offer | None:
     """None for a row with no price."""
     hourly = [column for column in units if "hour" in units[column]]
-    is_bare = not row.table.headings.keys() & {"lifetime_years", "lifetime_months", *_HOURLY_COLUMNS}
+    is_bare = not row.table.headings.keys() & {"lifetime_years", "lifetime_months", *HOURLY_COLUMNS}
     if not (columns := hourly or list(units)) or (is_bare and not hourly):
         return None
     device, count = _device_and_count(row)
@@ -186,7 +121,7 @@ def _offer(row: Row, units: dict[str, set[str]]) -> Offer | None:
     if any("gpu" not in units[column] for column in columns):
         used.add("gpus")
     if ownership:
-        used |= _OWNERSHIP_COLUMNS.keys() - (set() if ownership.per_kwh else {"watts"})
+        used |= OWNERSHIP_COLUMNS.keys() - (set() if ownership.per_kwh else {"watts"})
     unused = tuple(heading for name, heading in row.headings.items() if name not in used and row.text(name))
     return Offer(device, price, gpus, ownership, (*unused, "one with no heading") if row.has_unheaded else unused)
 
@@ -228,7 +163,7 @@ def _ownership(row: Row, price_column: str, count: int | None) -> Ownership:
     if not (years := years or (months or 0) / 12):
         raise row.error(price_column, "has no lifetime. Give it under lifetime_years")
     watts = _bounded(row, "watts")
-    if watts and watts > _MOST_WATTS_IN_A_SERVER and (count or 1) > 1:
+    if watts and watts > _MOST_WATTS_PER_GPU and (count or 1) > 1:
         raise row.error("watts", f"looks like the whole server's. Give the watts of one GPU: divide by {count}")
     return Ownership(years, _utilisation(row), _bounded(row, "electricity_per_kwh") or 0, watts)
 
@@ -258,8 +193,8 @@ def _is_charge(name: str, cell: str, offer: Offer) -> bool:
     return bool(is_money or (_CHARGE.search(name) and is_amount))
 
 
-def _refuse_other_basis(table: Table, priced: list[tuple[Row, Offer]], units: dict[int, dict[str, set[str]]]) -> None:
-    """Refuses text that puts in doubt how many GPUs a price covers, unless the price's own heading or cell says."""
+def _refuse_unclear_count(table: Table, priced: list[tuple[Row, Offer]], units: dict[int, dict[str, set[str]]]) -> None:
+    """Refuses a price if other text makes its GPU count doubtful, and its own heading or cell does not give it."""
     if scaled := next(filter(titles.says_scaled, table.prose), None):
         raise BadInput(f"{table.path} says {one_line(scaled, 60)!r}. Write the prices in full, and delete that line.")
     hints = [text for text in table.prose if titles.says_per_gpu(text) or _MACHINE.search(text)]
@@ -307,7 +242,7 @@ def _refuse_blank_count(priced: list[tuple[Row, Offer]]) -> None:
 def _currency(table: Table, priced: list[tuple[Row, Offer]]) -> str:
     signs = []
     for row, offer in priced:
-        used = [name for name in (*_PRICES, "electricity_per_kwh") if row.text(name)]
+        used = [name for name in (*PRICE_COLUMNS, "electricity_per_kwh") if row.text(name)]
         used = [name for name in used if row.headings[name] not in offer.unused]
         signs += [row.text("currency"), *(numerals.currency(row.text(name) or "") for name in used)]
         signs += [numerals.currency_in(row.headings[name]) for name in used]

@@ -1,14 +1,14 @@
-"""The flags of diagnose, probe, check, fabric, soak and accept. inspection/skeleton.py runs them all."""
+"""The flags and help of diagnose, probe, check, fabric, soak and accept. inspection_command.py has the shared ones."""
 
 import argparse
 import dataclasses
 import os
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, get_args
 
-from scalemark.cli.parsing import Parser, number, overrides_of, settings_parser
+from scalemark.cli.inspection_command import Command, refuse_flags
+from scalemark.cli.parsing import number
 from scalemark.errors import BadInput, one_line, suggest
 from scalemark.files import typed_path
 from scalemark.inspection.collective_names import folded, parse_bytes
@@ -22,77 +22,12 @@ _EXITS = "It exits 0 for pass, 1 for fail and 3 for inconclusive."
 _NAMED: list[Collective] = [name for name in get_args(Collective) if name != "unknown"]
 _TIMED = _NAMED[:6]
 _MAX_TITLE = 200
+_MINUTES = number(0.01, 60 * 24 * 90)
 _KEY = re.compile(r"[+~]*[\w.@]+=")
-
-
-@dataclass(frozen=True)
-class Command:
-    name: str
-    purpose: str
-    description: str
-    examples: Sequence[str]
-    add_flags: Callable[[argparse.ArgumentParser], None]
-    build: Callable[[argparse.Namespace, "Options"], "Inspection[Any]"]
-    only_for_running: Sequence[str]  # the flags that --sweep refuses
-    writes_by_default: bool = True  # a page and XML, to a folder of its name
-    resumes: bool = False  # with sweep=NAME resume=true
-
-    def parser(self) -> Parser:
-        parser = settings_parser(self.name, self.description, "\n  ".join(["examples:", *self.examples]))
-        self.add_flags(parser)
-        parser.add_argument("--sweep", metavar="ID", help="judge this stored sweep, or `latest`, and run nothing")
-        parser.add_argument("--json", action="store_true", help="print one object, with all else on stderr")
-        parser.add_argument("--store", type=typed_path, metavar="DIR", help="the same as store=DIR")
-        self._add_out(parser)
-        return parser
-
-    def inspection(self, arguments: argparse.Namespace) -> "Inspection[Any]":
-        from scalemark.config.grammar import quoted
-        from scalemark.inspection.skeleton import Options
-
-        if arguments.sweep is not None:
-            _refuse(arguments, "--sweep judges stored runs", self.only_for_running)
-            if not arguments.sweep.strip():
-                raise BadInput("--sweep is empty. Give a sweep's id, or `latest`.")
-        overrides = [*overrides_of(arguments), *([f"store={quoted(str(arguments.store))}"] if arguments.store else [])]
-        options = Options(overrides, arguments.config_dir, arguments.sweep, arguments.out, arguments.json)
-        return self.build(arguments, options)
-
-    def main(self, words: list[str]) -> int:
-        try:
-            arguments = self.parser().parse_intermixed_args(words)
-            if self.name == "fabric" and (paths := _paths(arguments)):
-                return _judge_logs(arguments, paths)
-
-            from scalemark.inspection.skeleton import inspect
-
-            return inspect(self.inspection(arguments))
-        except BadInput:
-            self.clear_out(words)
-            raise
-
-    def _add_out(self, parser: argparse.ArgumentParser) -> None:
-        default = self.name if self.writes_by_default else None
-        purpose = f"for index.html and junit.xml; default: {default or 'none are written'}"
-        parser.add_argument("--out", type=typed_path, default=default, metavar="DIR", help=purpose)
-
-    def clear_out(self, words: list[str]) -> None:
-        """A refused command must not leave an earlier pass for CI to find, even if its flags cannot be parsed."""
-        from scalemark.inspection import out_folder
-
-        self._add_out(parser := Parser(f"scalemark {self.name}", add_help=False))
-        if "dry_run=true" not in words:
-            out_folder.clear(parser.parse_known_args(words)[0].out)
 
 
 def _given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(arguments, name)) is not None}
-
-
-def _refuse(arguments: argparse.Namespace, why: str, flags: Sequence[str]) -> None:
-    for flag in flags:
-        if getattr(arguments, flag[2:].replace("-", "_")) is not None:
-            raise BadInput(f"{why}, so {flag} would do nothing. Leave it out.")
 
 
 def _size(least: str) -> Callable[[str], int]:
@@ -202,7 +137,10 @@ def _fabric(arguments: argparse.Namespace, options: "Options") -> "Inspection[An
     return FabricCommand(options, schedule, _links(arguments))
 
 
-def _judge_logs(arguments: argparse.Namespace, paths: list[str]) -> int:
+def _judge_logs(arguments: argparse.Namespace) -> int | None:
+    if not (paths := _paths(arguments)):
+        return None
+
     from scalemark.inspection.fabric.command import FabricCommand
     from scalemark.inspection.skeleton import Options
 
@@ -211,7 +149,7 @@ def _judge_logs(arguments: argparse.Namespace, paths: list[str]) -> int:
             f"{one_line(paths[0], 80)} is taken as a log, and {settings[0]} as a setting. Give only one kind."
         )
     unused = ["--every-pair", "--rounds", "--max-bytes", "--sweep", "--store", "--config-dir", "--config-name"]
-    _refuse(arguments, "Logs are judged as they are, and not stored", unused)
+    refuse_flags(arguments, "Logs are judged as they are, and not stored", unused)
     named = _collectives(arguments.collective, _NAMED)
     if len(named) > 1:
         raise BadInput("With logs, --collective says what the unnamed ones timed. Give it one name.")
@@ -241,7 +179,7 @@ def _collectives(typed: list[str] | None, known: list[Collective]) -> list[Colle
 
 
 def _soak_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--minutes", type=number(0.01, 60 * 24 * 90), metavar="N", help="default: 30; a day is 1440")
+    parser.add_argument("--minutes", type=_MINUTES, metavar="N", help="default: 30; a day is 1440")
 
 
 def _soak(arguments: argparse.Namespace, options: "Options") -> "Inspection[Any]":
@@ -251,12 +189,7 @@ def _soak(arguments: argparse.Namespace, options: "Options") -> "Inspection[Any]
 
 
 def _accept_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--minutes",
-        type=number(0.01, 60 * 24 * 90),
-        metavar="N",
-        help="in all, with the soak; default: 30",
-    )
+    parser.add_argument("--minutes", type=_MINUTES, metavar="N", help="in all, with the soak; default: 30")
     parser.add_argument(
         "--baseline", type=typed_path, metavar="FILE", help="the contract: what was ordered, and minimum figures"
     )
@@ -334,6 +267,7 @@ _ALL = [
         _fabric_flags,
         _fabric,
         ["--every-pair", "--rounds", "--max-bytes", "--collective"],
+        judge_files=_judge_logs,
     ),
     Command(
         "soak",

@@ -11,8 +11,9 @@ from scalemark.errors import BadInput
 from scalemark.files import digest
 from scalemark.importers import numerals, roles, titles
 from scalemark.importers.columns import Extra, Role
+from scalemark.importers.rows import Row, Table
 from scalemark.importers.run import Run
-from scalemark.importers.sheets import Row, Table, folded
+from scalemark.importers.sheets import folded
 from scalemark.importers.text import without_controls
 
 _CARD_COLUMNS = ("table.accelerator", "table.card", "table.hardware")  # extra if a column named GPU was matched first

@@ -5,36 +5,36 @@ import itertools
 Vocabulary = dict[str, tuple[str, ...]]  # from our name for a column to its other names
 
 
-def _phrases(*parts: tuple[str, ...]) -> tuple[str, ...]:
+def phrases(*parts: tuple[str, ...]) -> tuple[str, ...]:
     """Every phrase that takes one word from each part."""
     return tuple(" ".join(words) for words in itertools.product(*parts))
 
 
 _PER_GPU = ("per gpu", "gpu", "per device")
-_UNITS = (*_phrases(("images", "image", "imgs", "img", "samples"), ("", "per"), ("second", "sec", "s")), "ips")
-_RATES = (*_UNITS, *_phrases(("throughput", "speed", "performance", "rate", "mean", "average"), _UNITS), "throughput")
+_UNITS = (*phrases(("images", "image", "imgs", "img", "samples"), ("", "per"), ("second", "sec", "s")), "ips")
+_RATES = (*_UNITS, *phrases(("throughput", "speed", "performance", "rate", "mean", "average"), _UNITS), "throughput")
 _FIRST_RELEASE: Vocabulary = {
-    "images_per_second": (*_phrases(("total", ""), _RATES), *_phrases(_RATES, ("total",))),
-    "train_ips": _phrases(("train", "training"), ("", "total"), _RATES),
-    "infer_ips": _phrases(("infer", "inference"), _RATES),
-    "per_gpu_ips": (*_phrases(_RATES, _PER_GPU), *_phrases(("per gpu",), _RATES)),
+    "images_per_second": (*phrases(("total", ""), _RATES), *phrases(_RATES, ("total",))),
+    "train_ips": phrases(("train", "training"), ("", "total"), _RATES),
+    "infer_ips": phrases(("infer", "inference"), _RATES),
+    "per_gpu_ips": (*phrases(_RATES, _PER_GPU), *phrases(("per gpu",), _RATES)),
     "device": (
         "gpu name", "gpu model", "gpu type", "name gpu", "device name", "gpu", "accelerator", "card", "hardware",
     ),
     "model": ("model name", "network", "arch", "architecture", "net"),
     "gpus": (
-        *_phrases(("num", "n", "number of", "num of", "no of", "total"), ("gpus", "gpu")),
+        *phrases(("num", "n", "number of", "num of", "no of", "total"), ("gpus", "gpu")),
         "gpu count",
         "gpu num",
         "world size",
     ),
     "nodes": ("num nodes", "number of nodes", "node count"),
     "batch": (
-        *_phrases(("batch", "batch size"), _PER_GPU),
-        *_phrases(("per gpu", "per device", "local", "replica", "train", "infer", ""), ("batch", "batch size")),
+        *phrases(("batch", "batch size"), _PER_GPU),
+        *phrases(("per gpu", "per device", "local", "replica", "train", "infer", ""), ("batch", "batch size")),
         "bs",
     ),
-    "global_batch": _phrases(("global", "total", "effective"), ("batch", "batch size")),
+    "global_batch": phrases(("global", "total", "effective"), ("batch", "batch size")),
     "precision": ("dtype", "data type"),
     "phase": ("mode",),
     "backend": ("framework",),
@@ -47,27 +47,27 @@ _FIRST_RELEASE: Vocabulary = {
     "step_ms": ("step time ms", "ms per step", "batch time ms", "train step time", "infer step time"),
     "status": (),
 }  # fmt: skip
-_TOKENS = _phrases(("tokens", "token", "tok", "t"), ("", "per"), ("second", "sec", "s"))
-_TOKEN_RATES = _phrases(("", "throughput", "speed", "train", "training", "training throughput", "avg"), _TOKENS)
+_TOKENS = phrases(("tokens", "token", "tok", "t"), ("", "per"), ("second", "sec", "s"))
+_TOKEN_RATES = phrases(("", "throughput", "speed", "train", "training", "training throughput", "avg"), _TOKENS)
 # A row's id depends on which of its columns are recognised. So new headings go in a new entry, one for each release.
 _ADDED: list[Vocabulary] = [
     {
-        "tokens_per_s": _phrases(("total", ""), ("tokens", "tok"), ("", "per"), ("second", "sec", "s")),
+        "tokens_per_s": phrases(("total", ""), ("tokens", "tok"), ("", "per"), ("second", "sec", "s")),
         "seq_len": ("sequence length", "seq length", "context length"),
     },
     {
-        "tokens_per_s": (*_phrases(("total", ""), _TOKEN_RATES), *_phrases(_TOKEN_RATES, ("total",)), "total tps"),
+        "tokens_per_s": (*phrases(("total", ""), _TOKEN_RATES), *phrases(_TOKEN_RATES, ("total",)), "total tps"),
         "per_gpu_tokens": (
-            *_phrases((*_TOKEN_RATES, "tps"), _PER_GPU),
-            *_phrases(("per gpu",), _TOKEN_RATES),
-            *_phrases(("", "throughput"), ("tokens", "tok"), _PER_GPU, ("", "per"), ("second", "sec", "s")),
+            *phrases((*_TOKEN_RATES, "tps"), _PER_GPU),
+            *phrases(("per gpu",), _TOKEN_RATES),
+            *phrases(("", "throughput"), ("tokens", "tok"), _PER_GPU, ("", "per"), ("second", "sec", "s")),
             "tgs",
         ),
         "seq_len": ("seqlen t", "seq", "sequence len", "max seq len", "max seq length", "max sequence length"),
         "gpus": ("gpus num", "gpus count", "num devices", "number of devices"),
         "nodes": (
-            *_phrases(("num", "n", "number of", "num of", "no of", "total"), ("nodes", "node", "machines", "servers")),
-            *_phrases(("node", "nodes", "machine"), ("num", "count")),
+            *phrases(("num", "n", "number of", "num of", "no of", "total"), ("nodes", "node", "machines", "servers")),
+            *phrases(("node", "nodes", "machine"), ("num", "count")),
         ),
         "global_batch": ("gbs", "global bs"),
     },

@@ -1,115 +1,28 @@
-"""Finds the tables in a CSV file or a workbook, and reads their cells by column name."""
+"""Finds the tables in a CSV file or a workbook, and matches their headings to our column names."""
 
 from __future__ import annotations
 
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import cache, cached_property
+from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise, zip_longest
 from pathlib import Path
 
-from scalemark.errors import BadInput, one_line
+from scalemark.errors import BadInput
 from scalemark.importers import grids, numerals, text, titles
 from scalemark.importers.grids import Cell, Line
+from scalemark.importers.rows import Row, Table, place_in
 
 _Columns = dict[str, int]  # from our name for a column to its index
 _Spellings = dict[str, dict[str, int]]  # for each column, its folded headings and their order of preference
 
 HEADER_WITHIN = 50  # rows
-_MISSING = re.compile(r"[-\u2013\u2014?]*|#?n/?a|n\.a\.|nan|null|unknown", re.IGNORECASE)
 _TOTALS = re.compile(r"(grand |sub)?totals?:?|sum|average|mean", re.IGNORECASE)
 # The end of a heading such as "Images/s (mean ± std)".
 _STATISTIC = re.compile(r"[(\[, ] ?(mean|avg|average|median)? ?((±|\+/?-) ?[\w%. ]{1,12})?[)\]]?$", re.IGNORECASE)
-_VALUE = re.compile(r"\W{0,3}[A-Z]{0,3} ?\$?\d")  # a figure, a price or a card: a footnote that has commas has none
-_TWO_FIGURES = re.compile(r"[\d.,]+ ?(\([\d.,]+\)|/ ?[\d.,]+)")
-_VERSIONS = re.compile(r"ver|cuda|cudnn|nccl|driver|torch|tensorflow|python|container|release|date|software|framework")
-
-
-@dataclass
-class Table:
-    path: Path
-    rows: list[Row] = field(default_factory=list)
-    headings: dict[str, str] = field(default_factory=dict)  # from our name for a column to the file's
-    extra_columns: list[str] = field(default_factory=list)  # table.NAME for each column that was not asked for
-    lone_rows: list[Row] = field(default_factory=list)  # of one cell, which is usually a remark. They are not in rows.
-    remarks: list[Row] = field(default_factory=list)  # totals and comments, which are not in rows either
-    unheaded: list[Row] = field(default_factory=list)  # the rows that have a value under no heading
-    unread: list[str] = field(default_factory=list)  # the places of data outside the tables that were read
-    prose: list[str] = field(default_factory=list)  # titles, footnotes, and the text of other sheets
-
-    def decimal_mark(self, name: str) -> str | None:
-        """The mark in this column's unambiguous numbers, or else the one that all other columns agree on."""
-        marks = self._marks[name] or self._usual_marks
-        return next(iter(marks)) if len(marks) == 1 else None
-
-    def refuse_unread(self) -> None:
-        """For a file that decides money or a verdict, in which any value may matter."""
-        for place in self.unread:
-            raise BadInput(
-                f"{place} is outside the table, and would be ignored. Make it one table, or delete that part."
-            )
-
-    @cached_property
-    def _marks(self) -> dict[str, set[str]]:
-        """The decimal marks seen in each column."""
-        marks = {}
-        for column in self.headings:
-            cells = {cell for row in self.rows if isinstance(cell := row.cells.get(column), str)}
-            readings = (numerals.readings(numerals.without_spread(cell)) for cell in cells)
-            marks[column] = {mark for each in readings if len(each) == 1 for mark in each}
-        return marks
-
-    @cached_property
-    def _usual_marks(self) -> set[str]:
-        """Versions and dates are no evidence: CUDA 12.4 has a point in every locale."""
-        return {mark for column, marks in self._marks.items() if not _VERSIONS.search(column) for mark in marks}
-
-
-@dataclass(frozen=True)
-class Row:
-    table: Table = field(repr=False, compare=False)
-    line: int
-    cells: dict[str, Cell]
-    sheet: str | None = None  # set only if several sheets hold a table
-    titles: tuple[str, ...] = ()  # the headings above its table, outermost first
-    header_line: int = 0  # rows of one sheet that differ in this are from different tables
-    headings: dict[str, str] = field(default_factory=dict, repr=False)  # of its own table
-    has_unheaded: bool = False  # whether it has a value under no heading
-
-    def text(self, name: str) -> str | None:
-        cell = self.cells.get(name, "")
-        written = cell if isinstance(cell, str) else f"{cell:.15g}"
-        return None if _MISSING.fullmatch(written) else written
-
-    def number(self, name: str, *, whole: bool = False) -> float | None:
-        """whole means that the column holds counts, so that 1,024 is not ambiguous."""
-        if (written := self.text(name)) is None:
-            return None
-        if isinstance(cell := self.cells[name], float):
-            return cell
-        readings = numerals.readings(numerals.without_spread(written))
-        if not readings:
-            if _TWO_FIGURES.fullmatch(written):
-                raise self.error(name, "holds two figures. Keep one, or give each a row and a column that says which")
-            raise self.error(name, "is not a number. Convert it to its heading's unit, and write only the number")
-        low, high = min(readings.values(), key=abs), max(readings.values(), key=abs)
-        if low == high or (whole and not low.is_integer()):
-            return high
-        if mark := self.table.decimal_mark(name):
-            return readings[mark]
-        advice = f"Write {high:.0f}, or {low:.4f} with four decimals"
-        if "," in written:
-            advice = f"Write {high:,.1f} or {f'{low:.4f}'.replace('.', ',')}, which settles its whole column"
-        raise self.error(name, f"could be {high:.0f} or {low:g}. {advice}")
-
-    @property
-    def place(self) -> str:
-        return _place(self.table.path, self.sheet, self.line)
-
-    def error(self, name: str, problem: str) -> BadInput:
-        return BadInput(f"{self.place}: {self.headings.get(name, name)} {one_line(self.text(name), 60)!r} {problem}.")
+_VALUE = re.compile(r"\W{0,3}[A-Z]{0,3} ?\$?\d")  # a figure, a price or a card. A row with none is a footnote.
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,8 +43,8 @@ def read_table(
 ) -> Table:
     """columns maps each name to its synonyms. If a file has several of them, the earliest listed is used.
 
-    figures are the columns whose heading may end in a statistic, such as "(mean ± std)". Of several tables, each
-    is read by its own headings, and those with none of the figures are passed over, unless every_table is set.
+    figures are the columns whose heading may end in a statistic, such as "(mean ± std)". Each table in the file
+    is read by its own headings. One with none of the figures is skipped, unless every_table is set.
     """
     spellings = {name: _ranked((name, *synonyms)) for name, synonyms in columns.items()}
     with text.readable(path):
@@ -158,7 +71,7 @@ def read_table(
                 wanted = () if every_table else figures
                 _add_blocks(table, blocks, spellings, required, wanted, key if len(sheets) > 1 else None)
             elif line := _first_labelled_value(candidates[key][:HEADER_WITHIN], spellings):
-                table.unread.append(_place(path, key if is_workbook else None, line))
+                table.unread.append(place_in(path, key if is_workbook else None, line))
             elif is_workbook:
                 table.prose += [_joined(cells) for _, cells in candidates[key][:HEADER_WITHIN]]
     return table
@@ -211,7 +124,7 @@ def _matched(cells: list[Cell], spellings: _Spellings, figures: Sequence[str]) -
 
 
 def _blocks(lines: list[Line], position: int, spellings: _Spellings, figures: Sequence[str]) -> list[_Block]:
-    """What stands above the first table, then each table. position is that of one row of headings."""
+    """The lines above the first table, then each table. position is the index of a known row of headings."""
     main_number, main = lines[position][0], [folded(cell) for cell in lines[position][1]]
     blocks = [_Block({}, [])]
     for (before, above), (number, cells), (_, below) in zip(
@@ -273,7 +186,7 @@ def _add_blocks(
 ) -> None:
     preamble, *found = blocks
     if line := _first_labelled_value(preamble.lines, spellings):
-        table.unread.append(_place(table.path, sheet, line))
+        table.unread.append(place_in(table.path, sheet, line))
     table.prose += [_joined(cells) for _, cells in preamble.lines]
     above = titles.find([line for block in blocks for line in block.lines], {block.lines[0][0] for block in found})
     usable = [block for block in found if block.matched and block.matched.keys() >= set(required)]
@@ -282,7 +195,7 @@ def _add_blocks(
         if block in wanted:
             _add_rows(table, block, above, sheet)
         else:
-            table.unread.append(_place(table.path, sheet, block.lines[0][0]))
+            table.unread.append(place_in(table.path, sheet, block.lines[0][0]))
 
 
 def _add_rows(table: Table, block: _Block, above: titles.Titles, sheet: str | None) -> None:
@@ -294,7 +207,7 @@ def _add_rows(table: Table, block: _Block, above: titles.Titles, sheet: str | No
         if column in names:
             if folded_header.count(folded_header[column]) > 1:
                 raise BadInput(
-                    f"{_place(table.path, sheet, header_line)}: two columns are named {heading!r}. Rename one."
+                    f"{place_in(table.path, sheet, header_line)}: two columns are named {heading!r}. Rename one."
                 )
         elif folded_header[column]:
             name = "table." + "_".join(re.findall(r"[^\W_]+", str(heading).casefold()))[:60]
@@ -319,14 +232,10 @@ def _add_rows(table: Table, block: _Block, above: titles.Titles, sheet: str | No
         is_lone = len(filled) == 1 and (len(names) > 2 or number in above.between)
         if not is_lone and any(cell != "" for cell in cells[width:]):
             raise BadInput(
-                f"{_place(table.path, sheet, number)} has more cells than there are headings. "
+                f"{place_in(table.path, sheet, number)} has more cells than there are headings. "
                 "Give each column a heading, and put quotes around a value with a comma, such as 1,234."
             )
         if has_unheaded and number not in above.between:
             table.unheaded.append(row)
         if any(map(row.text, matched)):  # otherwise it is a row of units, or a remark that runs on
             (table.lone_rows if is_lone else table.rows).append(row)
-
-
-def _place(path: Path, sheet: str | None, line: int) -> str:
-    return f"{path}{f', sheet {sheet!r}' if sheet else ''}, line {line}"

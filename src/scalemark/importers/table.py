@@ -8,8 +8,9 @@ from scalemark.errors import BadInput, one_line
 from scalemark.files import digest
 from scalemark.importers import dates, extras, grids, headings, numerals, settings, sheets, titles
 from scalemark.importers.extras import RowRun
+from scalemark.importers.headings import COLUMNS
+from scalemark.importers.rows import Row, Table
 from scalemark.importers.run import Run, assign_ids
-from scalemark.importers.sheets import Row, Table
 from scalemark.importers.text import Unrecognised
 from scalemark.terminal import count, some
 
@@ -20,10 +21,8 @@ SHAPE = (
 
 
 SUFFIXES = (".csv", ".tsv", ".xlsx")
-COLUMNS = headings.COLUMNS
-RATE_COLUMNS = {name: COLUMNS[name] for name in headings.RATES}
 _SUCCESS = ("ok", "success", "succeeded", "pass", "passed", "done", "finished", "complete", "completed")
-_RATE_NAMED = {sheets.folded(word): name for name, words in RATE_COLUMNS.items() for word in (name, *words)}
+_RATE_NAMED = {sheets.folded(word): name for name in headings.RATES for word in (name, *COLUMNS[name])}
 _UNIT_COLUMN = re.compile(r"table\.(\w+_)?(units?|uom)")
 _SPREAD = re.compile(r"st(an)?d(ard)?(dev(iation)?|err(or)?)?|stdev|variance")
 _SUMMARY = re.compile(rf"(geo)?mean|avg|average|median|total|sum|{_SPREAD.pattern}")
@@ -32,13 +31,13 @@ _SUMMARY = re.compile(rf"(geo)?mean|avg|average|median|total|sum|{_SPREAD.patter
 def read(path: Path) -> list[Run]:
     has_table_suffix = path.suffix.lower() in SUFFIXES  # if so, a bad table is an error, not a skip
     try:
-        table = sheets.read_table(path, COLUMNS, (), list(RATE_COLUMNS))
+        table = sheets.read_table(path, COLUMNS, (), headings.RATES)
     except BadInput:
         if has_table_suffix or grids.is_workbook(path) or _has_rate_heading(path):
             raise
         return []  # prose in which one line happened to look like headings
     known_columns = table.headings.keys() - set(table.extra_columns)
-    if not known_columns & RATE_COLUMNS.keys() or len(table.headings) < 2:
+    if not known_columns & set(headings.RATES) or len(table.headings) < 2:
         if len(known_columns) < 2 and len(table.headings) < 3:
             return []
         error_type = BadInput if has_table_suffix and len(known_columns) > 1 else Unrecognised
@@ -57,7 +56,7 @@ def read(path: Path) -> list[Run]:
 
 
 def runs_of(table: Table) -> list[Run]:
-    """For a table that was read with COLUMNS, and has one of RATE_COLUMNS."""
+    """For a table that was read with COLUMNS, and has one of headings.RATES."""
     _refuse_unclear_unit(table)
     for row in table.rows:
         if not row.text("seq_len") and (column := next(filter(row.text, headings.TOKEN_RATES), None)):

@@ -7,7 +7,7 @@ from typing import Any
 from scalemark import names
 from scalemark.errors import BadInput
 from scalemark.importers import headings, sheets
-from scalemark.importers.sheets import Row, Table
+from scalemark.importers.rows import Row, Table
 from scalemark.inspection.order import Item, Order
 
 _BUSBW = ("bus bandwidth", "bus", "min busbw", "peak busbw")
@@ -31,7 +31,7 @@ _GIGABYTES = re.compile(r"(\d{1,4}) ?Gi?B?", re.IGNORECASE)
 
 
 def read_table(path: Path) -> Table:
-    return sheets.read_table(path, COLUMNS, (), list(headings.RATES), every_table=True)
+    return sheets.read_table(path, COLUMNS, (), headings.RATES, every_table=True)
 
 
 def read_order(path: Path) -> Order:

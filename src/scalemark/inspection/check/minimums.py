@@ -9,8 +9,8 @@ from pathlib import Path
 from scalemark import names
 from scalemark.analysis import tables
 from scalemark.errors import BadInput, one_line
-from scalemark.importers import detect, table
-from scalemark.importers.sheets import Row, Table
+from scalemark.importers import detect, headings, table
+from scalemark.importers.rows import Row, Table
 from scalemark.inspection import contract
 from scalemark.inspection.check.bandwidth import Minimum
 from scalemark.inspection.check.terms import BaselinePoint, Rate, RateMinimum
@@ -20,7 +20,7 @@ from scalemark.protocol.result import Result
 
 _RATES: dict[str, Rate] = {"matrix_tflops": "matrix", "memory_gb_s": "memory", "host_copy_gb_s": "host-copy"}
 _UNTESTED = ("compute_ips", "step_ms", "status", "host", "tool", "infer_ips")  # of those that `import` reads
-_FIGURES = (*table.RATE_COLUMNS, "busbw", *_RATES)
+_FIGURES = (*headings.RATES, "busbw", *_RATES)
 _OF_A_COLLECTIVE = ("collective", "busbw", "size")
 # The other columns describe training.
 _OF_ANY_ROW = ("device", "gpus", "nodes", "precision", *_OF_A_COLLECTIVE, *_RATES, *contract.ORDER_COLUMNS)
@@ -52,7 +52,7 @@ def read(path: Path) -> Minimums:
     remarks = [row for row in (*sheet.lone_rows, *sheet.remarks) if not any(row is each for each in rows)]
     rows, remarks = ([row for row in own if not contract.is_only_an_order(row)] for own in (rows, remarks))
     training = [dataclasses.replace(row, titles=()) for row in rows if _is_for_training(row)]
-    if training and not sheet.headings.keys() & table.RATE_COLUMNS.keys():
+    if training and not sheet.headings.keys() & headings.RATES:
         raise BadInput(f"{path}, line {training[0].line} has no usable figure. Fill it in, or delete that row.")
     runs = table.runs_of(dataclasses.replace(sheet, rows=training, extra_columns=[])) if training else []
     return Minimums(
@@ -118,7 +118,7 @@ def _refuse_terms_in_titles(rows: list[Row]) -> None:
     has_several = len({(row.sheet, row.titles) for row in rows}) > 1
     for row in rows:
         for word in re.findall(r"\w+", " ".join([row.sheet or "", *row.titles])):
-            if _PRECISION.fullmatch(word) and any(map(row.text, (*table.RATE_COLUMNS, "matrix_tflops"))):
+            if _PRECISION.fullmatch(word) and any(map(row.text, (*headings.RATES, "matrix_tflops"))):
                 column = "precision"
             elif has_several and re.fullmatch(r"[A-Za-z]+\d+\w?", word) and names.is_known_card(word):
                 column = "device"
@@ -145,7 +145,7 @@ def _starts_a_number(row: Row) -> bool:
 
 def _is_for_training(row: Row) -> bool:
     """So is a row with no figure at all, or with settings that no other test uses. Both are then refused."""
-    if len(rates := list(filter(row.text, table.RATE_COLUMNS))) > 1:
+    if len(rates := list(filter(row.text, headings.RATES))) > 1:
         raise row.error(rates[1], "is a second throughput in this row. Keep one")
     own = (name for name in contract.COLUMNS if name not in _OF_ANY_ROW)
     return any(map(row.text, own)) or not any(map(row.text, (*_OF_A_COLLECTIVE, *_RATES)))

@@ -1,0 +1,64 @@
+"""The headings by which a price list's columns are recognised."""
+
+from scalemark.importers.headings import phrases
+
+_IN_CURRENCY = ("", "usd", "eur", "gbp")
+_PRICE = (*phrases(("price", "cost"), _IN_CURRENCY), "usd", "eur", "gbp")
+_RATE = (*_PRICE, "rate", "on demand", "on demand price", "")  # all that is left of "$/hr" is "hr"
+_HOUR = phrases(("per", ""), ("hour", "hr", "h"))
+_HOURLY = ("hourly price", "hourly cost", "hourly rate")
+_GPU = phrases(("per", ""), ("gpu", "card", "accelerator"))
+_NODE = phrases(("per", ""), ("node", "instance", "server", "machine", "vm"))
+_PURCHASE = ("purchase price", "purchase cost", "purchase", "capex", "list price")
+_ELECTRICITY = ("electricity", "electricity price", "electricity cost", "electricity rate")
+
+
+def _hourly(of: tuple[str, ...]) -> tuple[str, ...]:
+    stems = [*phrases(_RATE, of, _HOUR), *phrases(_RATE, _HOUR, of), *phrases(_HOURLY, of)]
+    return phrases((*stems, *phrases(of, ("price", "cost"), _HOUR)), _IN_CURRENCY)
+
+
+def _to_buy(of: tuple[str, ...]) -> tuple[str, ...]:
+    price = (*_PURCHASE, "price", "cost")
+    return phrases((*phrases(price, of), *phrases(of, price)), _IN_CURRENCY)
+
+
+# The columns that may hold a row's price, in order of preference. A bare "price" could be either kind,
+# so it is hourly only if its cell says so, and a purchase only beside a lifetime.
+HOURLY_COLUMNS = {
+    "price_per_gpu_hour": _hourly(_GPU),
+    "price_per_node_hour": _hourly(_NODE),
+    "price_per_hour": _hourly(("",)),
+}
+_PURCHASE_COLUMNS = {
+    "purchase_price_per_gpu": _to_buy(_GPU),
+    "purchase_price_per_node": _to_buy(_NODE),
+    "purchase_price": (*phrases(_PURCHASE, _IN_CURRENCY), *_PRICE),
+    "unit_price": phrases(("unit price",), _IN_CURRENCY),
+}
+PRICE_COLUMNS = (*HOURLY_COLUMNS, *_PURCHASE_COLUMNS)
+OWNERSHIP_COLUMNS = {
+    "lifetime_years": ("lifetime", "years", "life years", "service life", "depreciation years"),
+    "lifetime_months": ("months",),
+    "utilisation": phrases(("utilisation", "utilization"), ("", "percent", "pct", "rate")),
+    "electricity_per_kwh": (
+        *phrases((*_ELECTRICITY, "price", "cost"), _IN_CURRENCY, ("per kwh", "kwh")),
+        *_ELECTRICITY,
+    ),
+    "watts": ("watts per gpu", "power w", "power watts", "tdp", "tdp w", "tdp watts", "power"),
+}
+COLUMNS = {
+    "device": (
+        *("device", "gpu", "card", "gpu name", "gpu model", "gpu type"),
+        *("accelerator", "accelerator name", "accelerator type", "name"),
+    ),
+    **HOURLY_COLUMNS,
+    **_PURCHASE_COLUMNS,
+    **OWNERSHIP_COLUMNS,
+    "currency": ("currency",),
+    "gpus": (
+        *phrases(("gpus", "cards", "accelerators"), ("", *_NODE)),
+        *phrases(("gpu", "card", "accelerator"), ("count", "num", "qty", "quantity")),
+        *phrases(("num", "n", "number of", "no of"), ("gpus", "gpu", "cards", "accelerators")),
+    ),
+}
