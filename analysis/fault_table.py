@@ -63,7 +63,7 @@ class Reading(NamedTuple):
     value: Callable[[CardReading], object]  # None if the card did not give it
     is_expected: Callable[[CardReading], bool] = lambda _: True
     by_node: bool = False  # only newer drivers give it, so a like card on another node says nothing
-    needs_a_run: bool = False  # a glance at an idle card does not give it
+    needs_a_run: bool = False  # a snapshot of an idle card does not have it
 
     def is_due(self, card: CardReading) -> bool:
         return self.is_expected(card) and not (self.needs_a_run and card.get("at_a_glance"))
@@ -138,7 +138,7 @@ def _xids(wanted: Callable[[int], bool]) -> Test:
 
 
 def _past_xids(wanted: set[int]) -> Test:
-    """Only those of the hardware, since earlier jobs leave the others on healthy cards."""
+    """Give only hardware Xids, since earlier jobs leave the others on healthy cards."""
 
     def test(card: CardReading, limits: HealthLimits) -> str | None:
         found = _xids(wanted.__contains__)({"xids": card.get("past_xids")}, limits)
@@ -170,23 +170,23 @@ def _power_level(card: CardReading) -> float | None:
     return limit and min(limit, card.get("default_power_limit_w") or limit)
 
 
-def _is_crippling(value: float | None, full: float | None) -> bool:
+def _is_far_too_low(value: float | None, full: float | None) -> bool:
     return bool(value and full and value < _LEAST_SETTING * full)
 
 
-def _power_is_crippling(card: CardReading) -> bool:
-    return _is_crippling(card.get("power_limit_w"), card.get("default_power_limit_w"))
+def _power_is_far_too_low(card: CardReading) -> bool:
+    return _is_far_too_low(card.get("power_limit_w"), card.get("default_power_limit_w"))
 
 
-def _clock_is_crippling(card: CardReading) -> bool:
-    return _is_crippling(card.get("top_clock_mhz"), card.get("max_clock_mhz"))
+def _clock_is_far_too_low(card: CardReading) -> bool:
+    return _is_far_too_low(card.get("top_clock_mhz"), card.get("max_clock_mhz"))
 
 
 def _allowed_clock(card: CardReading) -> float | None:
-    """A run at the power cap says nothing of it, since sound cards' clocks differ there. Nor does a glance: a lock
-    shows only on the cards that are busy, and their job may have asked for any but a crippling one."""
+    """The clock of a run at the power cap is not used, since healthy cards differ there. In a snapshot, a lock
+    shows only on busy cards and their job may have set it, so it counts only if it is far too low."""
     is_held = ((card.get("throttle_shares") or {}).get("application-clocks") or 0) >= 50
-    if card.get("at_a_glance") and not (is_held and card.get("is_busy") and _clock_is_crippling(card)):
+    if card.get("at_a_glance") and not (is_held and card.get("is_busy") and _clock_is_far_too_low(card)):
         return None
     return card.get("top_clock_mhz") if is_held else card.get("max_clock_mhz")
 
@@ -317,9 +317,9 @@ TABLE = (
     Fault("power-brake", _throttled("power-brake"), "fail", "power", Code.THROTTLED),
     Fault("hardware-slowdown", _slowed, "fail", "power", Code.THROTTLED),
     Fault("power-limit", _power_limit, "fail", "settings", Code.POWER_LIMIT,
-          Peers(_power_level, is_no_design=_power_is_crippling)),
+          Peers(_power_level, is_no_design=_power_is_far_too_low)),
     Fault("locked-clock", _locked_clock, "fail", "settings", Code.CLOCKS_LOWERED,
-          Peers(_allowed_clock, margin=0.05, is_no_design=_clock_is_crippling,
+          Peers(_allowed_clock, margin=0.05, is_no_design=_clock_is_far_too_low,
                 may_differ=lambda card: bool(card.get("at_a_glance")))),
 
     Fault("pcie-errors", _retries("pcie_replays", _REPLAYS_A_MINUTE, both=True), "fail", "reseat", Code.LINK_ERRORS),

@@ -49,7 +49,7 @@ def _disturbed_cards(study: Study) -> set[str]:
 
 
 def _absent_cards(study: Study, ranking: Ranking) -> list[str]:
-    """The cards that are not in the ranking. An imported "H100" is not a card apart from an "H100 PCIe"."""
+    """The cards that are not in the ranking. An imported "H100" is not listed beside an "H100 PCIe"."""
     fuller = {
         short: [device for device in study.devices if is_more_specific(device, short) and names_card(short, device)]
         for short in study.devices

@@ -14,7 +14,7 @@ def shared(settings: Settings) -> bool:
 
 
 def normal(settings: Settings, text: str) -> str:
-    """As records give it. Where files are not shared, a relative path starts at each node's home, as with scp."""
+    """The path as records store it. Without shared files, a relative one starts at each node's home, as with scp."""
     if shared(settings):
         return str(typed_path(text))
     if text.startswith("/"):
@@ -29,10 +29,10 @@ def in_launch(settings: Settings, text: str) -> Path:
 
 
 def with_home(settings: Settings, text: str | None) -> str | None:
-    """Likewise, for a normal path or else a name, such as a command's or an image's."""
+    """Like in_launch, for text that normal() gave or that is a name, such as a command's or an image's."""
     return str(in_launch(settings, text)) if text and text.startswith("~/") and not shared(settings) else text
 
 
 def cache(settings: Settings) -> Path:
-    """The nodes' cache folder, likewise."""
+    """The nodes' cache folder, for a launch's JSON files."""
     return cache_folder() if shared(settings) else NODE_CACHE

@@ -33,7 +33,7 @@ class Part:
 
     @property
     def devices(self) -> Sequence[int]:
-        """Of each node's ranks."""
+        """The GPUs that it uses on each node."""
         spec = self.point.spec
         return (spec.devices or range(spec.per_node))[: spec.per_node]
 
@@ -163,7 +163,7 @@ class _Joint:
             opened = closed
 
     def _watch_of(self, part: Part, watched: Watch, ranks: list[int]) -> Watch:
-        """ranks: the launch's, for each of the part's."""
+        """ranks gives the launch's rank for each of the part's."""
         folder = self._folders[part]
         own = Watch(self._launches[part], folder, status=watched.status)
         own.agents = [watched.agents[rank] for rank in ranks]

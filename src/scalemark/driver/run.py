@@ -188,7 +188,7 @@ def _launch_of(point: Planned, images: Dataset | None) -> command.Launch:
     if cache := variables.get(_COMPILED) or _engine_cache(spec, settings):
         if allocation.shared:
             _make_cache(Path(cache))
-        if spec.image or not allocation.shared:  # there the agents make it
+        if spec.image or not allocation.shared:  # the agents make it on the nodes
             mounts[cache] = True
     ranks, tool = spec.gpus, None
     if spec.preset:
@@ -213,7 +213,7 @@ def _make_cache(folder: Path) -> None:
 
 
 def _weights(point: Planned) -> Path | None:
-    """Where the ranks find them."""
+    """Where the ranks find the weights."""
     if point.weights is None or point.machine.allocation.shared:
         return point.weights
     return CARRIED / "weights" / digest(str(point.weights)) / point.weights.name

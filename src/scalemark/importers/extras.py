@@ -147,7 +147,7 @@ def _read_titles(runs: list[RowRun]) -> dict[str, Role]:
 
 
 def _read_gpus_per_node(row: Row, run: Run, row_cells: dict[str, str]) -> None:
-    """With either the number of nodes or that of GPUs, it gives the other."""
+    """A column of GPUs per node gives the number of GPUs from that of nodes, or the reverse."""
     for name in filter(_GPUS_PER_NODE.fullmatch, list(row_cells)):
         per_node, stated = numerals.count(row_cells[name]), run.stated
         if not per_node or not stated.keys() & {"gpus", "nodes"}:
@@ -199,6 +199,6 @@ def _is_batch_in_tokens(name: str, runs: list[RowRun]) -> bool:
 
 
 def _rate(run: Run) -> float:
-    """In whichever unit the row has."""
+    """The row's total rate, in whichever unit it has."""
     totals = run.metrics.get("tokens_per_s") or run.metrics.get("total_ips")
     return totals or (run.per_gpu_ips or run.per_gpu_tokens or 1) * run.stated.get("gpus", 1)

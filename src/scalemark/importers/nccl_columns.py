@@ -11,7 +11,7 @@ ROW_START = re.compile(r"(?<![\w.])(\d{1,15})\s+\d{1,15}\s+([a-z]\w*)")
 COMMA = re.compile(rf"{ROW_START.pattern}(?:\s+[a-z]+)?\s[-\d.\s]*\d,\d")
 _FIGURE = rf"{FLOAT}|-?nan|inf"
 CELL = re.compile(rf"\s*(?:{_FIGURE}|N/A)(?!\S)")
-# A bare 0 is no time: it is the root, in a row that has lost a column.
+# A bare 0 is never a time. It is the root, in a row that has lost a column.
 _HALF = {"time": rf"(?!0\s)(?:{_FIGURE})", "algbw": _FIGURE, "busbw": _FIGURE, "#wrong": f"{FLOAT}|N/A"}
 _TIMESTAMP = r"(?:\s+\d{4}-\d\d-\d\d[ T][\d:]+)?"
 

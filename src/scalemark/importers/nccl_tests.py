@@ -165,7 +165,7 @@ class _Log:
             test.average, test.closed = number(match[1]) if match[1] else None, True
             self._in_table, self._unfinished = False, ""
         elif match := _FAILURE.search(line):
-            # When a test's own check fails, every rank ends with this line. That is no further test, and no culprit.
+            # When a test's own check fails, every rank ends with this line. It starts no test and blames no host.
             is_echo = match[0].startswith("Test failure") and (test.out_of_bounds or (test.closed and test.failure))
             if not is_echo:
                 self._fail(self._test(start_new=test.closed), line[: match.start()], match[0], hung=bool(match[1]))

@@ -24,7 +24,7 @@ class Titles:
 
 
 def says_per_gpu(text: str) -> bool:
-    """Whether it says so of the figures, and not of the batch or the memory."""
+    """Whether the text says "per GPU" of the figures, and not of the batch or the memory."""
     clauses = re.split(r"[,;.]\s", text[:2000]) if _PER_GPU.search(text) else []
     return any(_PER_GPU.search(clause) and not _NOT_THE_FIGURE.search(clause) for clause in clauses)
 
@@ -35,7 +35,7 @@ def says_scaled(text: str) -> bool:
 
 @lru_cache(256)
 def settings(title: str) -> dict[str, str]:
-    """Those of a title such as "H100 80GB BF16 inference". Other words may change its sense: "Speedup over V100"."""
+    """The settings in a title such as "H100 BF16 inference". One with other words gives none: "Speedup over V100"."""
     found, rest = defaultdict(set), []
     for word in re.findall(r"\w+", title[:200]):
         if names.is_precision(word):

@@ -35,7 +35,7 @@ def read_table(path: Path) -> Table:
 
 
 def read_order(path: Path) -> Order:
-    """Passes over the minimum figures."""
+    """Ignores the minimum figures."""
     return order_of(read_table(path))
 
 

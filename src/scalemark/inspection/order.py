@@ -13,6 +13,7 @@ from scalemark.protocol.verdicts import Verdict
 from scalemark.terminal import count
 
 TEST = "health"
+ORDER = "order"  # the subtest of these checks
 Item = Literal["nodes", "card", "memory_gb", "gpus", "nics"]
 LABELS: dict[Item, str] = {
     "nodes": "Nodes",
@@ -38,6 +39,10 @@ class Order:
     def __bool__(self) -> bool:
         return self != Order()
 
+    @property
+    def is_for_gpus(self) -> bool:
+        return bool(self.card or self.memory_gb or self.gpus)
+
 
 @dataclass(frozen=True)
 class Line:
@@ -62,18 +67,18 @@ class _Found:
 
 
 def checks(order: Order, inventories: Sequence[NodeInventory], nodes: int | None = None) -> list[Check]:
-    """One for each card or node that falls short, and one for each item that none does.
+    """A check for each card or node that falls short, and a pass for each item that all of them meet.
 
     nodes: how many were given to the test, whether or not they answered. None leaves their number unchecked."""
     found = [each for each in _found(order, inventories, nodes) if each.verdict]
     short = [_shortfall(order, each) for each in found if each.verdict != PASS]
     met = {each.item for each in found} - {each.item for each in found if each.verdict != PASS}
     passed = [f"{LABELS[item]}: as ordered ({_ordered(order, item)})." for item in LABELS if item in met]
-    return [*short, *(Check(TEST, FLEET, PASS, message, subtest="order") for message in passed)]
+    return [*short, *(Check(TEST, FLEET, PASS, message, subtest=ORDER) for message in passed)]
 
 
 def lines(order: Order, inventories: Sequence[NodeInventory], nodes: int | None = None) -> list[Line]:
-    """Also of the items that were not ordered."""
+    """A line for each item that was ordered or found."""
     found, table = list(_found(order, inventories, nodes)), []
     for item in LABELS:
         own = [each for each in found if each.item == item]
@@ -149,7 +154,7 @@ def _shortfall(order: Order, found: _Found) -> Check:
     }[found.item]
     if found.verdict == INCONCLUSIVE:
         advice = "See nvidia-smi there, and write the card in the contract as it does."
-        return Check(TEST, found.target, INCONCLUSIVE, f"{message} {advice}", subtest="order")
+        return Check(TEST, found.target, INCONCLUSIVE, f"{message} {advice}", subtest=ORDER)
     if found.target == FLEET:
-        return Check(TEST, FLEET, FAIL, message, subtest="order")
-    return Suspect(TEST, found.target, FAIL, message, details={"ordered": found.item}, subtest="order")
+        return Check(TEST, FLEET, FAIL, message, subtest=ORDER)
+    return Suspect(TEST, found.target, FAIL, message, details={"ordered": found.item}, subtest=ORDER)

@@ -39,7 +39,7 @@ class Plan(ABC):
     request: Request  # its points size a batch job
     runner: Runner
     kept: Sequence[Result] = ()  # from the stopped attempt that it resumes
-    deadline: float | None = None  # by time.monotonic(). No retest starts that would end after it.
+    deadline: float | None = None  # by time.monotonic(). No retest or extra round starts that would end after it.
 
     @abstractmethod
     def rows(self) -> list[PlanRow]: ...

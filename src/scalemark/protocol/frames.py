@@ -101,7 +101,7 @@ class Stream:
     def reconnect(self) -> None:
         """For a new connection. Numbered frames wait for resume()."""
         self.decoder, self._resumed = Decoder(self._marker), False
-        self._owed_bytes = 0  # or an acknowledgement could be sent in place of the zipapp
+        self._owed_bytes = 0  # reset, or an acknowledgement could be sent in place of the zipapp
         self._outgoing: deque[memoryview] = deque()
 
     def resume(self) -> None:

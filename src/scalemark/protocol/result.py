@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
-from typing import Any, Literal, TypedDict, cast, get_args
+from typing import Any, Literal, TypedDict, cast
 
 from scalemark import __version__
 from scalemark.protocol.diagnosis import ProbeRank, Role
@@ -22,7 +22,6 @@ FORMAT = 3
 Kind = Literal["benchmark", "checkpoint", "diagnosis", "check", "probe", "fabric", "soak"]
 RUN_KINDS: tuple[Kind, ...] = ("benchmark", "checkpoint", "diagnosis", "check")  # the rest have `probe`
 Status = Literal["ok", "skipped", "oom", "timeout", "failed", "interrupted"]
-STATUSES: tuple[Status, ...] = get_args(Status)
 _EXPECTED_IN_A_DIAGNOSIS = (Code.CACHED, Code.SHORT_WINDOW, Code.DATA_WAIT, Code.STRAGGLER, Code.STORAGE_UNKNOWN)
 _NAMED_IF_SET = [key for key in DEFAULTS if not key.startswith("tuning.")]  # in a run's name, as KEY=VALUE or these:
 _WORDS = {"accumulate": "x{}", "exchange": "no-exchange", "profile": "", "parallel": "{}", "data.copy": "copied"}

@@ -10,6 +10,7 @@ from pathlib import Path
 from scalemark.protocol.fabric import RdmaPort
 from scalemark.system.host import ROOT, read
 
+_MANAGEMENT_GBIT = 25
 # protocol/counters.py has their limits.
 _ERRORS = [
     "counters/symbol_error",
@@ -50,6 +51,11 @@ def in_use(ports: list[RdmaPort], named: Collection[str] = ()) -> list[RdmaPort]
 def active(ports: list[RdmaPort]) -> list[RdmaPort]:
     """Virtual functions are left out, since they repeat their port."""
     return [port for port in ports if port["state"] == "ACTIVE" and not port.get("virtual")]
+
+
+def is_for_rdma(port: RdmaPort) -> bool:
+    """False for a slow Ethernet port, which may be only for management."""
+    return port.get("link_layer") != "Ethernet" or (port["rate_gbit"] or 0) > _MANAGEMENT_GBIT
 
 
 def compute_ports(ports: list[RdmaPort]) -> dict[str, bool]:

@@ -119,7 +119,7 @@ def _guessed_seconds(point: Launches) -> float:
 
 
 def step_seconds(point: Planned) -> float:
-    """From the card's published rates."""
+    """An estimate from the card's published rates."""
     return rates.step_seconds(point.settings, _rank(Launches.of(point, 1)), point.spec.step_images, point.cost)
 
 

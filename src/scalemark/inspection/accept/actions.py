@@ -15,7 +15,7 @@ from scalemark.inspection.accept.judgement import NOT_TESTED, TESTS, Accepted
 from scalemark.inspection.accept.merging import NOT_RUN
 from scalemark.inspection.fabric.judgement import NetworkJudgement
 from scalemark.inspection.judgement import FAIL, INCONCLUSIVE, PASS, WORST_FIRST, Check, Suspect
-from scalemark.inspection.order import Item
+from scalemark.inspection.order import ORDER, Item
 from scalemark.inspection.reference import Outcome
 from scalemark.protocol.verdicts import Verdict
 from scalemark.terminal import count, rate, some
@@ -62,11 +62,12 @@ _BY_REMEDY: dict[Remedy, Step] = {
     "free": Step.FREE,
     "repeat": Step.RETEST,
 }
-_BY_SUBTEST = {"order": Step.DELIVER, "host-copy": Step.PCIE, "nvlink": Step.NVLINK}
-# The item of the order that a fault with this remedy may take away.
+_BY_SUBTEST = {ORDER: Step.DELIVER, "host-copy": Step.PCIE, "nvlink": Step.NVLINK}
+# A fault with this remedy can explain a shortfall in this item of the order.
 _LOSES: dict[Remedy | None, Item] = {"reboot": "gpus", "driver": "gpus", "cable": "nics"}
-# These are one action for all of a node's devices, and the next for all places with the same evidence.
+# One action covers all of a node's devices.
 _BY_NODE = {Step.REBOOT, Step.COOLING, Step.POWER, Step.FREE, Step.NVLINK, Step.NODE}
+# One action covers all places with the same evidence.
 _BY_FLEET = {Step.DELIVER, Step.DRIVER, Step.SETTINGS, Step.HOST, Step.UNPROVED, Step.RETEST}
 
 
@@ -139,13 +140,13 @@ def to_replace(judgement: Accepted) -> list[str]:
 
 
 def to_exclude(judgement: Accepted) -> list[str]:
-    """Those and the suspects, with one end of each suspect link."""
+    """The nodes to replace, the suspects, and one end of each suspect link."""
     hosts = {*to_replace(judgement), *NetworkJudgement(_not_shared(judgement)).exclude}
     return [host for host in judgement.grid if host in hosts]
 
 
 def identities(action: Action, judgement: Accepted) -> list[str]:
-    """What tells each of its GPUs from every other."""
+    """The serial number and UUID of each of the action's GPUs."""
     found = []
     for target in (target for target in action.targets if target.uuid):
         inventory = judgement.inventories.get(target.hosts[0])
@@ -167,11 +168,11 @@ def _kind(check: Check) -> Hashable:
 def _common(judgement: Accepted) -> dict[Hashable, Step]:
     """By kind, verdict and host, the objections that every tested node has, or every GPU of one node."""
     common: dict[Hashable, Step] = {}
-    single = [check for check in judgement.checks if check.target.host and check.subtest != "order"]
+    single = [check for check in judgement.checks if check.target.host and check.subtest != ORDER]
     for alike, verdict in itertools.product(grouped(single, _kind), (FAIL, INCONCLUSIVE)):
-        struck = {check.target for check in alike if check.verdict == verdict}
-        spared = {check.target.host for check in alike if check.target not in struck}
-        whole = Counter(target.host for target in struck if target.host not in spared)
+        objected = {check.target for check in alike if check.verdict == verdict}
+        spared = {check.target.host for check in alike if check.target not in objected}
+        whole = Counter(target.host for target in objected if target.host not in spared)
         test = next(test for test in TESTS if test == alike[0].test)
         tested = {host for host, cells in judgement.grid.items() if cells[test] != NOT_TESTED}
         everywhere = len(whole) > 1 and not spared and tested <= whole.keys()
@@ -218,9 +219,9 @@ def _size(target: Target) -> int:
 def _step(check: Check, common: dict[Hashable, Step]) -> Step:
     shared = common.get((_kind(check), check.verdict, check.target.host))
     if isinstance(check, Suspect) and check.remedy:
-        return shared if shared and check.remedy == "reseat" else _BY_REMEDY[check.remedy]  # not all can be loose
+        return shared if shared and check.remedy == "reseat" else _BY_REMEDY[check.remedy]  # not every card is loose
     if check.verdict != FAIL:
-        can_settle = isinstance(check, Outcome | Suspect) or check.subtest in (NOT_RUN, UNSETTLED, "order")
+        can_settle = isinstance(check, Outcome | Suspect) or check.subtest in (NOT_RUN, UNSETTLED, ORDER)
         return Step.RETEST if can_settle else Step.UNPROVED
     if _is_crowded(check):
         return Step.CROWDED
@@ -242,7 +243,7 @@ def _urgency(step: Step, check: Check) -> tuple[int, int]:
 def _cause(step: Step, check: Check) -> Hashable:
     if step is Step.SHARED:
         return step, check.verdict, check.test
-    if check.target.kind == "fleet" and check.subtest not in ("order", UNSETTLED, NOT_RUN):
+    if check.target.kind == "fleet" and check.subtest not in (ORDER, UNSETTLED, NOT_RUN):
         return step, check.verdict, _kind(check), check.target
     if step in _BY_FLEET and check.target.kind != "link":
         return step, check.verdict, check.evidence or check.message

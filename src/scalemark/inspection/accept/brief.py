@@ -15,10 +15,10 @@ from scalemark.inspection.order import Order
 from scalemark.protocol.result import Result
 from scalemark.protocol.spec import Flat
 
-COMMAND = "accept"
+COMMAND, NOUN = "accept", "acceptance test"
 # The keys of an attempt's options. A part that was stopped runs again with the next number.
 BRIEF, PART, TRY = "brief", "part", "try"
-FITTED = "fitted"  # the cards and software that a part ran on
+EQUIPMENT = "fitted"  # a digest of the cards and software that a part ran on
 PartName = Literal["health", "probes", "training", "language", "minimums", "network", "soak"]
 PARTS: tuple[PartName, ...] = get_args(PartName)  # the cheapest first
 
@@ -52,7 +52,7 @@ class Contract:
 class Brief:
     hosts: list[str]  # as the launcher names them
     parts: list[PartName]  # those that apply to this fleet, in order
-    not_checked: list[str]  # why the others do not
+    not_checked: list[str]  # why the other parts do not apply
     least_soak: float  # seconds. A shorter one proves nothing.
     contract: Contract
     title: str | None
@@ -60,7 +60,7 @@ class Brief:
     settings: str  # a digest of all that was typed, by which resume knows it
 
     def under(self, contract: Contract) -> Self:
-        """With the parts that another contract needs, though they did not run."""
+        """The brief for another contract, with the parts that it needs even if they did not run."""
         stated = contract.minimums
         needed = {*self.parts, *["probes"] * bool(stated.rates)} - {"minimums"}
         needed |= {"minimums"} if stated.points or stated.bandwidths else set()
@@ -71,7 +71,7 @@ class Brief:
 
     @classmethod
     def of(cls, records: Sequence[Result]) -> Self:
-        """Of one attempt's records. The latest try's holds."""
+        """Reads it from one attempt's records. If health ran more than once, the latest counts."""
         if not (found := [stored for record in records if (stored := options_of(record).get(BRIEF))]):
             raise BadInput(f"The health records of the sweep {records[0].sweep} are gone. Run the test again.")
         return cls(**found[-1] | {"contract": Contract.from_json(found[-1]["contract"])})

@@ -1,4 +1,4 @@
-"""`scalemark accept`'s flags."""
+"""`scalemark accept` as an inspection."""
 
 import functools
 from dataclasses import dataclass, replace
@@ -9,10 +9,10 @@ from scalemark.analysis.load import load_all
 from scalemark.errors import BadInput
 from scalemark.files import typed_path
 from scalemark.inspection.accept import output
-from scalemark.inspection.accept.brief import COMMAND, Brief, Contract, options_of
+from scalemark.inspection.accept.brief import COMMAND, NOUN, Brief, Contract, options_of
 from scalemark.inspection.accept.judgement import Accepted
 from scalemark.inspection.accept.plan import AcceptPlan
-from scalemark.inspection.accept.tally import NOUN, Tally
+from scalemark.inspection.accept.tally import Tally
 from scalemark.inspection.fabric.capacity import Links
 from scalemark.inspection.skeleton import Inspection
 from scalemark.inspection.stored import Stored, final_verdict, sweep_named

@@ -1,4 +1,4 @@
-"""A failure of an earlier visit stands until the same thing is measured sound, or new hardware takes its place."""
+"""A failure of an earlier visit stands until the same test passes, or new hardware takes its place."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from scalemark.analysis.formats import duration
 from scalemark.analysis.targets import FLEET, Target
 from scalemark.inspection.judgement import FAIL, INCONCLUSIVE, Check, Suspect
+from scalemark.inspection.order import ORDER
 from scalemark.terminal import count, some
 
 UNSETTLED = "earlier visit"  # the subtest of a doubt that an earlier failure leaves
@@ -20,12 +21,12 @@ class Reach:
     number: int  # from 1
     hosts: list[str]
     cards: dict[str, Target]  # by UUID, whether or not they were tested
-    gpus: int  # that it tested in each node
+    gpus: int  # how many it tested in each node
     soak: float  # seconds
     checks: list[Check]
-    of_soak: list[Check]  # the health of its cards too
+    soak_checks: list[Check]  # with the health checks of the soak's cards
 
-    def fitted(self, hosts: tuple[str, ...]) -> int:
+    def card_count(self, hosts: tuple[str, ...]) -> int:
         return sum(card.hosts == hosts for card in self.cards.values())
 
     def measured(self, test: str, target: Target) -> bool:
@@ -49,12 +50,12 @@ class Failure:
 
 
 def failures(visit: Reach) -> list[Failure]:
-    """Not a shortfall against the order, which every visit counts again."""
-    return [Failure(check, visit) for check in visit.checks if check.verdict == FAIL and check.subtest != "order"]
+    """A shortfall against the order is left out, since every visit counts the hardware again."""
+    return [Failure(check, visit) for check in visit.checks if check.verdict == FAIL and check.subtest != ORDER]
 
 
 def standing(earlier: Sequence[Failure], now: Reach) -> list[tuple[Failure, Check]]:
-    """Those that this visit has not settled, each with what it must say of it."""
+    """The failures that this visit has not settled, each with the check that reports it."""
     found: list[tuple[Failure, Check]] = []
     for failure in earlier:
         check, then = failure.check, failure.found
@@ -71,7 +72,7 @@ def standing(earlier: Sequence[Failure], now: Reach) -> list[tuple[Failure, Chec
 
 
 def to_report(unsettled: Sequence[Check], now: Reach) -> list[Check]:
-    """Each once, and none about a card or node that has failed again."""
+    """Drops duplicates, and checks about a card or node that has failed again."""
     failed = [check.target for check in now.checks if check.verdict == FAIL]
     hosts = {target.host for target in failed if target.host}
     wanted = (each for each in unsettled if (each.verdict == FAIL or each.target.host not in hosts))
@@ -86,14 +87,14 @@ def _why_unsettled(failure: Failure, card: Target | None, earlier: Sequence[Fail
     if absent and len(lacking) > len({*now.hosts} - {*then.hosts}):
         return f"{some(absent)} took no part in this visit, and no new node stands in for {_them(absent)}"
     is_gone = bool(target.uuid and not card)
-    if is_gone and not absent and now.fitted(target.hosts) < then.fitted(target.hosts):
+    if is_gone and not absent and now.card_count(target.hosts) < then.card_count(target.hosts):
         return f"{target.name} is gone, and no new GPU stands in for it"
     is_replaced = is_gone or bool(absent and target.host)
     if not is_replaced and not now.measured(check.test, target):
         return f"{target.name} was not measured again"
     if not card and now.gpus < then.gpus:
         return f"that visit tested {count(then.gpus, 'GPU')} in a node, and this one only {now.gpus}"
-    if not is_replaced and check in then.of_soak and now.soak < _SOAK_SHARE * then.soak:
+    if not is_replaced and check in then.soak_checks and now.soak < _SOAK_SHARE * then.soak:
         return f"its soak took {duration(then.soak)}, and this one only {duration(now.soak)}"
     return None
 

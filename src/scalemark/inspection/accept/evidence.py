@@ -123,7 +123,7 @@ def _method(part: Part) -> list[str]:
 
 
 def _of_part(part: Part, number: int, judgement: Accepted) -> Section:
-    """Two parts may have charts of one name."""
+    """Charts are numbered, since two parts may use the same name."""
     blocks: list[Block] = [
         replace(block, name=f"{block.name}-{number}") if isinstance(block, Chart) else block
         for section in _figures(part)

@@ -21,7 +21,7 @@ class Visit:
     sweep: str
     started: str | None  # in UTC, as records have it
     ended: str | None
-    hosts: list[str]  # that it tested by themselves
+    hosts: list[str]  # as the launcher names them
     verdict: str | None = None  # None for the visit that is being judged
 
 
@@ -31,7 +31,7 @@ class Part:
 
     name: str  # such as "Network" or "Training: resnet50"
     visit: int  # its index in Accepted.visits
-    inspection: Inspection[Any]  # its sections(judgement) are the evidence
+    inspection: Inspection[Any]
     judgement: Judgement
 
 

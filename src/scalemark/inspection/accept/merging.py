@@ -6,14 +6,15 @@ from scalemark.analysis.targets import Target
 from scalemark.inspection.accept.earlier import UNSETTLED
 from scalemark.inspection.accept.judgement import NOT_TESTED, TESTS, Cell, Test
 from scalemark.inspection.judgement import FAIL, INCONCLUSIVE, PASS, WORST_FIRST, Check
+from scalemark.inspection.order import ORDER
 from scalemark.inspection.reference import Outcome
 from scalemark.protocol.verdicts import Verdict
 
-NOT_RUN = "not run"  # the subtest of a check that says so of a part
+NOT_RUN = "not run"  # the subtest of the check for a part that did not run
 
 
-def standing(of_parts: Sequence[Sequence[Check]]) -> tuple[list[Check], list[str]]:
-    """Also returns what is therefore not checked."""
+def merged(of_parts: Sequence[Sequence[Check]]) -> tuple[list[Check], list[str]]:
+    """The checks, and sentences for "Not checked". A slow group is left out if a named fault explains it."""
     checks = _with_one_health(of_parts)
     causes = [each.target for each in checks if each.verdict == FAIL and not _is_of_a_group(each)]
     failed = {host for target in causes for host in target.hosts}
@@ -34,7 +35,7 @@ def _is_of_a_group(check: Check) -> bool:
 
 
 def _with_one_health(of_parts: Sequence[Sequence[Check]]) -> list[Check]:
-    """Every part reads the health of its cards and nodes. For each, the first part that saw the worst speaks."""
+    """Every part reads the health of its cards and nodes. For each, keep the first part with the worst verdict."""
     worst: dict[Target, tuple[int, int]] = {}
     for number, checks in enumerate(of_parts):
         for check in checks:
@@ -62,11 +63,11 @@ def grid(hosts: Sequence[str], checks: Sequence[Check], tested: Mapping[Test, se
         took_part = next((own for test, own in tested.items() if test == check.test), set())
         if check.subtest == NOT_RUN:
             named &= took_part
-        elif not named and verdict != PASS and check.subtest not in ("order", UNSETTLED):
+        elif not named and verdict != PASS and check.subtest not in (ORDER, UNSETTLED):
             named = took_part
         for host in named:
             cells[host, check.test] = min(cells.get((host, check.test), verdict), verdict, key=WORST_FIRST.index)
     for test, took_part in tested.items():
         for host in took_part:
-            cells.setdefault((host, test), INCONCLUSIVE)  # it ran, and what another test found kept it from passing
+            cells.setdefault((host, test), INCONCLUSIVE)  # it ran, but another test's finding kept it from passing
     return {host: {test: cells.get((host, test), NOT_TESTED) for test in TESTS} for host in hosts}

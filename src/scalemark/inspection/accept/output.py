@@ -33,7 +33,7 @@ def text(judgement: Accepted, out: Path | None) -> str:
         "\n".join(f"- {sentence}" for sentence in remarks),
         "\n".join(["What to do:", *(f"- {line}" for line in todo)]) if todo else "",
         output.exclude_advice(to_exclude(judgement)),
-        f"{tally(judgement)}\n{output.verdict_line(judgement, out)}",
+        f"{node_summary(judgement)}\n{output.verdict_line(judgement, out)}",
     ]
     return "\n" + "\n\n".join(filter(None, paragraphs))
 
@@ -57,8 +57,8 @@ def json_keys(judgement: Accepted) -> dict[str, object]:
     }
 
 
-def tally(judgement: Accepted) -> str:
-    """How the nodes did. A verdict on the whole cluster is no one node's."""
+def node_summary(judgement: Accepted) -> str:
+    """How the nodes did. A verdict on the whole cluster is not counted against any node."""
     nodes = len(judgement.grid)
     if judgement.verdict == PASS:
         return f"{'The node' if nodes == 1 else f'All {nodes:,} nodes'} passed every test that ran."
@@ -88,7 +88,7 @@ def delivered(line: Line) -> str:
 
 
 def identity(action: Action, judgement: Accepted) -> str:
-    """The inventory has the rest."""
+    """The first GPU's serial number and UUID. The inventory lists the others."""
     first, *others = identities(action, judgement) or [""]
     return first + (f" and {len(others):,} more" if others else "")
 

@@ -13,7 +13,7 @@ from scalemark.inspection.accept import evidence
 from scalemark.inspection.accept.actions import actions, to_exclude
 from scalemark.inspection.accept.grid import Grid, Row, every_node, summary
 from scalemark.inspection.accept.judgement import TESTS, Accepted, Visit
-from scalemark.inspection.accept.output import delivered, identity, plain, tally
+from scalemark.inspection.accept.output import delivered, identity, node_summary, plain
 from scalemark.inspection.judgement import CPU_RANKS
 from scalemark.protocol.verdicts import Verdict
 from scalemark.terminal import count
@@ -22,7 +22,7 @@ from scalemark.terminal import count
 _PAGE_LINES, _PAGE_EM = 61, 60
 _FIXED_LINES = 22  # the verdict, the headings and the place to sign
 _ROW = 1.3  # lines, for a row of a table
-_LEAST_NOT_CHECKED = 4  # lines that actions leave to it
+_LEAST_NOT_CHECKED = 4  # lines kept for "Not checked", however many actions there are
 _MAX_VISITS = 2  # The evidence lists them all.
 
 
@@ -89,7 +89,7 @@ def _sheet(judgement: Accepted, title: str) -> Sheet:
     return Sheet(
         verdict=judgement.verdict,
         is_later_visit=len(judgement.visits) > 1,
-        summary=tally(judgement),
+        summary=node_summary(judgement),
         facts=facts,
         actions=items[:first],
         more_actions=items[first:],

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from scalemark.inspection import proof
 from scalemark.inspection.accept.brief import COMMAND, Contract, PartName
+from scalemark.inspection.accept.judgement import Test
 from scalemark.inspection.check import absolute, baselines
 from scalemark.inspection.check.command import CheckCommand
 from scalemark.inspection.check.judge import NO_TRAINING_ROW, Acceptance, judge
@@ -24,11 +25,23 @@ from scalemark.protocol.result import Result
 if TYPE_CHECKING:
     from scalemark.analysis.report.document import Section
 
+TEST_OF: dict[PartName, Test] = {
+    "health": "health",
+    "probes": "probes",
+    "training": "training",
+    "language": "training",
+    "minimums": "training",
+    "network": "network",
+    "soak": "soak",
+}
+TITLES: dict[PartName, str] = {name: name.capitalize() for name in TEST_OF}
+TITLES |= {"language": "Training a language model", "minimums": "Minimum figures"}
+
 
 def inspection(name: PartName, options: Options, contract: Contract, probed: Probed | None = None) -> Inspection[Any]:
-    """probed: if given, the part also answers whether the GPUs may all be slow, from these probes and its own runs."""
+    """Given probed, the part also tests whether all GPUs are slow, from those probes and its own runs."""
     stated = contract.minimums
-    if stated.points or any(row.test == "matrix" for row in stated.rates):  # those settle it
+    if stated.points or any(row.test == "matrix" for row in stated.rates):  # the contract's figures test that
         probed = None
     if name == "health":
         return Health(options)

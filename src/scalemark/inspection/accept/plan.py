@@ -1,4 +1,4 @@
-"""Runs the parts in turn, each on the nodes that are still standing, within one budget of time."""
+"""Runs the parts in turn, each on the nodes that have not failed, within one budget of time."""
 
 import contextlib
 import dataclasses
@@ -13,9 +13,10 @@ from scalemark.driver.plan.duration import Duration, clock
 from scalemark.errors import BadInput
 from scalemark.files import digest
 from scalemark.inspection import skeleton
-from scalemark.inspection.accept.brief import BRIEF, FITTED, PART, TRY, Brief, Contract, PartName, options_of, tries
+from scalemark.inspection.accept.brief import BRIEF, EQUIPMENT, PART, TRY, Brief, Contract, PartName, options_of, tries
+from scalemark.inspection.accept.parts import TITLES
 from scalemark.inspection.accept.planner import Planner
-from scalemark.inspection.accept.tally import TITLES, Tally
+from scalemark.inspection.accept.tally import Tally
 from scalemark.inspection.plans import Plan, PlanRow
 from scalemark.inspection.skeleton import Options
 from scalemark.inspection.soak.plan import SoakPlan
@@ -46,10 +47,10 @@ class AcceptPlan(Plan):
         self._refuse_an_ended_sweep(planner.options.settings().sweep)
         if options.settings().resume:
             self._resume()
-        self._estimates = {name: _beside_the_soak(plan.duration()) for name, plan in planner.plans.items()}
+        self._estimates = {name: _without_the_soak(plan.duration()) for name, plan in planner.plans.items()}
         if (needed := self._needs(self._plans) + self._closing) > self._seconds:
             least = math.ceil(needed / 60)
-            shares = ", ".join(f"{TITLES[name].lower()} {clock(self._needs([name]))}" for name in self._plans)
+            shares = self._shares(self._plans)
             raise BadInput(f"--minutes {minutes:g} is too short: it takes {shares}. Give --minutes {least} or more.")
 
     def rows(self) -> list[PlanRow]:
@@ -61,8 +62,7 @@ class AcceptPlan(Plan):
         return rows
 
     def duration(self) -> Duration:
-        tests = [name for name in self._plans if name != "soak"]
-        shares = ", ".join(f"{TITLES[name].lower()} {clock(self._needs([name]))}" for name in tests)
+        shares = self._shares(name for name in self._plans if name != "soak")
         soak = self._seconds - self._needs(self._plans) - self._closing + self._brief.least_soak
         assumptions = [f"--minutes is the budget: {shares}", f"the soak gets what is left, about {clock(soak)}"]
         return Duration(self._seconds, assumptions, exact=self._seconds)
@@ -72,7 +72,7 @@ class AcceptPlan(Plan):
         assert attempt is not None
         attempt["options"] |= {BRIEF: self._brief.to_json(), "nics_ordered": self._brief.contract.order.nics}
         for name in self._brief.parts:
-            standing, before = self._tally.standing, set(store.ids())
+            remaining, before = self._tally.remaining, set(store.ids())
             *stopped, last = tries(name, self.kept) or [[]]
             if self._tally.is_stale(last) and name not in self._plans:
                 terminal.say(f"{TITLES[name]} runs again, since a node's cards or software have changed.")
@@ -83,12 +83,12 @@ class AcceptPlan(Plan):
                 self._tally.add_stopped(name, Stored(store, records))
             if name in self._plans:
                 self._run(name, number=len(stopped))
-                interrupts.check()  # a soak takes Ctrl-C for its end
+                interrupts.check()  # a soak treats Ctrl-C as its normal end
                 new = store.load(set(store.ids()) - before)
                 last = [each for each in new if each.attempt and each.attempt["id"] == attempt["id"]]
             if name != "soak":
                 self._tally.add(name, Stored(store, last))
-                if left_out := [host for host in standing if host not in self._tally.standing]:
+                if left_out := [host for host in remaining if host not in self._tally.remaining]:
                     terminal.say(f"Left out of the later tests: {some(left_out)}.")
 
     def _run(self, name: PartName, number: int) -> None:
@@ -107,8 +107,8 @@ class AcceptPlan(Plan):
         assert plan.runner.attempt is not None
         given = skeleton.given_to(plan, self._planner.options)
         plan.runner.attempt["options"] |= {PART: name, TRY: number, "given": given}
-        if name != "health":  # which names itself
-            plan.runner.attempt["options"][FITTED] = self._tally.fitted
+        if name != "health":  # it prints its own heading
+            plan.runner.attempt["options"][EQUIPMENT] = self._tally.equipment_digest
             terminal.say(f"\n{TITLES[name]}, on {count(len(hosts), 'node')}. {clock(left)} left.")
         # A launch that the budget ends is stored as interrupted, which blames no node. The soak ends by its own clock.
         deadline = math.inf if name in ("health", "soak") else self._ends
@@ -130,8 +130,11 @@ class AcceptPlan(Plan):
         return _CLOSING_SECONDS + _CLOSING_PER_RANK * self._planner.point.spec.gpus
 
     def _needs(self, names: Iterable[PartName]) -> float:
-        """Seconds, with no retest and the least soak."""
+        """The seconds that these parts take, with no retest and the shortest soak."""
         return sum(self._estimates[name] + self._brief.least_soak * (name == "soak") for name in names)
+
+    def _shares(self, names: Iterable[PartName]) -> str:
+        return ", ".join(f"{TITLES[name].lower()} {clock(self._needs([name]))}" for name in names)
 
     def _resume(self) -> None:
         """Takes up the newest attempt with these settings, unless it ended. Health and its last part run again."""
@@ -156,5 +159,5 @@ class AcceptPlan(Plan):
         terminal.say(f"Resuming {runner.sweep}." + (f" It has finished {', '.join(done)}." if done else ""))
 
 
-def _beside_the_soak(estimate: Duration) -> float:
+def _without_the_soak(estimate: Duration) -> float:
     return estimate.seconds - estimate.exact

@@ -12,7 +12,7 @@ from scalemark.driver.plan.points import Planned
 from scalemark.errors import BadInput
 from scalemark.inspection.accept import parts
 from scalemark.inspection.accept.brief import Contract, PartName
-from scalemark.inspection.accept.tally import TITLES
+from scalemark.inspection.accept.parts import TITLES
 from scalemark.inspection.plans import Plan
 from scalemark.inspection.points import with_defaults
 from scalemark.inspection.skeleton import Options
@@ -20,7 +20,7 @@ from scalemark.protocol.spec import Flat
 
 _LANGUAGE_MODELS = ("llama_1b", "llama_tiny")  # the first that fits
 _FOR_IMAGES = ("batch", "global_batch", "image_size", "data")
-# Its gradients are 50 times ResNet-50's, so a sound but modest network scales it badly. The network has its own test.
+# Its gradients are 50 times ResNet-50's, so a healthy but modest network scales it badly. The network has its own test.
 _LANGUAGE_EFFICIENCY = 10
 _WINDOW_SECONDS, _LEAST_STEPS = 10, 20
 _LEAST_TIMEOUT, _TIMEOUT_MARGIN = 300, 5  # seconds, and times a part's estimate: a hung launch must not take the budget
@@ -28,7 +28,7 @@ _LEAST_TIMEOUT, _TIMEOUT_MARGIN = 300, 5  # seconds, and times a part's estimate
 
 class Planner:
     def __init__(self, options: Options, contract: Contract) -> None:
-        """It refuses a part that applies and cannot run."""
+        """Raises BadInput if a part applies to this fleet and cannot run."""
         typed = [*without_key(options.overrides, "resume"), *["resume=false"] * options.settings().resume]
         self.options, self._contract = dataclasses.replace(options, overrides=typed), contract
         self._keys = chosen_keys(typed, options.config_dir)
@@ -39,8 +39,7 @@ class Planner:
         self.not_checked: list[str] = []
         self._defaults: dict[PartName, Flat] = {}
         spec, stated = self.point.spec, contract.minimums
-        order = contract.order
-        if self.point.settings.gpu.name == "cpu" and (order.card or order.memory_gb or order.gpus):
+        if self.point.settings.gpu.name == "cpu" and contract.order.is_for_gpus:
             raise BadInput(f"{contract.name} orders GPUs, and gpu=cpu would not look at them. Leave that out.")
         if not spec.on_cpu or stated.rates:
             self._add("probes")
@@ -59,7 +58,9 @@ class Planner:
         else:
             self.not_checked.append("the network, since there is only one node.")
         start = duration.start_seconds(self.point.settings, on_cpu=spec.on_cpu)
-        self._defaults["soak"] = {"timeout": max(_LEAST_TIMEOUT, _TIMEOUT_MARGIN * start)}  # with no step
+        self._defaults["soak"] = {
+            "timeout": max(_LEAST_TIMEOUT, _TIMEOUT_MARGIN * start)
+        }  # the longest wait for a step
         self._add("soak")
 
     def again(self, name: PartName, hosts: list[str]) -> Plan | None:

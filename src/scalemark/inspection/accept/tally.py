@@ -11,8 +11,9 @@ from scalemark.driver.launch.hosts import known_as
 from scalemark.files import digest
 from scalemark.inspection import order, skeleton
 from scalemark.inspection.accept import earlier, merging, parts
-from scalemark.inspection.accept.brief import COMMAND, FITTED, PART, Brief, PartName, options_of, tries
+from scalemark.inspection.accept.brief import COMMAND, EQUIPMENT, NOUN, PART, PARTS, Brief, PartName, options_of, tries
 from scalemark.inspection.accept.judgement import NOT_TESTED, Accepted, Part, Test, Visit
+from scalemark.inspection.accept.parts import TEST_OF, TITLES
 from scalemark.inspection.check.judge import Acceptance
 from scalemark.inspection.check.rates import Probed
 from scalemark.inspection.fabric.judgement import NetworkJudgement
@@ -24,18 +25,6 @@ from scalemark.protocol.result import Attempt, Result
 from scalemark.store.records import Store
 from scalemark.terminal import some
 
-NOUN = "acceptance test"
-TESTS: dict[PartName, Test] = {
-    "health": "health",
-    "probes": "probes",
-    "training": "training",
-    "language": "training",
-    "minimums": "training",
-    "network": "network",
-    "soak": "soak",
-}
-TITLES: dict[PartName, str] = {name: name.capitalize() for name in TESTS}
-TITLES |= {"language": "Training a language model", "minimums": "Minimum figures"}
 _OF_ANY_PART: dict[str, Test] = {"health": "health", "bandwidth": "network"}
 
 
@@ -43,24 +32,26 @@ class Tally:
     def __init__(self, brief: Brief, options: Options, store: Store) -> None:
         self.brief, self._options = brief, options
         self.earlier = Tally.of_sweep(store, brief.after, options) if brief.after else None
-        self.standing = list(brief.hosts)  # the nodes that later parts test
-        self.carried: set[str] = set()  # those whose probes stand from the visit before
+        self.remaining = list(brief.hosts)  # the nodes that later parts test
+        self.carried: set[str] = set()  # the nodes that keep their probes from the visit before
         self.probe_records: list[Result] = []
         self._inventories: dict[str, NodeInventory] = {}
-        self._names = {host: host for host in brief.hosts}  # the launcher's, by any name that a check may use
+        self._names = {host: host for host in brief.hosts}  # from any name of a node to the launcher's
         self._order, self._probed = brief.contract.order, Probed()
         self._records: list[Result] = []
         self._parts: list[Part] = []
         self._checks: list[list[Check]] = []  # of each part
-        self._of_soak: list[Check] = []
+        self._soak_checks: list[Check] = []
         self._tested: dict[Test, set[str]] = {}
-        self._gpus, self._nodes, self._soaked = 0, len(brief.hosts), 0.0  # tested in each node; in the job; seconds
+        self._gpus = 0  # tested in each node
+        self._nodes = len(brief.hosts)  # in the job, tested or not
+        self._soak_seconds = 0.0
         self._visit = len(self.earlier.visits()) if self.earlier else 0
 
     @classmethod
     def of(cls, stored: Stored, brief: Brief, options: Options) -> Self:
         tally = cls(brief, options, stored.store)
-        last = max(filter(None, (options_of(each).get(PART) for each in stored.records)), key=list(TESTS).index)
+        last = max(filter(None, (options_of(each).get(PART) for each in stored.records)), key=PARTS.index)
         whole = replace(stored, unreadable=(), deleted=(), against={})
         for name in brief.parts:
             *stopped, latest = tries(name, stored.records) or [[]]
@@ -77,22 +68,22 @@ class Tally:
         return cls.of(stored, Brief.of(stored.records), options)
 
     @property
-    def fitted(self) -> str:
+    def equipment_digest(self) -> str:
         """A digest of the cards and software that health found."""
-        return digest([self._fitted(host) for host in self.brief.hosts])
+        return digest([self._equipment(host) for host in self.brief.hosts])
 
     def is_stale(self, records: Sequence[Result]) -> bool:
         """Whether a part ran before a stop, on other cards or software than the nodes have now."""
-        return bool(records) and options_of(records[0]).get(FITTED, self.fitted) != self.fitted
+        return bool(records) and options_of(records[0]).get(EQUIPMENT, self.equipment_digest) != self.equipment_digest
 
     def to_test(self, name: PartName) -> list[str]:
         """A round of training is one launch of all nodes together, so only the probes can leave some out."""
         if name == "health":
             return self.brief.hosts
-        return [host for host in self.standing if name != "probes" or host not in self.carried]
+        return [host for host in self.remaining if name != "probes" or host not in self.carried]
 
     def add_stopped(self, name: PartName, stored: Stored) -> None:
-        """Of a try that a later one replaces, only the failures stand."""
+        """Adds a try that a later one replaced. Only its failures count."""
         self._records += stored.records
         self._judge(name, replace(stored, attempt=stored.records[-1].attempt, interim=True), only_failures=True)
 
@@ -106,19 +97,19 @@ class Tally:
             self.probe_records = records = [*self._carried_records(), *records]
         if records:
             self._judge(name, replace(stored, records=records, attempt=_attempt_on(sorted(tested), records[-1])))
-        if untested := tuple(host for host in self.standing if host not in tested):
+        if untested := tuple(host for host in self.remaining if host not in tested):
             message = f"{TITLES[name]} did not run. {self._why_not()}"
-            missing = Check(TESTS[name], Target.of_hosts(untested), INCONCLUSIVE, message, subtest=merging.NOT_RUN)
+            missing = Check(TEST_OF[name], Target.of_hosts(untested), INCONCLUSIVE, message, subtest=merging.NOT_RUN)
             self._checks.append([missing])
-        self._tested.setdefault(TESTS[name], set()).update(tested)
+        self._tested.setdefault(TEST_OF[name], set()).update(tested)
 
     def _why_not(self) -> str:
-        if len(self.standing) < len(self.brief.hosts):
+        if len(self.remaining) < len(self.brief.hosts):
             return "It may need the nodes that were left out. After the repair, add --after latest."
         return "If the test was stopped, add resume=true. If it ran out of time, raise --minutes."
 
     def _judge(self, name: PartName, stored: Stored, *, only_failures: bool = False) -> None:
-        inspection = parts.inspection(name, self._options, self.brief.contract, self._absolute(name))
+        inspection = parts.inspection(name, self._options, self.brief.contract, self._probes_for(name))
         judgement = skeleton.judged(inspection, stored)
         if name == "health" and not only_failures:
             self._take_inventory(stored.records, judgement)
@@ -128,24 +119,24 @@ class Tally:
             self._require_length(stored.records[-1], judgement)
         self._learn_names(judgement)
         checks = [self._renamed(name, each) for each in judgement.checks if each.verdict == FAIL or not only_failures]
-        self._of_soak += checks if name == "soak" else []
+        self._soak_checks += checks if name == "soak" else []
         if checks or not only_failures:
             model = f": {stored.records[0].spec.get('model')}" if name in ("training", "language") else ""
             title = (f"Training{model}" if model else TITLES[name]) + ", stopped" * only_failures
             self._parts.append(Part(title, self._visit, inspection, judgement))
             self._checks.append(checks)
         out = self._left_out(checks, judgement)
-        self.standing = [host for host in self.standing if host not in out]
+        self.remaining = [host for host in self.remaining if host not in out]
         if name == "health" and not only_failures:
             self._leave_out_the_incomplete(checks)
-            self.carried = self._untouched()
+            self.carried = self._passed_and_unchanged()
 
-    def _absolute(self, name: PartName) -> Probed | None:
-        """One part answers whether all GPUs may be slow: the first that trains, or else the probes."""
+    def _probes_for(self, name: PartName) -> Probed | None:
+        """The probes' readings, for the one part that tests whether all GPUs are slow: training, or else the probes."""
         if name != ("training" if "training" in self.brief.parts else "probes"):
             return None
-        standing = set(self.standing)
-        readings = [each for each in self._probed.readings if self._name(each.target.hosts[0]) in standing]
+        remaining = set(self.remaining)
+        readings = [each for each in self._probed.readings if self._launcher_name(each.target.hosts[0]) in remaining]
         return replace(self._probed, readings=readings)
 
     def _take_inventory(self, records: Sequence[Result], judgement: Judgement) -> None:
@@ -154,10 +145,10 @@ class Tally:
             if not namesakes and record.probe and "own_name" in record.probe:
                 self._names.setdefault(record.probe["own_name"], record.system["hosts"][0])
         given, ordered = options_of(records[0])["given"], self._order
-        if given["gpus"] and not given["has_nvml"] and (ordered.card or ordered.memory_gb or ordered.gpus):
+        if given["gpus"] and not given["has_nvml"] and ordered.is_for_gpus:
             self._order = replace(ordered, card=None, memory_gb=None, gpus=None)
             message = "NVML lists no GPU here, so they cannot be compared with the order. Leave them out of it."
-            judgement.checks.append(Check(order.TEST, FLEET, INCONCLUSIVE, message, subtest="order"))
+            judgement.checks.append(Check(order.TEST, FLEET, INCONCLUSIVE, message, subtest=order.ORDER))
         self._gpus, self._nodes = given["gpus"], max(self._nodes, given["all_nodes"])
         judgement.checks += order.checks(self._order, *self._delivered())
         for noun, tested, there, due in [
@@ -166,14 +157,14 @@ class Tally:
         ]:
             if tested < min(there, due or 0):
                 message = f"The order is for {due:,} {noun}, and the test was limited to {tested:,}. Test them all."
-                judgement.checks.append(Check(order.TEST, FLEET, INCONCLUSIVE, message, subtest="order"))
+                judgement.checks.append(Check(order.TEST, FLEET, INCONCLUSIVE, message, subtest=order.ORDER))
 
     def _delivered(self) -> tuple[list[NodeInventory], int]:
         return list(self._inventories.values()), self._nodes
 
     def _require_length(self, soak: Result, judgement: Judgement) -> None:
         assert soak.probe is not None
-        self._soaked = seconds = soak.probe["seconds"]
+        self._soak_seconds = seconds = soak.probe["seconds"]
         if seconds < self.brief.least_soak:
             message = f"Only {seconds:.0f} s were left for the soak, and it needs {self.brief.least_soak:g}."
             judgement.add_missing("soak", f"{message} Raise --minutes.")
@@ -185,18 +176,18 @@ class Tally:
             if target.uuid and target.uuid in homes:
                 self._names.setdefault(target.hosts[0], homes[target.uuid])
 
-    def _name(self, host: str) -> str:
+    def _launcher_name(self, host: str) -> str:
         if host not in self._names:
             self._names[host] = known_as(self.brief.hosts, host) or host
         return self._names[host]
 
     def _renamed(self, name: PartName, check: Check) -> Check:
         def renamed(target: Target) -> Target:
-            return replace(target, hosts=tuple(map(self._name, target.hosts)))
+            return replace(target, hosts=tuple(map(self._launcher_name, target.hosts)))
 
         return replace(
             check,
-            test=_OF_ANY_PART.get(check.test, TESTS[name]),
+            test=_OF_ANY_PART.get(check.test, TEST_OF[name]),
             subtest=check.subtest or check.test,
             target=renamed(check.target),
             covers=tuple(map(renamed, check.covers)),
@@ -206,25 +197,27 @@ class Tally:
         """The nodes that have failed, and one end of each bad link."""
         failed = [check.target for check in checks if check.verdict == FAIL]
         ends = {host for target in failed if target.kind == "link" for host in target.hosts}
-        excluded = map(self._name, judgement.exclude) if isinstance(judgement, NetworkJudgement) else ()
+        excluded = map(self._launcher_name, judgement.exclude) if isinstance(judgement, NetworkJudgement) else ()
         return {target.host for target in failed if target.host} | ends.intersection(excluded)
 
     def _leave_out_the_incomplete(self, checks: Iterable[Check]) -> None:
-        """A node that is silent, or in doubt with fewer GPUs than most, would only break every launch."""
+        """A node that did not answer, or did not pass and has fewer GPUs than most, would break every launch."""
         cards = {host: len(node.get("gpus") or []) for host, node in self._inventories.items()}
         usual = max(Counter(cards.values()).items(), key=lambda pair: pair[::-1], default=(0, 0))[0]
         doubted = {host for check in checks if check.verdict != PASS for host in check.target.hosts}
-        self.standing = [host for host in self.standing if host not in doubted or cards.get(host, -1) >= usual]
+        self.remaining = [host for host in self.remaining if host not in doubted or cards.get(host, -1) >= usual]
 
-    def _untouched(self) -> set[str]:
+    def _passed_and_unchanged(self) -> set[str]:
         """The nodes that passed every test of the visit before, and still have the same cards and software."""
         if not (before := self.earlier) or "probes" not in before.brief.parts:
             return set()
-        grid, tests = before.conclude().grid, {TESTS[name] for name in before.brief.parts}
+        grid, tests = before.conclude().grid, {TEST_OF[name] for name in before.brief.parts}
         passed = {host for host, cells in grid.items() if all(cells[test] == PASS for test in tests)}
-        return {host for host in passed.intersection(self.standing) if self._fitted(host) == before._fitted(host)}
+        return {
+            host for host in passed.intersection(self.remaining) if self._equipment(host) == before._equipment(host)
+        }
 
-    def _fitted(self, host: str) -> object:
+    def _equipment(self, host: str) -> object:
         node = self._inventories.get(host)
         cards = [[card["uuid"], card.get("vbios")] for card in (node.get("gpus") if node else None) or []]
         return node and [node.get("driver"), node.get("kernel"), node.get("infiniband"), cards]
@@ -232,7 +225,7 @@ class Tally:
     def _carried_records(self) -> list[Result]:
         if not (before := self.earlier):
             return []
-        return [each for each in before.probe_records if before._name(grouping.hosts(each)[0]) in self.carried]
+        return [each for each in before.probe_records if before._launcher_name(grouping.hosts(each)[0]) in self.carried]
 
     def visits(self) -> list[Visit]:
         before = self.earlier.visits() if self.earlier else []
@@ -244,7 +237,7 @@ class Tally:
 
     def conclude(self) -> Accepted:
         brief, contract, before = self.brief, self.brief.contract, self.earlier and self.earlier.conclude()
-        checks, explained = merging.standing(self._checks)
+        checks, explained = merging.merged(self._checks)
         checks += earlier.to_report([check for _, check in self._unsettled()], self._reach())
         own = [part.judgement for part in self._parts]
         unchecked = (line for each in own for line in each.not_checked)
@@ -265,7 +258,7 @@ class Tally:
         if not contract.order:
             why = "the contract does not state it" if contract.name else "no contract was given"
             accepted.not_checked.append(f"what was ordered, since {why}.")
-        out = {*brief.hosts} - {*self.standing}
+        out = {*brief.hosts} - {*self.remaining}
         if left := [host for host, cells in accepted.grid.items() if host in out and cells["soak"] == NOT_TESTED]:
             accepted.not_checked.append(f"the later tests of {some(left)}. After the repair, add --after latest.")
         if absent := [host for host in self._earlier_hosts() if host not in brief.hosts]:
@@ -285,8 +278,10 @@ class Tally:
             for card in node.get("gpus") or []
             if card["uuid"]
         }
-        checks, _ = merging.standing(self._checks)
-        return earlier.Reach(self._visit + 1, self.brief.hosts, cards, self._gpus, self._soaked, checks, self._of_soak)
+        checks, _ = merging.merged(self._checks)
+        return earlier.Reach(
+            self._visit + 1, self.brief.hosts, cards, self._gpus, self._soak_seconds, checks, self._soak_checks
+        )
 
     def _unsettled(self) -> list[tuple[earlier.Failure, Check]]:
         if not (before := self.earlier):
@@ -296,7 +291,7 @@ class Tally:
 
 
 def _notes(judgement: Judgement) -> list[str]:
-    """A rate that is as it should be is evidence, and no warning."""
+    """Healthy network rates are left out, since the evidence pages show them."""
     healthy = judgement.healthy_rates if isinstance(judgement, NetworkJudgement) else []
     return [note for note in judgement.notes if note not in healthy]
 

@@ -107,7 +107,7 @@ class CheckCommand(Inspection[Acceptance]):
         return page.sections(judgement)
 
     def _records(self, stored: Stored) -> list[Result]:
-        """A resume would run again those that a stop cut short, so they are no failure yet."""
+        """Runs that a stop cut short do not count as failures yet, since a resume runs them again."""
         stopped = {run.id for run in failures.cut_short(stored.records)} if stored.interim else set()
         return [replace(run, status="interrupted") if run.id in stopped else run for run in stored.records]
 

@@ -82,7 +82,7 @@ def of_order(ordered: Order, records: Sequence[Result], judgement: Judgement) ->
     if not ordered:
         return
     inventories = {node["host"]: node for record in records for node in record.system.get("nodes") or []}
-    needs_cards = ordered.card or ordered.memory_gb or ordered.gpus
+    needs_cards = ordered.is_for_gpus
     read = [node for node in inventories.values() if "infiniband" in node and (node.get("gpus") or not needs_cards)]
     judgement.checks += order.checks(ordered, read)
     tested = len(

@@ -19,7 +19,7 @@ from scalemark.protocol.result import Result
 from scalemark.terminal import count
 
 LONE_GPU = "lone_gpu"  # in an attempt's options: it has no peers and no baseline, so it was only probed
-ONLY_PROBES = "only_probes"  # likewise: its training is planned and judged apart
+ONLY_PROBES = "only_probes"  # in an attempt's options: accept plans and judges its training separately
 NO_TRAINING_ROW = "training, since the baseline has no row for it."
 _OF_PEERS = 0.85  # with a baseline, the least share of its fastest peer. Healthy cards differ by a few percent.
 

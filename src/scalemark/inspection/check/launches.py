@@ -34,7 +34,7 @@ class Launches:
         self._by_node = False  # once a launch of several nodes has failed as a whole
 
     def crowds(self, parts: list[Part]) -> list[list[Part]]:
-        """A node's GPUs that train on the same work are one crowd. Any other part is one by itself."""
+        """A node's GPUs that train on the same work are one crowd. Any other part is a crowd of one."""
         crowds = defaultdict[Hashable, list[Part]](list)
         for part in parts:
             joins = not isinstance(part, Alone) and part.kind and not part.request and can_crowd(part.point)
@@ -60,12 +60,12 @@ class Launches:
         return launches
 
     def seconds_saved(self, parts: list[Part]) -> float:
-        """Against a launch for each window."""
+        """The time that joint launches save, against a launch for each window."""
         later = (window for launch in self.in_turn(parts) for window in launch[1:])
         return sum(_IMPORTS * launch_seconds(window[0].point.spec.on_cpu) for window in later)
 
     def start_seconds(self, parts: list[Part]) -> float:
-        """Of all their windows, which is about what microbenchmarks take."""
+        """The start-up time of all their windows. Microbenchmarks take little more."""
         apart = sum(launch_seconds(window[0].point.spec.on_cpu) for window in self.windows(parts))
         return apart - self.seconds_saved(parts)
 
@@ -80,7 +80,7 @@ class Launches:
             return [part for part in own if part not in records]
 
         def finish(own: list[Part], show: Show = lambda _: None) -> None:
-            """They have the same hosts, so each launch ends at least one."""
+            """These parts have the same hosts, so each launch finishes or fails at least one of them."""
             while own := left(own):
                 joint.start(self.windows(own), self._store, keep, show)
 

@@ -1,4 +1,4 @@
-"""A GPU is timed beside its node's others. If it is slow, a retest alone shows whether the card or the node is."""
+"""A GPU is timed beside its neighbours. If it is slow, a retest alone shows which is at fault: it or the node."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -50,7 +50,7 @@ class Retested:
         return replace(first, verdict=PASS, reason="", message=_beside(first))
 
     def outcome(self, held: Outcome) -> Outcome:
-        """held: `beside`, after that comparison."""
+        """The final outcome. held is `beside`, after it was compared with its peers."""
         if (alone := self.alone) is None or alone.ratio is None:
             if alone and alone.verdict == FAIL:
                 return alone

@@ -30,8 +30,6 @@ from scalemark.terminal import some
 
 
 class CheckPlan(Plan):
-    deadline: float | None = None  # by time.monotonic(). No retest or extra round starts that would end after it.
-
     def __init__(
         self,
         options: Options,
@@ -94,15 +92,9 @@ class CheckPlan(Plan):
         return Duration(sum(part.seconds for part in parts), [note for part in parts for note in part.assumptions])
 
     def run(self) -> None:
-        self.run_probes()
-        self.run_training()
-
-    def run_probes(self) -> None:
         if self._cards:
             self._cards.run(self._terms, self._has_time)
             self.kept = [*self.kept, *self._cards.kept]
-
-    def run_training(self) -> None:
         if rounds := self._rounds:
             suspects = neighbours.suspects(outcomes(until_decided(rounds, self._terms, self._has_time), self._terms))
             if suspects and self._has_time(rounds.least * rounds.retest_seconds(suspects)):

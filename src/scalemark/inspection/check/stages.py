@@ -78,7 +78,7 @@ class Stages:
 
 
 def can_crowd(point: Planned) -> bool:
-    """Whether it may run beside its node's other devices. CPU ranks share memory and caches, and loaders storage."""
+    """Whether it may run beside its node's other devices. CPU ranks would share caches, and loaders the storage."""
     spec = point.spec
     return spec.gpus == 1 and not spec.on_cpu and not point.dataset and spec.backend == "pytorch"
 

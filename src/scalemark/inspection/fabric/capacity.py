@@ -22,7 +22,6 @@ _INFINIBAND_GBIT = {"qdr": 32, "fdr": 56, "edr": 100, "hdr100": 100, "hdr": 200,
 _NVLINK_GB_S = {"nvlink1": 80, "nvlink2": 150, "nvlink3": 300, "nvlink4": 450, "nvlink5": 900}  # a GPU, one way
 _NICS = re.compile(r"(?:([1-9]\d{0,2})[x\u00d7*])?(?:(\d{1,4}(?:\.\d+)?)(?:[Gg](?:b(?:it|ps|e)?|bE|BE)?)(?:/s)?|(\w+))")
 _NVLINK_RATE = re.compile(r"nvlink[=:]([1-9]\d{1,3}(?:\.\d+)?)(?:GB/s)?", re.I)
-_MANAGEMENT_GBIT = 25  # an Ethernet port of no more than this need not be meant for RDMA
 
 
 @dataclass(frozen=True)
@@ -274,14 +273,10 @@ def saturates(run: Measurement, expected: Expectation) -> bool:
 
 def on_sockets(nodes: Mapping[str, NodeLinks]) -> list[str]:
     """Hosts whose ranks used TCP although an InfiniBand, RoCE, EFA or Slingshot port was up."""
-
-    def is_for_rdma(port: RdmaPort) -> bool:
-        return port.get("link_layer") != "Ethernet" or (port["rate_gbit"] or 0) > _MANAGEMENT_GBIT
-
     return [
         host
         for host, node in nodes.items()
-        if any(map(is_for_rdma, sysfs.active(node.get("ports", []))))
+        if any(map(sysfs.is_for_rdma, sysfs.active(node.get("ports", []))))
         and any("socket" in name.lower() for name in node.get("transports", []))
         and not any(map(_is_rdma, node.get("transports", [])))
     ]

@@ -16,7 +16,7 @@ class NetworkJudgement(Judgement):
     hosts: list[str] = field(default_factory=list)
     measurements: Sequence[Measurement] = ()
     shares: dict[Hosts, float] = field(default_factory=dict)  # of the fleet's figure, for each node and pair compared
-    healthy_rates: list[str] = field(default_factory=list)  # the notes that give a rate which is as it should be
+    healthy_rates: list[str] = field(default_factory=list)  # the notes that report a healthy rate
 
     @property
     def exclude(self) -> list[str]:

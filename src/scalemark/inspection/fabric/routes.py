@@ -13,7 +13,7 @@ _IBSTAT_LANES = 4
 
 
 def expected(run: Measurement, nodes: Mapping[str, NodeLinks], named: Links | None) -> Expectation | None:
-    """What the run should reach over the links of its least node."""
+    """What the run should reach over the links of its slowest node."""
     ends = {capacity.of_node(nodes.get(host, {}), run, named) for host in run.hosts}
     each = [_over(run, links) for links in ends]
     return min(filter(None, each), key=lambda due: due.gb_s) if each and all(each) else None

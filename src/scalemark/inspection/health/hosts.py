@@ -1,4 +1,4 @@
-"""The faults of a node beside those of its cards: NVIDIA's driver, the host's settings and the RDMA ports."""
+"""A node's faults other than its cards': NVIDIA's driver, the host's settings and the RDMA ports."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -17,7 +17,6 @@ from scalemark.terminal import count, some
 
 PROBE = "health"  # the name of a snapshot's record
 _LEAST_MEMLOCK = 2**30
-_MANAGEMENT_GBIT = 25  # Ethernet ports up to this rate carry no training
 
 
 class _Problem(NamedTuple):
@@ -56,7 +55,7 @@ def judge(records: Sequence[Result]) -> tuple[list[Check], list[str]]:
         (host,), cards = health["hosts"], health["cards"]
         problems = [*_driver(host, cards), *_settings(host, cards)]
         ordered = record.attempt["options"].get("nics_ordered") if record.attempt else None
-        # Where half are of another kind, an order for one NIC to a GPU counts those too, and so settles nothing.
+        # An order of one NIC for each GPU proves nothing if half of the ports that meet it are of another kind.
         ports = host["ports"]
         if not ordered or 2 * len(links.in_use(ports)) <= ordered == len(cards) <= len(links.active(ports)):
             problems += _missing_ports(host, len(cards))
@@ -88,8 +87,7 @@ def _driver(host: HostReading, cards: list[CardReading]) -> Iterator[_Problem]:
 
 
 def _uses_rdma(host: HostReading, cards: list[CardReading]) -> bool:
-    ports = links.in_use(host["ports"]) if cards else []
-    return any(port["link_layer"] != "Ethernet" or (port["rate_gbit"] or 0) > _MANAGEMENT_GBIT for port in ports)
+    return bool(cards) and any(map(links.is_for_rdma, links.in_use(host["ports"])))
 
 
 def _needs_gpudirect(host: HostReading, cards: list[CardReading]) -> bool:

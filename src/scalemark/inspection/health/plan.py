@@ -1,7 +1,6 @@
 """A fleet's health: one quick launch with no framework, and a record for each node."""
 
 import dataclasses
-from collections.abc import Sequence
 
 from scalemark import terminal
 from scalemark.driver import interrupts
@@ -21,8 +20,8 @@ _SECONDS = 5
 
 
 class HealthPlan(Plan):
-    def __init__(self, base: Base, hosts: Sequence[str] | None = None) -> None:
-        self._base, self._hosts = base, tuple(base.hosts if hosts is None else hosts)
+    def __init__(self, base: Base) -> None:
+        self._base, self._hosts = base, tuple(base.hosts)
         self.request, self.runner = base.request, base.runner
 
     def rows(self) -> list[PlanRow]:
@@ -54,7 +53,7 @@ class HealthPlan(Plan):
         return dataclasses.replace(blank, point=f"health of {host}", started=started, ended=blank.started)
 
     def _chosen_cards(self, snapshot: Snapshot) -> Snapshot:
-        """Without those that the user's gpus or devices left out."""
+        """Drops the cards that the user's gpus or devices left out."""
         spec, attempt = self._base.point.spec, self.runner.attempt
         if not (attempt and attempt["options"].get("given", {}).get("chose_cards")):
             return snapshot
