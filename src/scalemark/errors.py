@@ -14,6 +14,7 @@ NO_MEMORY = re.compile(
     r"|NVML_SUCCESS == r.*CUDACachingAllocator",  # how older torch runs out on MIG
     re.I,
 )
+_CREDENTIAL = re.compile(r"""(--[\w-]*(?:token|password|secret)\\?[=,\s'"]+)[^\s,'"\]]+""", re.I)
 
 
 class ScalemarkError(Exception):
@@ -21,9 +22,17 @@ class ScalemarkError(Exception):
 
     status = 1
 
+    def __str__(self) -> str:
+        return masked(super().__str__())
+
 
 class BadInput(ScalemarkError):
     status = 2
+
+
+def masked(text: str) -> str:
+    """Without the values of flags such as --token, since errors quote what was typed."""
+    return _CREDENTIAL.sub(r"\1***", text)
 
 
 def suggest(word: str, known: Iterable[str], otherwise: str = "") -> str:

@@ -2,13 +2,15 @@
 
 import json
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
 from scalemark.config.compose import compose
-from scalemark.driver.launch import demand, kubernetes_job
+from scalemark.driver.launch import demand, kubernetes, kubernetes_job
 from scalemark.driver.launch.kubernetes import Kubernetes
+from scalemark.driver.launch.kubernetes_client import Kubectl
 from scalemark.driver.launch.kubernetes_job import Size
 from scalemark.driver.launch.kubernetes_pod import Pod
 from scalemark.errors import BadInput
@@ -161,3 +163,62 @@ def test_a_ready_node_is_blamed_only_if_another_can_be_entered(opened, ready, an
 def test_a_container_that_the_cluster_adds_is_reported(opened, capsys, added):
     opened(containers=("worker", *added))
     assert ("kubectl delete job" in capsys.readouterr().err) == bool(added)
+
+
+@pytest.mark.parametrize(
+    ("typed", "words"),
+    [
+        ("[--context=lab]", ["--context=lab"]),
+        ("[-o, A=accept-new,'b=c,d']", ["-o", "A=accept-new", "b=c,d"]),
+        (r"[--context\=lab]", ["--context=lab"]),
+    ],
+)
+def test_a_list_of_flags_needs_no_quotes(typed, words):
+    assert points(f"launcher.args={typed}")[0].launcher.args == words
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "launcher.args=[--token=hunter2]",
+        "launcher.args=[--token=hunter2",
+        "launcher.args=[--token,hunter2]]",
+        "launcher.args=[[--token=hunter2]]",
+        "launcher.command=[kubectl,--password=hunter2]",
+        "--token=hunter2",
+    ],
+)
+def test_no_error_shows_a_credential(typed):
+    with pytest.raises(BadInput) as raised:
+        demand.declare(points("dry_run=true", typed))
+    assert "hunter2" not in str(raised.value)
+
+
+def never_starts(monkeypatch, waiting, nodes=(), events=()):
+    """The error for a pod on n1 that stays in this state, and the seconds that it took on a simulated clock."""
+    slept, answers = [], {"pods": [waiting.raw], "nodes": list(nodes), "events": list(events)}
+    monkeypatch.setattr(kubernetes, "time", SimpleNamespace(monotonic=lambda: sum(slept), sleep=slept.append))
+    monkeypatch.setattr(Kubectl, "items", lambda _, kind, *__: answers[kind])
+    with pytest.raises(BadInput) as raised:
+        Kubernetes(points()[0], [])._await_pods(Size(1, 8, ("n1",)))
+    return str(raised.value), sum(slept)
+
+
+@pytest.mark.parametrize(
+    ("key", "said"),
+    [("node.kubernetes.io/unschedulable", "n1: It is cordoned"), ("team", "taint team:NoSchedule"), (GPU, "Free the")],
+)
+def test_a_cordon_or_a_taint_that_is_not_tolerated_is_named_early(monkeypatch, key, said):
+    waiting = pod({})
+    waiting.raw["spec"] = {"tolerations": [{"key": GPU, "operator": "Exists"}]}
+    waiting.raw["status"]["conditions"] = [{"type": "PodScheduled", "reason": "Unschedulable"}]
+    tainted = node("n1") | {"spec": {"taints": [{"key": key, "effect": "NoSchedule"}]}}
+    error, seconds = never_starts(monkeypatch, waiting, [tainted])
+    assert said in error and (seconds < 120) == ("uncordon" in error) == (key != GPU)
+
+
+@pytest.mark.parametrize(("reasons", "slow"), [(["Failed", "Pulling"], True), (["Pulling", "Failed"], False)])
+def test_a_second_pull_that_is_under_way_has_the_whole_timeout(monkeypatch, reasons, slow):
+    events = [{"reason": each, "type": "Normal", "lastTimestamp": str(n)} for n, each in enumerate(reasons)]
+    _, seconds = never_starts(monkeypatch, pod({"waiting": {"reason": "ImagePullBackOff"}}), events=events)
+    assert (seconds > 900) == slow

@@ -122,6 +122,30 @@ def test_a_command_asks_each_node_once_unless_it_needs_more_of_it(tmp_path, laun
     assert require("ab") == require("ab") == ["ab"]
 
 
+@pytest.mark.parametrize(
+    ("second", "interface", "refused"),
+    [
+        ({"identity": "a", "uuids": []}, "auto", True),
+        ({"identity": "a", "uuids": []}, "lo", False),
+        ({"identity": "b", "uuids": ["GPU-2", "GPU-1"]}, "lo", True),
+        ({"identity": "b", "uuids": ["GPU-2"]}, "auto", False),
+    ],
+)
+def test_mpis_list_may_not_have_one_machine_twice(tmp_path, monkeypatch, second, interface, refused):
+    def start(launch, folder):
+        ends = enumerate({"identity": "a", "uuids": ["GPU-1"]} if host == "a" else second for host in launch.slots)
+        same = {"host": "a", "status": 0, "stopped": False, "boot_id": "one"}
+        return watch.Watch(launch, folder, {rank: same | end for rank, end in ends})
+
+    monkeypatch.setattr(watch, "start", start)
+    monkeypatch.setattr(preflight, "_latest", {})
+    settings = compose(["launcher=mpi", f"launcher.interface={interface}"]).first
+    launch = Launch("preflight", settings, Allocation("hosts", ("a", "10.0.0.1")))
+    with pytest.raises(BadInput, match="same machine as a") if refused else contextlib.nullcontext():
+        preflight.require_distinct(launch, Store(tmp_path))
+    assert preflight.boot_ids(["a", "10.0.0.1"]) == {"a": "one", "10.0.0.1": "one"}
+
+
 def test_planning_again_probes_only_for_another_first_node_or_model(tmp_path, launches):
     base = compose(["launcher=mpi", f"store={tmp_path}"]).first
     with answers.remembered():

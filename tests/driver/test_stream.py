@@ -15,13 +15,14 @@ import pytest
 
 from scalemark.config.compose import compose
 from scalemark.driver import lifetime
-from scalemark.driver.launch import allocation, connections, failures, link, watch
+from scalemark.driver.launch import allocation, connections, failures, link, preflight, watch
 from scalemark.driver.launch.access import Access
 from scalemark.driver.launch.command import Launch
 from scalemark.errors import BadInput
 from scalemark.protocol import mirror
 from scalemark.protocol.frames import Frame, encode
 from scalemark.protocol.order import CARRIED
+from scalemark.store.records import Store
 from support.cli import records, started, tiny, wait_for
 from support.piped_nodes import PipedNodes, processes_under
 
@@ -214,6 +215,28 @@ def test_a_node_with_no_room_for_the_zipapp_says_so_and_keeps_nothing(tmp_path):
     (tmp_path / "a/script").write_text("ulimit -f 8")
     failure = failures.explain(launch(nodes, "true"))
     assert failure.status == "interrupted" and "TMPDIR" in failure.cause and not nodes.left_behind()
+
+
+@pytest.mark.integration
+def test_a_temporary_folder_that_fills_midway_is_named_and_is_no_fault_of_the_node(tmp_path):
+    if subprocess.run(["unshare", "-rm", "true"], capture_output=True).returncode:
+        pytest.skip("needs mount namespaces")
+    nodes = PipedNodes(tmp_path, ("a",))
+    (tmp_path / "small").write_text('mount -t tmpfs -o size=8m none tmp && exec "$@"')
+    (tmp_path / "a/script").write_text('set -- "$1" "unshare -rm sh ../small $2"')
+    watched = launch(nodes, "cat /dev/zero > $PIPED_NODE/tmp/fill")
+    failure = failures.explain(watched)
+    assert (failure.status, failures.silent_hosts(watched, failure)) == ("interrupted", ())
+    assert f"On a: Its temporary folder, {tmp_path}/a/tmp, is full" in failure.cause
+
+
+@pytest.mark.integration
+def test_the_preflight_lists_a_host_that_never_answered_and_a_machine_with_two_names(tmp_path):
+    nodes = PipedNodes(tmp_path, ("a", "b", "c"), patience=1.5)
+    (tmp_path / "c/down").touch()
+    settings = compose(nodes.settings).first.changed({"launcher.address": "auto", "runtime.command": ["true"]})
+    with pytest.raises(BadInput, match=r"2 of 3 nodes.*\n  b: It is the same machine as a.*\n  c: .*never answered"):
+        preflight.require(Launch("run", settings, allocation.find(settings), gpus=False), Store(tmp_path / "store"))
 
 
 def canned(folder, monkeypatch, first, script, hosts):

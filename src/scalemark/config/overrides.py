@@ -9,10 +9,11 @@ from hydra.errors import HydraException
 from scalemark.config import grammar, labels
 from scalemark.config.grammar import quoted
 from scalemark.config.schema import KEYS, unknown_key
-from scalemark.errors import BadInput, one_line, suggest
+from scalemark.errors import BadInput, masked, one_line, suggest
 from scalemark.files import typed_path
 
 MAX_POINTS = 2000
+_LIST_ITEM = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[^,\[\]'"]+""")
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,15 @@ def parse(argument: str, options: dict[str, list[str]], *, multirun: bool) -> Ax
     if syntax != "hydra" and text[0] not in "'\"" and text != "null" and (syntax, text[0]) != ("text_or_list", "["):
         sweeps = multirun and syntax == "texts" and not os.path.lexists(typed_path(text))
         return Axis(key, [part if part == "null" else quoted(part) for part in (text.split(",") if sweeps else [text])])
+    if syntax == "text_or_list":
+        text = _LIST_ITEM.sub(lambda item: _readable(item[0]), text)
     values = _swept(key, text, options.get(key, []), multirun)
     return Axis(key, [_option(key, value, options[key]) for value in values] if key in options else values)
+
+
+def _readable(item: str) -> str:
+    """Hydra takes --context=lab in a list only if it is quoted or escaped."""
+    return quoted(item.strip()) if item[0] not in "'\"" and re.search(r"(?<!\\)=", item) else item
 
 
 def _swept(key: str, text: str, options: list[str], multirun: bool) -> list[str]:
@@ -56,9 +64,11 @@ def _swept(key: str, text: str, options: list[str], multirun: bool) -> list[str]
     try:
         values = grammar.sweep_values(argument, options, MAX_POINTS + 1)
     except (HydraException, RecursionError) as error:
+        # Hydra quotes a fragment, which could be a token without its flag.
+        detail = f" ({one_line(str(error).split('See https')[0], 100)})" if masked(argument) == argument else ""
         raise BadInput(
-            f"Cannot read {one_line(argument, 80)} ({one_line(str(error).split('See https')[0], 100)}). "
-            "Write a sweep as gpus=1,2,4 and a list as devices=[0,1]."
+            f"Cannot read {one_line(argument, 80)}{detail}. "
+            "Write a sweep as gpus=1,2,4 and a list as devices=[0,1]. In a list, quote an item that has punctuation."
         ) from None
     if values is None:
         return [text]

@@ -175,6 +175,15 @@ def check_set_up(points: Sequence[Planned], hosts: Sequence[str], store: Store) 
     preflight.require(dataclasses.replace(launches[0], allocation=nodes, mounts=mounts, carried=carried), store)
 
 
+def check_host_list(points: Sequence[Planned], store: Store) -> None:
+    """Raises BadInput if the user's list for mpirun has one machine twice. Over a stream, the probe has checked."""
+    for point in points:
+        nodes = point.machine.allocation
+        if nodes.kind == "hosts" and point.spec.nodes > 1 and not point.skip:
+            used = dataclasses.replace(nodes, hosts=nodes.hosts[: point.spec.nodes])
+            preflight.require_distinct(command.Launch("preflight", point.settings, used, gpus=False), store)
+
+
 def _launch_of(point: Planned, images: Dataset | None) -> command.Launch:
     spec, settings, allocation = point.spec, point.settings, point.machine.allocation
     variables = command.rank_variables(spec)

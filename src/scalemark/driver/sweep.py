@@ -9,6 +9,7 @@ from scalemark.driver.launch import demand
 from scalemark.driver.plan import duration
 from scalemark.driver.plan.points import plan
 from scalemark.driver.resume import EarlierRuns
+from scalemark.driver.run import check_host_list
 from scalemark.driver.runner import Runner
 from scalemark.protocol.result import Result
 
@@ -19,6 +20,8 @@ def sweep(request: Request) -> int:
     runner = Runner(request)
     points = plan(request)
     earlier = EarlierRuns(runner.follower.kept_results() if request.first.resume else [], request.first.sweep)
+    if not request.first.dry_run:
+        check_host_list(points, runner.store)
     summary.opening(points)
     points = largest_batch.settle(
         points, runner.store, lambda point: earlier.largest_batch(runner.blank(point)), dry_run=request.first.dry_run

@@ -158,6 +158,8 @@ class RankExit(TypedDict):
     status: int | None  # negative for a signal; None if the rank never started
     stopped: bool  # the agent was asked to stop it
     boot_id: NotRequired[str | None]  # the same in every container and namespace of a machine
+    identity: NotRequired[str]  # in a preflight. It differs between containers or namespaces of one machine.
+    uuids: NotRequired[list[str]]  # in a preflight, of the node's GPUs
     oom_kill: NotRequired[bool]  # the kernel's OOM killer ran on this node in the meantime
     image: NotRequired[str | None]  # the container image's digest, from local rank 0
     problem: NotRequired[str]  # why the rank could not start, with a line for each reason

@@ -23,6 +23,7 @@ class Access:
     """As it stands, it runs launcher.command with one more argument, a line for the node's shell."""
 
     at_once = 64  # connections that may be logging in at the same time
+    temporary_advice = "Free its temporary folder, or set TMPDIR there."
 
     def __init__(self, settings: Settings, listed: Sequence[str]) -> None:
         """listed: launcher.hosts, which may be empty. It is called often, so it must do no work."""

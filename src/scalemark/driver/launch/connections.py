@@ -229,7 +229,7 @@ class Connections:
         link.retry_at = now + delay * random.uniform(0.5, 1)
 
     def _verdict(self, link: Link, refusal: Refusal, now: float) -> Refusal | None:
-        """None while it is worth trying again. A node is blamed only if another stayed connected meanwhile."""
+        """None while it is worth trying again. A node is blamed only if it once answered, and another still does."""
         if refusal.side == "set-up" and not link.keeper:
             return refusal
         patience = self.timing.patience if link.keeper else min(self.timing.patience, _FIRST_PATIENCE)
@@ -237,6 +237,10 @@ class Connections:
         if waited < patience:
             return None
         witnesses = [now - each.since for each in links if self.is_heard(each)]
+        if refusal.side == "node" and witnesses and not link.keeper:  # a wrong port looks just like a dead node
+            return Refusal(
+                f"{refusal.reason} It never answered, so check its address and port, or leave it out.", "set-up"
+            )
         if refusal.side != "node" or max(witnesses, default=0) >= patience / 2:
             return refusal
         untried = any(each.connection and not (each.failures or each.keeper) for each in links)

@@ -21,6 +21,7 @@ _LOST_PEER = re.compile(
 )
 # Job.device_index and Job.claim_gpu say the first two. CUDA says the last if NVML counts a card that it does not.
 _NO_SUCH_GPU = re.compile(r"It needs GPU \d+, counting|is also the GPU of|invalid device ordinal")
+_NO_ROOM = re.compile(r"No space left on device|Disk quota exceeded")
 _BUSY_GPU = "busy or unavailable"  # in exclusive mode, another process has it
 # cuDNN, oneDNN and thread libraries say these when an allocation fails, but for other faults too.
 _PERHAPS_MEMORY = re.compile(
@@ -37,6 +38,8 @@ def explain(watch: Watch, out_of_memory: Failure = OUT_OF_MEMORY) -> Failure:
     exits, raised = sorted(watch.exits.values(), key=lambda end: end["time"]), {error["rank"] for error in errors}
     crashes = [end for end in exits if end["status"] and not end["stopped"] and end["rank"] not in raised]
 
+    if any(refusal.side == "set-up" for refusal in watch.lost.values()):  # the ranks' errors follow from it
+        return _set_up_fault(before_the_agent(watch))
     if any(_SHARED_MEMORY.search(_text(error)) for error in primary):
         return Failure("Shared memory ran out", "Enlarge /dev/shm (Docker: --shm-size), or lower data.workers.")
     killed = {end["rank"] for end in crashes if end["status"] == -signal.SIGKILL}
@@ -95,10 +98,14 @@ def silent_hosts(watch: Watch, failure: Failure) -> tuple[str, ...]:
     return tuple(watch.hosts_of(ranks))
 
 
+def _set_up_fault(problems: dict[str, list[str]]) -> Failure:
+    cause = " ".join(f"On {some(names)}: {problem}" for problem, names in problems.items())
+    return Failure(cause.rstrip("."), status="interrupted")
+
+
 def _node_fault(watch: Watch, exits: list[RankExit]) -> Failure | None:
     if problems := before_the_agent(watch):
-        cause = " ".join(f"On {some(names)}: {problem}" for problem, names in problems.items())
-        return Failure(cause.rstrip("."), status="interrupted")
+        return _set_up_fault(problems)
     for end in exits:
         if "problem" in end:
             problem = one_line(end["problem"]).rstrip(".")
@@ -131,6 +138,8 @@ def _exception(watch: Watch, error: RankError) -> Failure:
     if _NO_SUCH_GPU.search(message):
         advice = "If that node is built with fewer GPUs, test it apart, or use devices=[...] that every node has."
         return replace(failure, advice=advice, status="interrupted")
+    if _NO_ROOM.search(message) and error["type"]:
+        return replace(failure, advice="Free that disk, which may be the temporary folder's.", status="interrupted")
     if _BUSY_GPU in message:
         return replace(failure, advice="See whether nvidia-smi lists another process there.", status="interrupted")
     if _PERHAPS_MEMORY.search(message):

@@ -27,11 +27,13 @@ from scalemark.protocol.order import IMAGE_ID, AgentInput
 _ASSUMED_GPUS = 8
 _FIRST_REPORT, _NEXT_REPORT = 5, 30  # seconds until we say why pods are waiting
 _MOST_EXPLAINED = 5  # pods, since each takes a request for its events
+_UNBAR = "Run `kubectl uncordon`, add a toleration with launcher.patch, or choose other nodes."
 _NO_DEADLINE = json.dumps({"spec": {"activeDeadlineSeconds": None}})
 
 
 class Kubernetes(Access):
     at_once = 32
+    temporary_advice = "Mount an emptyDir with enough room at /tmp, with launcher.patch."
     points: ClassVar[Sequence[Settings]] = ()  # of the whole command: see demand.py
 
     def __init__(self, settings: Settings, listed: Sequence[str]) -> None:
@@ -160,14 +162,20 @@ class Kubernetes(Access):
             if len(running) == size.pods:
                 return running
             stuck = [pod for pod in pods if pod.hopeless or (pod.failing and now - healthy > launcher.patience)]
-            if stuck:
+            if stuck and all(not pod.hopeless and self._is_pulling(pod) for pod in stuck[:_MOST_EXPLAINED]):
+                healthy = now
+            elif stuck:
                 advice = "Check runtime.image, which needs sh, and the pull secrets and volumes in launcher.patch."
                 raise BadInput(f"A pod cannot start, so nothing was measured.\n{self._reasons(stuck)}\n{advice}")
             if now - began > launcher.pod_timeout:
-                advice = "Free the nodes, ask for fewer, or raise launcher.pod_timeout."
+                advice = self._barred(pods, size) or "Free the nodes, ask for fewer, or raise launcher.pod_timeout."
                 raise BadInput(f"After {launcher.pod_timeout:g} s, {self._why_waiting(pods, size)}\n{advice}")
             if now > report_at:
                 report_at, report = now + _NEXT_REPORT, self._why_waiting(pods, size)
+                if barred := self._barred(pods, size):
+                    report += f"\n{barred}"
+                    if size.hosts and now - began > launcher.patience:  # no other node will do
+                        raise BadInput(f"After {now - began:.0f} s, {report}")
                 if report != reported:
                     terminal.warn(f"Waiting for up to {launcher.pod_timeout:g} s: {report}")
                 reported = report
@@ -182,6 +190,29 @@ class Kubernetes(Access):
             lines.append(f"  The Job: {self._last_event(self._name)}.")
         return "\n".join(filter(None, [*lines, self._reasons(waiting)]))
 
+    def _barred(self, pods: list[Pod], size: job.Size) -> str:
+        """Each cordon or taint in the way, and the next move. A queue may add tolerations, so it reads a pod's."""
+        taken, names = {pod.node for pod in pods}, defaultdict[str, list[str]](list)
+        if refused := next((pod for pod in pods if pod.unschedulable), None):
+            with contextlib.suppress(KubectlError):
+                for node in self._nodes() or []:
+                    name = node["metadata"]["name"]
+                    wanted = (
+                        name in size.hosts if size.hosts else job.is_worker(node, self.settings.launcher, size.gpus)
+                    )
+                    for bar in refused.barred_by(node) if wanted and name not in taken else []:
+                        names[bar].append(name)
+        lines = [f"  {terminal.some(each)}: It {bar}." for bar, each in names.items()]
+        return "\n".join([*lines, _UNBAR]) if lines else ""
+
+    def _is_pulling(self, pod: Pod) -> bool:
+        """A pod's status keeps the last failure while the kubelet tries again."""
+        times = {"Pulling": "", "Pulled": "", "Failed": ""}
+        for event in self._events(pod.name):
+            if (reason := event.get("reason")) in times:
+                times[reason] = max(times[reason], event["lastTimestamp"] or "")
+        return times["Pulling"] > max(times["Pulled"], times["Failed"])
+
     def _reasons(self, pods: list[Pod]) -> str:
         nodes = defaultdict(list)
         for number, pod in enumerate(pods):
@@ -191,7 +222,11 @@ class Kubernetes(Access):
 
     def _last_event(self, name: str) -> str:
         """The latest warning, if there is one."""
-        with contextlib.suppress(KubectlError):
-            if events := self._kubectl.items("events", f"--field-selector=involvedObject.name={name}"):
-                return in_words(max(events, key=lambda each: (each["type"] == "Warning", each["lastTimestamp"] or "")))
+        if events := self._events(name):
+            return in_words(max(events, key=lambda each: (each["type"] == "Warning", each["lastTimestamp"] or "")))
         return "no reason given"
+
+    def _events(self, name: str) -> list[Object]:
+        with contextlib.suppress(KubectlError):
+            return self._kubectl.items("events", f"--field-selector=involvedObject.name={name}")
+        return []

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from scalemark.config.launch_schema import Launcher
 from scalemark.config.schema import Settings
 from scalemark.driver.launch.kubernetes_client import Kubectl, Object, condition
 from scalemark.errors import BadInput, suggest
@@ -79,7 +80,7 @@ def size(points: Sequence[Settings], listed: Sequence[str], nodes: Sequence[Obje
         raise BadInput("You may not list the cluster's nodes, so say which to use: nodes=N, or launcher.hosts=n1,n2.")
     # A node that has lost its GPUs still counts, so that no inspection passes without it.
     hosts = listed or sorted(
-        name for name, node in by_name.items() if launcher.selector or _is_worker(node, resource if gpus else "cpu")
+        name for name, node in by_name.items() if launcher.selector or is_worker(node, launcher, gpus)
     )
     if not hosts:
         raise BadInput(f"The cluster has no node{matching} to use. Check `kubectl get nodes --show-labels`.")
@@ -94,7 +95,8 @@ def _amount(node: Object, table: str, resource: str) -> int:
     return int(node["status"].get(table, {}).get(resource, 0))
 
 
-def _is_worker(node: Object, resource: str) -> bool:
+def is_worker(node: Object, launcher: Launcher, gpus: int) -> bool:
+    resource = launcher.gpu_resource if gpus else "cpu"
     taints = [taint["key"] for taint in node["spec"].get("taints", [])]
     return resource in node["status"].get("capacity", {}) and _CONTROL_PLANE not in taints
 

@@ -9,6 +9,7 @@ from scalemark.errors import one_line
 
 _FINAL = ("InvalidImageName", "ErrImageNeverPull")
 _RETRIED = ("ErrImagePull", "ImagePullBackOff", "CreateContainerConfigError", "CreateContainerError")
+_CORDON = "node.kubernetes.io/unschedulable"
 _NODE_IS_GONE = ("DeletionByTaintManager", "DeletionByPodGC")  # the other disruptions are the cluster's choice
 
 
@@ -33,6 +34,10 @@ class Pod:
     def ready(self) -> bool:
         """The control plane withdraws this when the node's kubelet falls silent."""
         return condition(self.raw, "Ready").get("status") == "True"
+
+    @property
+    def unschedulable(self) -> bool:
+        return condition(self.raw, "PodScheduled").get("reason") == "Unschedulable"
 
     @property
     def added_containers(self) -> list[str]:
@@ -63,6 +68,15 @@ class Pod:
                 return in_words(part)
         return "it was deleted" if self._deleted else ""
 
+    def barred_by(self, node: Object) -> list[str]:
+        """The node's taints that keep it off, in words."""
+        tolerations = self.raw["spec"].get("tolerations", [])
+        return [
+            "is cordoned" if taint["key"] == _CORDON else f"has the taint {taint['key']}:{taint['effect']}"
+            for taint in node["spec"].get("taints", [])
+            if taint["effect"] != "PreferNoSchedule" and not any(_tolerates(each, taint) for each in tolerations)
+        ]
+
     def refusal(self, said: str) -> Refusal:
         """Why `kubectl exec` failed, given that the API server answers."""
         ended, disruption = self._state("terminated"), self._disruption.get("reason")
@@ -92,6 +106,11 @@ class Pod:
 
     def _state(self, name: str) -> Object:
         return dict(self._container.get("state", {}).get(name, {}))
+
+
+def _tolerates(toleration: Object, taint: Object) -> bool:
+    applies = all(toleration.get(part, "") in ("", taint[part]) for part in ("key", "effect"))
+    return applies and (toleration.get("operator") == "Exists" or toleration.get("value") == taint.get("value"))
 
 
 def in_words(part: Object) -> str:

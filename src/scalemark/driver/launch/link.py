@@ -125,7 +125,13 @@ class Link:
         self.state, self.since, self.heard = "logging in", now, now
         timing, request = self._timing, encode(self._marker, Frame(Message(kind="empty")))
         options = KeeperOptions(host=self.host, marker=self._marker.hex(), beat=timing.beat, lease=timing.lease)
-        arguments = (self.keeper or "", request, len(zipapp.build()), json.dumps(options))
+        arguments = (
+            self.keeper or "",
+            request,
+            len(zipapp.build()),
+            json.dumps(options),
+            self._access.temporary_advice,
+        )
         program = f"{zipapp.bootstrap()}\nmain{arguments!a}"
         self.stream.reconnect()
         self.stream.send_raw(f"exec({program!a})\n".encode())

@@ -2,11 +2,14 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from scalemark.driver.launch import answers, failures, survey, watch
 from scalemark.driver.launch.command import Launch
 from scalemark.errors import BadInput, one_line
+from scalemark.protocol.ranks import RankExit
+from scalemark.protocol.spec import Flat
 from scalemark.store.records import Store
 from scalemark.system.host import read
 from scalemark.terminal import count
@@ -14,13 +17,13 @@ from scalemark.terminal import count
 Problems = dict[str, list[str]]  # by host. A host that did not answer is left out.
 
 _PACKAGES = {"pytorch": ["torch", "torchvision"], "tensorrt": ["onnxruntime"], "external": []}  # else its own name
-_boot_ids: dict[str, str | None] = {}
+_latest: dict[str, RankExit | None] = {}  # each host's answer
 
 
 def require(launch: Launch, store: Store) -> None:
     """Raises unless every node of the allocation that answers has what this launch needs.
 
-    A node that does not answer may be dead, which is for the inspection to find."""
+    A scheduler's or MPI's node that does not answer may be dead, which is for the inspection to find."""
     if launch.allocation.local:
         return
     backend, found, gpus = launch.settings.backend.name, Problems(), launch.gpus
@@ -35,13 +38,13 @@ def require(launch: Launch, store: Store) -> None:
         "import_seconds.json": 0 if paths.keys() >= set(hosts) else survey.limit(launch) / 3,
         "needs_gpu.json": gpus and backend == "pytorch" and not launch.allocation.shared,  # each has its own torch
     }
-    _boot_ids.update(dict.fromkeys(hosts))
     with store.workspace() as folder:
-        for watched in survey.ask(launch, hosts, folder, files):
+        for watched in _ask(launch, hosts, folder, files):
             found |= {host: problems for host, problems in problems_in(watched).items() if host in hosts}
-            by_rank = watched.hosts
-            _boot_ids.update({by_rank[rank]: end.get("boot_id") for rank, end in watched.exits.items()})
-        if not launch.allocation.shared and len(reached := watched.hosts_of(sorted(watched.exits))) > 1:
+        for host, problems in (twice := _named_twice(launch)).items():
+            found[host] = [*found.get(host, []), *problems]
+        reached = [host for host in watched.hosts_of(sorted(watched.exits)) if host not in twice]
+        if not launch.allocation.shared and len(reached) > 1:
             (folder / "reach").mkdir()
             (watched,) = survey.ask(dataclasses.replace(launch, action="reach", gpus=gpus), reached, folder / "reach")
             for host, problems in problems_in(watched).items():
@@ -51,9 +54,45 @@ def require(launch: Launch, store: Store) -> None:
     paths |= {host: {*paths.get(host, ()), *launch.mounts} for host in hosts}
 
 
+def require_distinct(launch: Launch, store: Store) -> None:
+    """Raises if two of the allocation's hosts are one machine. It is for commands that need no whole preflight."""
+    hosts = launch.allocation.hosts
+    if _latest.keys() >= set(hosts):
+        return
+    bare: Flat = {"runtime.command": ["{python}"], "runtime.remove": [], "runtime.image": None, "runtime.python": None}
+    launch = dataclasses.replace(launch, settings=launch.settings.changed(bare))  # the agent answers, so no container
+    with store.workspace() as folder:
+        _ask(launch, hosts, folder, {"packages.json": [], "import_seconds.json": 0, "needs_gpu.json": False})
+    if found := _named_twice(launch):
+        raise BadInput(report(found, len(hosts)))
+
+
+def _ask(launch: Launch, hosts: Sequence[str], folder: Path, files: Mapping[str, object]) -> list[watch.Watch]:
+    launches = survey.ask(launch, hosts, folder, files)
+    _latest.update(dict.fromkeys(hosts))
+    for watched in launches:
+        names = watched.hosts
+        if len(set(names)) < len(names):  # two agents gave one hostname
+            names = watched.launch.slots
+        _latest.update({names[rank]: end for rank, end in watched.exits.items()})
+    return launches
+
+
+def _named_twice(launch: Launch) -> Problems:
+    """Ranks that are told to meet over loopback are on one machine on purpose, but may still not share a GPU."""
+    launcher, first, found = launch.settings.launcher, dict[str, str](), Problems()
+    on_purpose = launcher.interface == "lo" or launcher.address.startswith("127.")
+    for host in launch.allocation.hosts:
+        if end := _latest.get(host):
+            for mark in filter(None, [*end.get("uuids", []), None if on_purpose else end.get("identity")]):
+                if first.setdefault(mark, host) != host:
+                    found[host] = [f"It is the same machine as {first[mark]}. List each node once."]
+    return found
+
+
 def boot_ids(hosts: Sequence[str]) -> dict[str, str | None]:
     """From the latest preflight of each host; None if it did not answer. Hosts with the same id share a machine."""
-    return {host: _boot_ids.get(host) for host in hosts}
+    return {host: end.get("boot_id") if (end := _latest.get(host)) else None for host in hosts}
 
 
 def problems_in(watched: watch.Watch) -> Problems:

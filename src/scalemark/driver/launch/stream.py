@@ -203,7 +203,7 @@ class _Node:
             self.status = int(message["status"])
             if message["problem"]:
                 self.link.carried.clear()
-                advice = "Free its temporary folder, or set TMPDIR there."
+                advice = self._whole.connections.access.temporary_advice
                 self.lost = Refusal(f"{one_line(message['problem'])}. {advice}", "set-up")
             self._end()
         elif message["kind"] == "file":

@@ -11,6 +11,7 @@ import math
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -24,7 +25,7 @@ from scalemark.files import cache_folder, read_json, write_json
 from scalemark.protocol.machine import SNAPSHOT
 from scalemark.protocol.order import BOOT_ID, IMAGE_ID, ORDER, RENDEZVOUS, STOP, ZIPAPP, AgentInput, names_in
 from scalemark.protocol.ranks import Endpoint, Heartbeat, RankExit
-from scalemark.system import host, inventory, snapshot
+from scalemark.system import host, inventory, nvml, snapshot
 from scalemark.system.lifetime import MARK, die_with_parent
 from scalemark.worker.node import network, usage
 from scalemark.worker.node.runtime import Runtime
@@ -32,6 +33,7 @@ from scalemark.worker.node.tool import Tool
 
 _GRACE_SECONDS = 3  # seconds for a rank to log its stack
 _REACH_SECONDS = 4  # for rank 0 to publish its address
+_UUID_SECONDS = 3  # a faulty GPU can hang NVML
 _MAX_MISSES = 3  # after this many heartbeats in a row with no ORDER file, assume that the run's folder is gone
 
 
@@ -105,6 +107,8 @@ class Agent:
         if self._inputs.action == "hook":
             self._exit["status"] = self._supervise(self._inputs.tool or [], variables)
             return
+        if self._inputs.action == "preflight":
+            self._identify()
         self._check_set_up()
         if self._inputs.action == "probe":
             write_json(self._folder / "host.json", inventory.capacity(with_gpus=self._inputs.gpus))
@@ -124,6 +128,18 @@ class Agent:
             status = 128 - status  # container engines report signal N as 128 + N
         self._exit["status"] = status
         self._exit["oom_kill"] = host.oom_kills() > kills_before
+
+    def _identify(self) -> None:
+        self._exit["identity"] = f"{network.identity()} {socket.gethostname()}"
+        uuids: list[str] = []
+
+        def ask() -> None:
+            uuids.extend(card["uuid"] for card in nvml.inventory(with_topology=False)["gpus"] if card["uuid"])
+
+        asking = threading.Thread(target=ask, daemon=True)
+        asking.start()
+        asking.join(_UUID_SECONDS)
+        self._exit["uuids"] = uuids.copy()
 
     def _check_set_up(self) -> None:
         advice = "Datasets, weights, checkpoint.dir and SCALEMARK_CACHE must be shared, with the same path on all."

@@ -12,7 +12,7 @@ import tempfile
 SOCKET = "socket"  # in the keeper's folder
 
 
-def main(folder: str, request: bytes, size: int, options: str) -> None:
+def main(folder: str, request: bytes, size: int, options: str, temporary_advice: str) -> None:
     """folder is an earlier keeper's, or empty. Sending `request` brings the zipapp, of `size` bytes."""
     if tuple(sys.version_info) < (3, 9):
         sys.exit("scalemark: Its Python is {}.{}. Name 3.9 or later with launcher.python.".format(*sys.version_info))
@@ -27,7 +27,7 @@ def main(folder: str, request: bytes, size: int, options: str) -> None:
     try:
         folder = _start_keeper(zipapp, options)
     except OSError as error:
-        sys.exit("scalemark: It has no usable temporary folder (" + str(error) + "). Free /tmp, or set TMPDIR there.")
+        sys.exit("scalemark: It has no usable temporary folder (" + str(error) + "). " + temporary_advice)
     _hand_over(folder)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import json
 import math
 import os
@@ -10,6 +11,7 @@ import shutil
 import stat
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -22,6 +24,7 @@ from scalemark.protocol.order import CARRIED, NODE_CACHE, NODE_HOME, OUTPUT, REN
 
 _STOP_SECONDS = 25  # then the agents are killed. A container is slow to remove.
 _REWRITE_BYTES_PER_SECOND = 50_000  # a soak rewrites its journal every second, however long it has grown
+_LEAST_ROOM_BYTES = 2**16
 _RENDEZVOUS = f"scratch/{RENDEZVOUS}"
 
 
@@ -40,7 +43,7 @@ class Launch:
         self._stopped: float | None = None
         self._problem: str | None = None
         self._sent: dict[str, _Sent] = {}
-        self._scanned = time.monotonic()
+        self._scanned = self._had_room = time.monotonic()
         self._outgoing: Iterator[Frame] = iter(())
         self._announces = False  # the other nodes are waiting for its rendezvous
 
@@ -99,6 +102,8 @@ class Launch:
         statuses = [agent.poll() for agent in self._agents.values()]
         if any(statuses):
             self.stop()
+        if time.monotonic() - self._had_room > 1:
+            self._check_room()
         if self._stopped is not None:
             late = time.monotonic() - self._stopped > _STOP_SECONDS
             for rank, agent in self._agents.items():
@@ -111,6 +116,17 @@ class Launch:
             if late or not statuses:
                 return 1
         return int(any(statuses)) if statuses and None not in statuses else None
+
+    def _check_room(self) -> None:
+        """With no room, ranks lose their heartbeats, results and errors, and a sound node would seem to be faulty."""
+        self._had_room = time.monotonic()
+        try:
+            with tempfile.TemporaryFile(dir=self._home) as file:
+                file.write(bytes(_LEAST_ROOM_BYTES))
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                self._problem = f"Its temporary folder, {self._home.parent}, is full ({error.strerror})"
+                self.stop()
 
     def next_frame(self, pace: float) -> Frame | None:
         if frame := next(self._outgoing, None):
@@ -125,6 +141,7 @@ class Launch:
         return self._announces and _RENDEZVOUS not in self._sent and (self.folder / _RENDEZVOUS).exists()
 
     def _closing(self, status: int) -> Iterator[Frame]:
+        self._check_room()
         yield from self._changes(final=True)
         yield Frame(Message(kind="closed", launch=self._number, status=status, problem=self._problem))
 
