@@ -20,7 +20,7 @@ class Refusal:
 
 
 class Access:
-    """As it stands, it runs launcher.command with one more argument, a line for the node's shell."""
+    """The base class runs launcher.command with one more argument, a line for the node's shell."""
 
     at_once = 64  # connections that may be logging in at the same time
     temporary_advice = "Free its temporary folder, or set TMPDIR there."

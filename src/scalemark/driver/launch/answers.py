@@ -23,7 +23,7 @@ def remembered() -> Iterator[None]:
 
 
 def to(launch: Launch) -> dict[str, Any]:
-    """By host, for launches of this action and software. The caller adds to it. Outside the block it is never kept."""
+    """The answers by host, for this action and software. The caller adds to them. Only remembered() keeps them."""
     settings, launcher, kept = launch.settings, launch.settings.launcher, _answers.get()
     software = [settings.backend.name, settings.runtime.dump(), launcher.command, launcher.args, launcher.python]
     key = digest([launch.action, launch.gpus, software, launcher.interface, settings.store])

@@ -33,7 +33,7 @@ _opening = threading.Lock()
 
 
 def to(settings: Settings, listed: Sequence[str]) -> "Connections":
-    """They are opened at the first call, and closed when the command ends. They may reach more hosts than these."""
+    """The connections open at the first call, and close when the command ends. They may include more hosts."""
     module, name = LAUNCHERS[settings.launcher.allocation]
     launcher: type[Access] = getattr(importlib.import_module(f"{__package__}.{module}"), name)
     access = launcher(settings, listed)

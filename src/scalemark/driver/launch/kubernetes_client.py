@@ -26,7 +26,7 @@ def is_denied(said: str) -> bool:
 
 
 def last_words(said: str) -> str:
-    """kubectl logs its retries and warnings first."""
+    """kubectl's error, without the retries and warnings that it logs first."""
     lines = [line for line in said.splitlines() if line.strip() and not line.startswith("Warning:")]
     ours = [line for line in lines if not (line[0] in "IWE" and line[1:5].isdigit())]
     return one_line(" ".join(ours or lines[-1:]), 500).removeprefix("error: ").rstrip(".") or "no answer"

@@ -29,7 +29,7 @@ _EXIT_SECONDS = 2  # for a command to exit after it has closed its output
 class Timing:
     """In seconds."""
 
-    patience: float  # for which a node is tried again
+    patience: float  # how long to keep trying a node
 
     @property
     def beat(self) -> float:
@@ -37,7 +37,7 @@ class Timing:
 
     @property
     def silence(self) -> float:
-        """After which a connection is given up, and made again."""
+        """How long a connection may be silent before it is made again."""
         return max(2, self.patience / 4)
 
     @property
@@ -46,7 +46,7 @@ class Timing:
 
     @property
     def lease(self) -> float:
-        """For which a keeper waits for the driver."""
+        """How long a keeper waits for the driver."""
         return max(5, 2 * self.patience)
 
 
@@ -83,7 +83,7 @@ class Connection:
         os.set_blocking(self.errors.fileno(), False)
 
     def read_errors(self) -> bool:
-        """False at their end."""
+        """False once standard error has closed."""
         with contextlib.suppress(BlockingIOError):
             data = os.read(self.errors.fileno(), 2**16)
             self.said = (self.said + data)[-_SAID_BYTES:]
@@ -111,7 +111,7 @@ class Link:
         self.stream = Stream(self._marker)
         self.connection: Connection | None = None
         self.state: Literal["down", "logging in", "starting", "up", "ending"] = "down"
-        self.since = self.heard = self.down_since = self.retry_at = self.beaten = now  # the first is of the state
+        self.since = self.heard = self.down_since = self.retry_at = self.beaten = now  # since: the last state change
         self.failures = 0  # in a row
         self.keeper: str | None = None  # its folder
         self._boot_id: str | None = None

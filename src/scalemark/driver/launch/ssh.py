@@ -102,7 +102,7 @@ class Ssh(Access):
             host = login.rpartition("@")[2]
             if self._logins.setdefault(host, login) != login:
                 raise BadInput(f"launcher.hosts has both {self._logins[host]} and {login}. Name each host once.")
-        # The last, since a jump host that is also a node usually comes first.
+        # Look at the last host, since a jump host that is also a node usually comes first.
         self._jumps = bool(re.search(r"(?m)^proxy(jump|command) ", self._configuration(self.listed[-1])))
         if self._jumps:
             self.at_once = _THROUGH_A_JUMP_HOST

@@ -37,7 +37,7 @@ class Ending:
 
 
 def run(launch: Launch, folder: Path, tick: Callable[[float], bool]) -> Ending:
-    """As processes.supervise. The time that tick gets stands still while a node's news cannot reach us."""
+    """As processes.supervise. The time that tick gets stands still while a node is out of contact."""
     mirrored = _Mirror(launch, folder)
     nodes, ticked = mirrored.nodes, -math.inf
 
@@ -122,7 +122,7 @@ class _Mirror:
 
 
 class _Node:
-    """One node's part. But for the mirror's calls, it runs on the connections' thread."""
+    """One node's part. It runs on the connections' thread, except where _Mirror calls it."""
 
     def __init__(self, whole: _Mirror, link: Link, place: int) -> None:
         self._whole, self.link, self._place = whole, link, place

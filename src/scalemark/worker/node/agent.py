@@ -229,7 +229,7 @@ class Agent:
         return {name: str(value) for name, value in merged.items() if value is not None}
 
     def _rendezvous(self, variables: dict[str, str]) -> dict[str, str]:
-        """Rank 0 publishes the address. If a user's launcher is torchrun, its store hangs an older torch."""
+        """Rank 0 publishes the address, even if the launcher is torchrun, whose store hangs an older torch."""
         if self._inputs.action != "run":
             return {}
         interface = self._interface

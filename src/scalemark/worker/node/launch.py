@@ -118,7 +118,7 @@ class Launch:
         return int(any(statuses)) if statuses and None not in statuses else None
 
     def _check_room(self) -> None:
-        """With no room, ranks lose their heartbeats, results and errors, and a sound node would seem to be faulty."""
+        """With no room, ranks lose their heartbeats, results and errors, and a healthy node would seem to be faulty."""
         self._had_room = time.monotonic()
         try:
             with tempfile.TemporaryFile(dir=self._home) as file:
