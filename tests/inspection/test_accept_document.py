@@ -62,7 +62,7 @@ def test_a_gpu_that_is_slow_only_beside_its_neighbours_is_not_to_be_replaced():
 
 
 def test_a_second_visit_shows_what_the_first_found_and_asks_nothing_for_it():
-    judgement = accepted(parts=[Part("Soak", 0, None, Judgement([WRONG]))])
+    judgement = accepted(parts=[Part("Soak", 0, Judgement([WRONG]))])
     judgement.visits *= 2
     assert actions(judgement) == [] and document.page(judgement).count(WRONG.message) == 1
 

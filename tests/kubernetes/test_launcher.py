@@ -82,7 +82,8 @@ def test_a_user_with_only_the_guides_role_sweeps_across_nodes_in_one_job(kube, h
     with started(*sweep(kube, tmp_path / "store", *OWN_MODEL, *keys, "gpus=1,2", "steps=12"), **here) as driver:
         wait_for_training(kube, driver)
         assert mark(kube, "n2") == secret
-        shared = os.statvfs(f"/proc/{kube.pod_processes('n2')[-1].pid}/root/dev/shm")
+        agent = next(each for each in kube.pod_processes("n2") if "node" in each.cmdline())
+        shared = os.statvfs(f"/proc/{agent.pid}/root/dev/shm")
         job, *pods = kube.get("jobs,pods", "--namespace=lab")
         assert secret not in json.dumps([job, pods, command_lines()])
         output = driver.communicate(timeout=200)[0]

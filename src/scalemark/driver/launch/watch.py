@@ -120,13 +120,7 @@ class Watch:
         self.read_exits()
         if now - self._last_poll >= self.launch.ranks / 32:
             self._last_poll = now
-            scratch = self.folder / "scratch"
-            present = names_in(scratch)
-            for rank in range(self.launch.ranks):
-                if f"alive-{rank}.json" in present:
-                    self.agents[rank].update(read_json_or_none(scratch / f"alive-{rank}.json"), now)
-                if f"progress-{rank}.json" in present:
-                    self.workers[rank].update(read_json_or_none(scratch / f"progress-{rank}.json"), now)
+            self._read_reports()
             self._note_start(now)
             if self.all_up is None and STARTING not in self.stages:
                 self.all_up, self.all_up_at = now, time.time()
@@ -134,6 +128,21 @@ class Watch:
         finished = len(self.exits) == self.launch.ranks
         failed = self.launch.action not in SURVEYS and any(end["status"] != 0 for end in self.exits.values())
         return not (self.fault or finished or failed)
+
+    def _read_reports(self) -> None:
+        scratch = self.folder / "scratch"
+        present = names_in(scratch)
+        for rank in range(self.launch.ranks):
+            if f"alive-{rank}.json" in present:
+                self.agents[rank].update(read_json_or_none(scratch / f"alive-{rank}.json"), self.elapsed)
+            if f"progress-{rank}.json" in present:
+                self.workers[rank].update(read_json_or_none(scratch / f"progress-{rank}.json"), self.elapsed)
+
+    def read_last(self) -> None:
+        """A launch can end between two polls, before any has seen its ranks start."""
+        self.read_exits()
+        if self.status is not None and self.unreported:
+            self._read_reports()
 
     def _note_start(self, now: float) -> None:
         if self._started:
@@ -223,7 +232,7 @@ def start(
         if watch.lost:
             cause, refusal = f"Lost contact with {some(list(watch.lost))}", next(iter(watch.lost.values()))
             watch.fault = Failure(cause, refusal.reason, "failed" if refusal.side == "node" else "interrupted")
-    watch.read_exits()
+    watch.read_last()
     return watch
 
 

@@ -1,11 +1,10 @@
 """What `scalemark accept` concludes, which its document shows."""
 
 from dataclasses import dataclass, field
-from typing import Any, Final, Literal, get_args
+from typing import Final, Literal, get_args
 
 from scalemark.inspection.judgement import Judgement
 from scalemark.inspection.order import Line
-from scalemark.inspection.skeleton import Inspection
 from scalemark.protocol.machine import NodeInventory
 
 Test = Literal["health", "probes", "training", "network", "soak"]
@@ -31,7 +30,6 @@ class Part:
 
     name: str  # such as "Network" or "Training: resnet50"
     visit: int  # its index in Accepted.visits
-    inspection: Inspection[Any]
     judgement: Judgement
 
 

@@ -123,7 +123,7 @@ class Tally:
         if checks or not only_failures:
             model = f": {stored.records[0].spec.get('model')}" if name in ("training", "language") else ""
             title = (f"Training{model}" if model else TITLES[name]) + ", stopped" * only_failures
-            self._parts.append(Part(title, self._visit, inspection, judgement))
+            self._parts.append(Part(title, self._visit, judgement))
             self._checks.append(checks)
         out = self._left_out(checks, judgement)
         self.remaining = [host for host in self.remaining if host not in out]
