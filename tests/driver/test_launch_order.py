@@ -130,3 +130,14 @@ def test_a_node_that_lacks_a_gpu_is_missing_evidence(tmp_path, visible):
 )
 def test_only_a_gpu_that_a_rank_could_open_is_blamed(tmp_path, cause, status):
     assert explained(tmp_path, f"CUDA error: {cause}", "RuntimeError").status == status
+
+
+def test_a_rank_that_dies_before_the_first_poll_has_vanished_and_did_not_fail_to_start(tmp_path):
+    watch = watching(tmp_path, "ab", per_node=1)
+    beat(watch, 0, "a")
+    beat(watch, 1, "b")
+    end = {"rank": 0, "host": "a", "status": -15, "stopped": True, "time": 0}
+    (tmp_path / "rank-0.exit.json").write_text(json.dumps(end))
+    watch.status = 137
+    watch.read_last()
+    assert failures.explain(watch).cause.startswith("Rank 1 on b vanished")

@@ -47,11 +47,15 @@ def sweep(kube, store, *overrides):
     return tiny(store, "launcher=kubernetes", *(f"{k}={v}" for k, v in own.items() if k not in given), *overrides)
 
 
+def pod_root(kube, node):
+    """The files of the container in which a rank has begun to train."""
+    roots = (Path(f"/proc/{process.pid}/root") for process in kube.pod_processes(node))
+    return next((root for root in roots if os.access(root / "training", os.R_OK)), None)
+
+
 def mark(kube, node):
-    for process in kube.pod_processes(node):
-        with contextlib.suppress(OSError):
-            return Path(f"/proc/{process.pid}/root/training").read_text() or "training"
-    return None
+    with contextlib.suppress(OSError):
+        return (root := pod_root(kube, node)) and ((root / "training").read_text() or "training")
 
 
 def wait_for_training(kube, driver):
@@ -82,8 +86,7 @@ def test_a_user_with_only_the_guides_role_sweeps_across_nodes_in_one_job(kube, h
     with started(*sweep(kube, tmp_path / "store", *OWN_MODEL, *keys, "gpus=1,2", "steps=12"), **here) as driver:
         wait_for_training(kube, driver)
         assert mark(kube, "n2") == secret
-        agent = next(each for each in kube.pod_processes("n2") if "node" in each.cmdline())
-        shared = os.statvfs(f"/proc/{agent.pid}/root/dev/shm")
+        shared = os.statvfs(pod_root(kube, "n2") / "dev/shm")
         job, *pods = kube.get("jobs,pods", "--namespace=lab")
         assert secret not in json.dumps([job, pods, command_lines()])
         output = driver.communicate(timeout=200)[0]
