@@ -1,6 +1,6 @@
 """The time of a whole `scalemark check`, in this tree against an earlier checkout, in interleaved pairs.
 
-`node` is the simulated node of 8 GPUs. `cluster` is Slurm on five network namespaces with two CPU ranks each, and needs
+`node` is the simulated node of 8 GPUs. `cluster` is Slurm on five network namespaces with one CPU rank each, and needs
 root and what scripts/cluster_tools.sh installs. A step sleeps, so that its length is fixed as a GPU's is. Every process
 is a new Python, and MLflow is on. Other words go to `check`, such as --max-repeats=2.
 """
@@ -64,7 +64,7 @@ def cluster(nodes: int) -> Iterator[Place]:
     network, slurm = (importlib.import_module(f"support.cluster.{name}") for name in ("network", "slurm"))
     with network.Cluster([f"n{n + 1}" for n in range(nodes)]) as hosts, slurm.Slurm(hosts) as scheduler:
         job = hosts.env | scheduler.allocate()
-        settings = ["launcher=slurm", "gpu=cpu", "launcher.per_node=2"]
+        settings = ["launcher=slurm", "gpu=cpu", "launcher.per_node=1"]
         yield Place(hosts.head, settings, lambda tree: job | {"PYTHONPATH": str(tree / "src")})
 
 
