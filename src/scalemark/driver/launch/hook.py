@@ -39,7 +39,7 @@ def check(settings: Settings, text: str) -> None:
 
 
 def before(launch: Launch, dataset: Path, folder: Path) -> Failure | None:
-    """Runs the hook for this launch, and returns why it failed, or None."""
+    """Runs data.hook before the launch. Returns None if it succeeded."""
     settings, text = launch.settings, launch.settings.data.hook
     assert text
     if launch.allocation.shared:

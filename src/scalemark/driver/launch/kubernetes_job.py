@@ -131,7 +131,7 @@ def manifest(name: str, settings: Settings, size: Size, kubectl: Kubectl) -> Obj
     }
     (container,) = template["spec"]["containers"]
     container["volumeMounts"] = [{"name": "shm", "mountPath": "/dev/shm"}]
-    # A pod's user may have no home, and no name, which torch needs.
+    # A pod's UID may be missing from /etc/passwd. Our cache then has no home folder, and torch no user name.
     container["env"] += [{"name": "SCALEMARK_CACHE", "value": "/tmp/cache"}, {"name": "USER", "value": "scalemark"}]
     if launcher.patch:
         patch = f"--patch-file={typed_path(launcher.patch)}"

@@ -91,7 +91,7 @@ def _named_twice(launch: Launch) -> Problems:
 
 
 def boot_ids(hosts: Sequence[str]) -> dict[str, str | None]:
-    """From the latest preflight of each host; None if it did not answer. Hosts with the same id share a machine."""
+    """Each host's kernel boot id, or None if it missed its last preflight. Equal ids mean one physical machine."""
     return {host: end.get("boot_id") if (end := _latest.get(host)) else None for host in hosts}
 
 

@@ -74,7 +74,7 @@ _BY_FLEET = {Step.DELIVER, Step.DRIVER, Step.SETTINGS, Step.HOST, Step.UNPROVED,
 @dataclass(frozen=True)
 class Action:
     step: Step
-    checks: list[Check]  # those that call for it. The first gives its evidence.
+    checks: list[Check]  # the checks that led to this action. The document quotes the first.
 
     @property
     def verdict(self) -> Verdict:

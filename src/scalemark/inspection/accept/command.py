@@ -85,7 +85,7 @@ class AcceptCommand(Inspection[Accepted]):
         return Contract.read(self.baseline) if self.baseline else None
 
     def _earlier_visit(self) -> list[Result]:
-        """Its records. `latest` is the newest that ended, so that a stopped second visit can be resumed."""
+        """The records of the visit that --after names. `latest` skips a stopped visit, so that it can be resumed."""
         if self.after is None:
             return []
         store = Store(typed_path(self.options.settings().store))

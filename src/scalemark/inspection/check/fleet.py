@@ -100,7 +100,7 @@ def typical(runs: Sequence[Result]) -> list[Result]:
 
 
 def is_alone(run: Result) -> bool:
-    """Whether it is the extra run of a GPU that is otherwise timed beside its neighbours."""
+    """Whether this run timed one GPU again while the node's other GPUs were idle."""
     return bool(run.system.get("retested_alone"))
 
 

@@ -43,7 +43,7 @@ def main(options: Options) -> int:
         from scalemark.inspection.contract import read_order
 
         order = read_order(options.baseline)
-    # Slurm's Prolog lists the job's cards, but it is the node that would be drained.
+    # In a Prolog, CUDA_VISIBLE_DEVICES has only the job's GPUs. A drain affects the whole node, so check them all.
     variables = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
     snapshot = snapshots.take(variables, with_topology=False)
     judgement = judged(snapshot, order)

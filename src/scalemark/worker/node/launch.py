@@ -1,4 +1,4 @@
-"""A keeper's copy of one launch: its folder, its agents, and the changes to send to the driver."""
+"""One launch on an ssh or Kubernetes node: starts its agents, and sends their files to the driver as they change."""
 
 from __future__ import annotations
 
