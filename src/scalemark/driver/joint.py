@@ -18,6 +18,7 @@ from scalemark.driver.run import Ended
 from scalemark.files import digest, read_json_or_none, write_json
 from scalemark.protocol.joint import JOINT, TURNS, JointInput, Turn
 from scalemark.protocol.microbenchmarks import MicrobenchmarkRequest
+from scalemark.protocol.mirror import LAUNCHER_LOG
 from scalemark.protocol.ranks import RankExit
 from scalemark.store.records import Store
 
@@ -81,7 +82,7 @@ def start(windows: list[list[Part]], store: Store, keep: Keep, show: run.Show) -
             for part, ran in runs.items():
                 if part in failed:
                     ran.watch.fault = failure or (watched.fault if part.hosts[1:] else None)
-                    for log in {"launcher.log", *([failure.log] if failure and failure.log else [])}:
+                    for log in {LAUNCHER_LOG, *([failure.log] if failure and failure.log else [])}:
                         with contextlib.suppress(FileNotFoundError):
                             shutil.copyfile(folder / log, ran.watch.folder / log)
                     keep(part, dataclasses.replace(ran, ended=time.time()))

@@ -10,6 +10,7 @@ from scalemark.driver.launch.command import NO_AGENT
 from scalemark.driver.launch.watch import Failure, Watch
 from scalemark.errors import NO_MEMORY, one_line
 from scalemark.files import read_json_or_none, typed_path
+from scalemark.protocol.mirror import LAUNCHER_LOG
 from scalemark.protocol.ranks import STARTING, RankError, RankExit
 from scalemark.system.host import read
 from scalemark.terminal import some
@@ -73,7 +74,7 @@ def before_the_agent(watch: Watch) -> dict[str, list[str]]:
     launch, found = watch.launch, defaultdict[str, set[str]](set)
     other_python = "Install it there, or name another with launcher.python."
     under_srun = launch.settings.launcher.allocation == "slurm"
-    for host, alias, lack, detail in NO_AGENT.findall(read(watch.folder / "launcher.log") or ""):
+    for host, alias, lack, detail in NO_AGENT.findall(read(watch.folder / LAUNCHER_LOG) or ""):
         problem = {
             "folder": f"The store is not shared: {typed_path(launch.settings.store)} is missing or read-only. "
             "Give a store= that every node mounts at the same path.",
@@ -149,7 +150,7 @@ def _exception(watch: Watch, error: RankError) -> Failure:
 
 def _launcher_fault(watch: Watch, vanished: list[int]) -> Failure:
     local = watch.launch.allocation.local
-    lines = [line for line in (read(watch.folder / "launcher.log") or "").splitlines() if line.strip("-= ")]
+    lines = [line for line in (read(watch.folder / LAUNCHER_LOG) or "").splitlines() if line.strip("-= ")]
     ours = [line.removeprefix("scalemark: ") for line in lines if line.startswith("scalemark: ")]
     # srun and mpirun print the cause first, and a Python launcher last.
     output = one_line(" ".join(ours[:1] or (lines[-1:] if local else lines)), 300).rstrip(".")
@@ -162,7 +163,7 @@ def _launcher_fault(watch: Watch, vanished: list[int]) -> Failure:
         cause = f"No rank started on {', '.join(watch.hosts_of(unstarted)[:8])}"
     else:
         cause = f"The launcher {_ending(watch.status or 0)} before the ranks finished"
-    return Failure(f"{cause} ({output})" if output else cause, log="launcher.log")
+    return Failure(f"{cause} ({output})" if output else cause, log=LAUNCHER_LOG)
 
 
 def _timeout(watch: Watch) -> Failure:

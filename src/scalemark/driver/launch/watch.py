@@ -17,6 +17,7 @@ from scalemark.driver.launch.command import Launch
 from scalemark.driver.launch.processes import supervise
 from scalemark.errors import ScalemarkError
 from scalemark.files import read_json_or_none
+from scalemark.protocol.mirror import LAUNCHER_LOG
 from scalemark.protocol.order import STOP, SURVEYS, ZIPAPP, names_in
 from scalemark.protocol.ranks import JOINING, STARTING, Heartbeat, RankExit, RankProgress
 from scalemark.protocol.result import Result, Status
@@ -263,7 +264,7 @@ def _through_files(watch: Watch, tick: Callable[[float], bool]) -> int | None:
         local = launch.allocation.local
         if local and not launch.settings.runtime.image:
             environment["TMPDIR"] = temporary
-        log = folder / "launcher.log"
+        log = folder / LAUNCHER_LOG
         if launch.allocation.kind == "slurm":
             slurm.wait_for_turn()
         cwd = Path("/") if launch.action in SURVEYS else None  # MPICH gives up on a node that lacks it
