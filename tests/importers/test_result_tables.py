@@ -72,6 +72,49 @@ def test_tokens_for_each_gpu_are_multiplied(read, heading):
     assert [result.speed for result in results] == [72_800, 142_400]
 
 
+def markdown(*lines):
+    head, *rows = ("| " + " | ".join(line.split(",")) + " |\n" for line in lines)
+    return head + "|---" * (lines[0].count(",") + 1) + "|\n" + "".join(rows)
+
+
+BRIDGE = "System,#-GPUs,Precision,GBS,MBS,Sequence Length,TP,PP,CP,GA,Tokens / sec / GPU,Model TFLOP / sec / GPU"
+FOUNDRY = (
+    "Model,SeqLen (T),# GPUs,GPU,MFU,HFU,Model TFLOP,MicroBatchSize,GradAccum,GlobalBatchSize,Throughput (S/s),"
+    "Throughput (T/s),Throughput (T/s/GPU),GlobalBatchSize (T),Precision,Sharding Strategy,NumParams"
+)
+
+
+@pytest.mark.parametrize(
+    ("page", "tokens"),
+    [
+        (
+            "#### Model: small\n\n"
+            + markdown(
+                BRIDGE, "DGX-H100,8,FP8,128,1,8192,1,1,2,32,12000,600", "DGX-B200,8,FP8,128,2,8192,1,1,1,8,25000,1250"
+            )
+            + "\n#### Model: large\n\n"
+            + markdown(BRIDGE, "DGX-H100,1024,BF16,512,1,8192,8,8,2,64,300,700"),
+            [96_000, 200_000, 307_200],
+        ),
+        (
+            "## H100 80GB BF16\n"
+            + markdown(
+                FOUNDRY,
+                "7b,2048,16,h100_80gb,40.0,53.3,395,4,2,128,73,150003,9375,262144,amp_bf16,FULL_SHARD,6700000000",
+                "30b,8192,8,h100_80gb,30.0,40.0,297,1,4,32,1,12005,1500,262144,amp_bf16,FULL_SHARD,30000000000",
+            ),
+            [150_003, 12_005],
+        ),
+        (markdown("Nodes,GPUs,GBS,TPS/GPU,TFLOPS/GPU", "2,24,48,7000,75.0", "4,48,96,6900,73.9"), [168_000, 331_200]),
+    ],
+    ids=["a table for each model", "three rates in a row", "nodes and GPUs"],
+)
+def test_published_layouts_of_language_model_tables(write, page, tokens):
+    """The headings are those of Megatron Bridge, LLM Foundry and scaling studies. The figures are made up."""
+    results = detect.read(write(page), {"seq_len": "8192"})
+    assert [result.speed for result in results] == pytest.approx(tokens)
+
+
 @pytest.mark.parametrize(("heading", "tokens"), [("tok/s", 41_000), ("tok/s/GPU", 82_000)])
 def test_set_supplies_what_a_token_rate_lacks(write, importing, store, heading, tokens):
     path = write(f"model,global batch,step_ms,{heading}\nllama_1b,8,400,41000\n")

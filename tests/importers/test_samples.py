@@ -64,16 +64,3 @@ def test_other_files_are_not_results(samples, folder):
 def test_dlbs_logs_and_the_json_made_from_them_count_once(samples, importing, store):
     importing(samples / "samples/dlbs_logs", samples / "samples/dlbs_results/results_from_dlbs_logparser.json")
     assert [result.system["device"] for result in store.load()] == ["GeForce RTX 2080 SUPER"] * 5
-
-
-@pytest.mark.parametrize(
-    ("name", "tokens"),
-    [
-        ("megatron_bridge", [4040 * 64, 15784 * 64, 1621 * 64, 311 * 1024, 14079 * 8, 1619 * 64]),
-        ("llm_foundry", [307_209, 153_960, 38_336, 15_654, 153_174]),
-        ("auroragpt", [352_512, 699_936, 1_306_176, 2_681_856]),
-    ],
-)
-def test_language_model_tables_give_tokens_a_second(samples, name, tokens):
-    results = detect.read(samples / f"samples/language_tables/{name}_excerpt.md", {"seq_len": "8192"})
-    assert [result.speed for result in results] == pytest.approx(tokens)
