@@ -15,6 +15,7 @@ _MODELS = {
     "llamatiny": "llama_tiny",
     "llama1b": "llama_1b",
     "llama8b": "llama_8b",
+    "llama70b": "llama_70b",
 }
 _PRECISIONS = {
     "fp32": ("float32", "float", "single", "f32", "32"),

@@ -80,7 +80,7 @@ def test_an_old_torch_is_named(planned):
     ("setting", "message"),
     [
         ("seq_len=512", "only a language model reads it"),
-        ("model=llama_70b", "Use llama_tiny, llama_1b, llama_8b"),
+        ("model=llama_13b", "Use llama_tiny, llama_1b, llama_8b, llama_70b"),
         ("parallel=zero", "parallel=zero is not valid"),
         ("phase=checkpoint", "Add checkpoint.dir"),
         ("checkpoint.dir=.", "Add phase=checkpoint"),

@@ -46,7 +46,7 @@ class Shape:
         return 6 * matrices + 12 * self.layers * self.width * seq_len
 
 
-# llama_1b is Llama 3.2 1B, and llama_8b is Llama 3 8B.
+# llama_1b is Llama 3.2 1B, and the two larger are Llama 3 8B and 70B.
 SHAPES = {
     "llama_tiny": Shape(width=256, layers=4, heads=8, kv_heads=2, hidden=768, vocabulary=4096, tied=False, seq_len=128),
     "llama_1b": Shape(2048, layers=16, heads=32, kv_heads=8, hidden=8192, vocabulary=128_256, tied=True, seq_len=2048),
@@ -60,5 +60,16 @@ SHAPES = {
         tied=False,
         seq_len=2048,
         reference_gpus=8,
+    ),
+    "llama_70b": Shape(
+        8192,
+        layers=80,
+        heads=64,
+        kv_heads=8,
+        hidden=28_672,
+        vocabulary=128_256,
+        tied=False,
+        seq_len=2048,
+        reference_gpus=64,
     ),
 }
