@@ -27,7 +27,7 @@ test-cuda-sim: $(READY)
 	$(if $(ARGS),,PYTHONPATH=tests $(BIN)/python -m support.cuda_sim.executed .venv/cuda-sim)
 
 backend-extras: $(READY)
-	$(BIN)/python scripts/setup_venv.py --add timm onnx tensorflow reference
+	$(BIN)/python scripts/setup_venv.py --add timm onnx tensorflow hf fp8
 
 test-backends: backend-extras
 	SCALEMARK_BACKENDS=required $(PYTEST) -n 2 tests/backends $(ARGS)

@@ -20,7 +20,7 @@ PIP = [str(VENV / "bin/python"), "-m", "pip"]
 ADVICE = "That step failed. docs/hardware.md shows how to choose another Python, torch or DALI."
 TORCH_INDEX = "https://download.pytorch.org/whl/"
 DALI = {"cuda12": ["dali"], "cuda13": ["dali-cuda13"], "none": []}
-EXTRAS = ("timm", "onnx", "onnx-gpu", "tensorflow", "tensorflow-gpu")
+EXTRAS = ("hf", "fp8", "timm", "onnx", "onnx-gpu", "tensorflow", "tensorflow-gpu")
 
 
 def choose_build(driver: int | None, capabilities: list[float]) -> tuple[str | None, str]:

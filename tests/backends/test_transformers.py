@@ -41,4 +41,5 @@ def test_the_logits_are_hugging_faces(tied, repeat_kv):
         weight.normal_(float(weight.dim() == 1), 0.1)
     ours.load_state_dict(our_weights(theirs))
     tokens = torch.randint(shape.vocabulary, (2, 100))
-    torch.testing.assert_close(ours(tokens), theirs(tokens).logits, rtol=0, atol=1e-3)
+    logits = ours(tokens)[0] @ (ours.head or ours.embedding).weight.T
+    torch.testing.assert_close(logits, theirs(tokens).logits, rtol=0, atol=1e-3)

@@ -42,7 +42,8 @@ def one_process(initial, tokens):
     optimizer, losses = torch.optim.AdamW(model.parameters(), LR, (0.9, 0.95), weight_decay=0.1), []
     for joint in tokens.flatten(1, 2):
         optimizer.zero_grad()
-        losses.append(torch.nn.functional.cross_entropy(model(joint[:, :-1]).flatten(0, 1), joint[:, 1:].flatten()))
+        logits = model.head(model(joint[:, :-1])[0])
+        losses.append(torch.nn.functional.cross_entropy(logits.flatten(0, 1), joint[:, 1:].flatten()))
         losses[-1].backward()
         optimizer.step()
     return [torch.stack(losses).detach(), *whole(model)]

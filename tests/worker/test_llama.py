@@ -25,7 +25,7 @@ def test_the_parameters_are_metas_and_the_flops_are_those_that_torch_counts(name
     shape, tokens = SHAPES[name], 64
     with torch.device("meta"), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         model = Llama(shape, torch.float32)
-        model(torch.zeros(1, tokens, dtype=torch.int64)).sum().backward()
+        WithLoss(model, 1)(*torch.zeros(2, 1, tokens, dtype=torch.int64)).backward()
     assert sum(weight.numel() for weight in model.parameters()) == shape.parameters == published
     assert counter.get_total_flops() == tokens * shape.flops_per_token(tokens)
 

@@ -1,4 +1,4 @@
-"""Language modelling: the batches, loss and optimizer of a Llama."""
+"""Language modelling: the batches, loss and optimizer of a causal model."""
 
 from __future__ import annotations
 
@@ -11,17 +11,29 @@ from torch import nn
 
 from scalemark.protocol.llama import SHAPES
 from scalemark.protocol.machine import Versions
+from scalemark.worker.pytorch.causal import CausalModel
 from scalemark.worker.pytorch.device import Batch, Device
 from scalemark.worker.pytorch.llama import Llama
 from scalemark.worker.pytorch.precision import dtype_of
 from scalemark.worker.workload import Job
 
-BETAS, WEIGHT_DECAY, INITIAL_STD = (0.9, 0.95), 0.1, 0.02
+BETAS, WEIGHT_DECAY = (0.9, 0.95), 0.1
+
+
+def build_network(job: Job, device: Device) -> CausalModel:
+    """Called on the meta device."""
+    spec, gpu = job.spec, device.gpu()
+    dtype = dtype_of(spec)
+    # Only flash attention (sm_80, 16 bits) has grouped queries. Elsewhere torch would take its slow math kernel.
+    repeat_kv = gpu is not None and (dtype == torch.float32 or gpu["capability"][0] < 8)
+    return Llama(SHAPES[spec.model], dtype, recompute=bool(spec.activation_checkpointing), repeat_kv=repeat_kv)
 
 
 class Language:
     def __init__(self, job: Job, device: Device) -> None:
-        self.job, self.device, self._shape = job, device, SHAPES[job.spec.model]
+        self.job, self.device = job, device
+        with torch.device("meta"):
+            self._network = build_network(job, device)
 
     def batches(self) -> Iterator[Batch]:
         """New random tokens for each step, drawn on the device. A model that learnt a fixed batch would have
@@ -29,29 +41,23 @@ class Language:
         spec = self.job.spec
         assert spec.seq_len
         while True:
-            tokens = torch.randint(self._shape.vocabulary, (spec.batch, spec.seq_len + 1), device=self.device.torch)
+            tokens = torch.randint(self._network.vocabulary, (spec.batch, spec.seq_len + 1), device=self.device.torch)
             yield tokens[:, :-1].contiguous(), tokens[:, 1:].contiguous()
 
     def software(self) -> Versions:
         return {}
 
     def with_loss(self) -> nn.Module:
-        """Builds the model and its loss on the meta device. materialise() allocates the weights."""
-        spec, gpu = self.job.spec, self.device.gpu()
-        dtype = dtype_of(spec)
-        # Only flash attention (sm_80, 16 bits) has grouped queries. Elsewhere torch would take its slow math kernel.
-        repeat_kv = gpu is not None and (dtype == torch.float32 or gpu["capability"][0] < 8)
-        with torch.device("meta"):
-            network = Llama(self._shape, dtype, recompute=bool(spec.activation_checkpointing), repeat_kv=repeat_kv)
-        return WithLoss(network, spec.accumulate)
+        """The model and its loss, on the meta device. materialise() allocates the weights."""
+        return WithLoss(self._network, self.job.spec.accumulate)
 
     def parts_to_compile(self, module: Any) -> list[nn.Module]:
         """All blocks share one compiled graph, and FSDP's hooks stay outside it."""
-        return [*module.network.blocks, module.loss]
+        return [*module.network.layers(), module.loss]
 
     def parts_to_shard(self, module: Any) -> list[nn.Module]:
-        network = module.network
-        return [*network.blocks, *([] if network.head is None else [network.embedding, network.head])]
+        embedding, head = module.network.ends()
+        return [*module.network.layers(), *([] if head is None else [embedding, head])]
 
     def materialise(self, module: nn.Module) -> None:
         module.to_empty(device=self.device.torch)
@@ -62,13 +68,11 @@ class Language:
         """Draws each weight whole and keeps this rank's rows, so that the model is the same however it is sharded."""
         spec, data_seed = self.job.spec, torch.initial_seed()
         torch.manual_seed(spec.seed + 2**31)  # the same on every rank, and far from the seeds of their data
-        for weight in module.parameters():
-            full = torch.empty(weight.shape, device=self.device.torch)
-            full = full.fill_(1) if weight.dim() == 1 else full.normal_(std=INITIAL_STD)
-            local = weight.to_local() if hasattr(weight, "to_local") else weight
-            rows_per_shard = math.ceil(len(full) / spec.shards)
-            start = (self.job.rank % spec.shards) * rows_per_shard
-            local.copy_(full[start : start + len(local)])
+        for tensor, whole in self._network.first_values(self.device.torch):
+            if hasattr(tensor, "to_local"):
+                tensor, rows_per_shard = tensor.to_local(), math.ceil(len(whole) / spec.shards)
+                whole = whole[(self.job.rank % spec.shards) * rows_per_shard :][: len(tensor)]
+            tensor.copy_(whole)
         torch.manual_seed(data_seed)
 
     def optimizer(self, model: nn.Module) -> torch.optim.Optimizer:
@@ -78,13 +82,16 @@ class Language:
 
 
 class WithLoss(nn.Module):
-    def __init__(self, network: Llama, accumulate: int) -> None:
+    def __init__(self, network: CausalModel, accumulate: int) -> None:
         super().__init__()
         self.network, self.loss = network, NextTokenLoss(accumulate)
 
     def forward(self, tokens: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-        loss: torch.Tensor = self.loss(self.network(tokens), targets)
-        return loss
+        hidden, extra = self.network(tokens)
+        embedding, head = self.network.ends()
+        logits = nn.functional.linear(hidden, embedding.weight) if head is None else head(hidden)
+        loss: torch.Tensor = self.loss(self.network.adjust(logits), targets)
+        return loss if extra is None else loss + extra / self.loss.accumulate
 
 
 class NextTokenLoss(nn.Module):

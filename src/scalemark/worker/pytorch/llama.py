@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor, nn
@@ -10,28 +11,38 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from scalemark.protocol.llama import Shape
+from scalemark.worker.pytorch.causal import CausalModel
 
-ROPE_BASE, NORM_EPSILON = 500_000.0, 1e-5
+ROPE_BASE, NORM_EPSILON, INITIAL_STD = 500_000.0, 1e-5, 0.02
 
 
-class Llama(nn.Module):
+class Llama(CausalModel):
     def __init__(self, shape: Shape, dtype: torch.dtype, *, recompute: bool = False, repeat_kv: bool = False) -> None:
         """dtype is the type of the activations. repeat_kv is for attention kernels without grouped-query support."""
         super().__init__()
-        self.head_width, self.dtype = shape.head_width, dtype
+        self.vocabulary, self.head_width, self.dtype = shape.vocabulary, shape.head_width, dtype
         self.embedding = nn.Embedding(shape.vocabulary, shape.width)
         self.blocks = nn.ModuleList(Block(shape, recompute, repeat_kv) for _ in range(shape.layers))
         self.norm = RMSNorm(shape.width)
         self.head = None if shape.tied else nn.Linear(shape.width, shape.vocabulary, bias=False)
 
-    def forward(self, tokens: Tensor) -> Tensor:
+    def forward(self, tokens: Tensor) -> tuple[Tensor, None]:
         x = self.embedding(tokens).to(self.dtype)
         cos, sin = (table.to(self.dtype) for table in rope_tables(tokens.shape[1], self.head_width, tokens.device))
         for block in self.blocks:
             x = block(x, cos, sin)
-        x = self.norm(x)
-        logits: Tensor = functional.linear(x, self.embedding.weight) if self.head is None else self.head(x)
-        return logits
+        return self.norm(x), None
+
+    def layers(self) -> list[nn.Module]:
+        return list(self.blocks)
+
+    def ends(self) -> tuple[nn.Embedding, nn.Linear | None]:
+        return self.embedding, self.head
+
+    def first_values(self, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
+        for weight in self.parameters():
+            value = torch.empty(weight.shape, device=device)
+            yield weight, value.fill_(1) if weight.dim() == 1 else value.normal_(std=INITIAL_STD)
 
 
 class Block(nn.Module):
