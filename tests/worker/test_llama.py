@@ -64,7 +64,7 @@ def test_norms_stay_in_the_runs_precision_under_cuda_autocast():
 
 def test_no_batch_comes_twice_and_each_target_is_the_next_token():
     job = Job(spec(model="llama_tiny", seq_len=16, batch=1), 0, 0, None, 60)
-    batches = Language(job, types.SimpleNamespace(torch=torch.device("cpu"))).batches()
+    batches = Language(job, types.SimpleNamespace(torch=torch.device("cpu"), gpu=lambda: None)).batches()
     drawn = [next(batches) for _ in range(2000)]
     assert len({tuple(tokens[0].tolist()) for tokens, _ in drawn}) == 2000
     assert all(torch.equal(tokens[:, 1:], targets[:, :-1]) for tokens, targets in drawn)
