@@ -1,9 +1,13 @@
 """What a GPU costs an hour, rented or bought."""
 
+import functools
+import math
+from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from scalemark import names
-from scalemark.errors import BadInput
+from scalemark.errors import BadInput, one_line
 
 HOURS_A_YEAR = 8760
 
@@ -27,6 +31,13 @@ class Offer:
     gpus: int = 1  # how many the price covers
     ownership: Ownership | None = None
     unused: tuple[str, ...] = ()  # the headings of the row's cells that play no part in the cost
+    quote: str | None = None  # the row's name: its vendor, its quote, or both
+    server_gpus: int | None = None  # the row's GPU count, even if its price is for each. None if it gives none.
+    host: str | None = None  # the machine whose runs give its speed. None: every machine with that card.
+
+    @property
+    def terms(self) -> str:
+        return "bought" if self.ownership else "rented"
 
     @property
     def per_gpu(self) -> float:
@@ -41,6 +52,11 @@ class Offer:
             return None
         return self.per_gpu / (owned.years * HOURS_A_YEAR * owned.utilisation) + watts / 1000 * owned.per_kwh
 
+    def variants(self, devices: Collection[str]) -> list[str]:
+        """Those of the devices that its card may be."""
+        matching = sorted(device for device in devices if names.names_card(self.device, device))
+        return [device for device in matching if names.same_name(self.device, device)] or matching
+
     def agrees_with(self, other: "Offer") -> bool:
         """Whether one GPU costs the same in both."""
         return self.ownership == other.ownership and abs(self.per_gpu - other.per_gpu) <= 1e-9 * self.per_gpu
@@ -51,14 +67,49 @@ class Prices:
     offers: list[Offer]
     currency: str
 
-    def offer(self, device: str) -> Offer | None:
-        """The row with the most specific name that matches this device."""
-        listed = {offer.device: offer for offer in self.offers}
-        best = names.most_specific(listed, device)
-        if not all(listed[name].agrees_with(listed[best[0]]) for name in best):
-            raise BadInput(f"The prices for {' and '.join(best)} both match {device}. Add a row with that exact name.")
-        return listed[best[0]] if best else None
+    @functools.cached_property
+    def has_quotes(self) -> bool:
+        """Whether its rows compete: they have names, or a card has several. Otherwise it gives each card one price."""
+        return any(offer.quote for offer in self.offers) or len({o.device for o in self.offers}) < len(self.offers)
+
+    @functools.cached_property
+    def _mixes_terms(self) -> bool:
+        return len({offer.terms for offer in self.offers}) > 1
+
+    def offers_for(self, device: str, among: Collection[str] = ()) -> list[Offer]:
+        """Every row that prices this device. Of one vendor's rows for the same server, the most exact name wins.
+
+        among: the devices that are being compared. A server that may hold several of them prices none."""
+        alike = defaultdict(list)
+        for offer in self.offers:
+            if names.names_card(offer.device, device):
+                alike[(offer.quote, offer.server_gpus, offer.terms) if self.has_quotes else None].append(offer)
+        offers = [_most_exact(rows, device) for rows in alike.values()]
+        return [offer for offer in offers if not self.is_server(offer) or offer.variants({device, *among}) == [device]]
+
+    def is_server(self, offer: Offer) -> bool:
+        """Whether it is ranked at its own GPU count."""
+        return self.has_quotes and offer.server_gpus is not None
+
+    def offer(self, device: str, measured_watts: float | None = None) -> Offer | None:
+        """The device's row that costs least for a GPU."""
+        return min(self.offers_for(device), key=lambda o: o.per_gpu_hour(measured_watts) or math.inf, default=None)
 
     def per_hour(self, device: str, measured_watts: float | None) -> float | None:
-        """For one GPU. None if the device has no usable price."""
-        return offer.per_gpu_hour(measured_watts) if (offer := self.offer(device)) else None
+        """For one GPU, at its lowest price. None if the device has no usable price."""
+        return offer.per_gpu_hour(measured_watts) if (offer := self.offer(device, measured_watts)) else None
+
+    def label(self, offer: Offer, card: str | None = None) -> str:
+        """Such as "Acme (8 x H100, rented)". card replaces the card's name as the row gives it."""
+        hardware = f"{offer.server_gpus} x " * bool(offer.server_gpus) + names.without_brand(card or offer.device)
+        terms = [offer.terms] if self._mixes_terms else []
+        subject, *details = [one_line(offer.quote, 40), hardware, *terms] if offer.quote else [hardware, *terms]
+        return f"{subject} ({', '.join(details)})" if details else subject
+
+
+def _most_exact(offers: list[Offer], device: str) -> Offer:
+    listed = {offer.device: offer for offer in offers}
+    best = names.most_specific(listed, device)
+    if not all(listed[name].agrees_with(listed[best[0]]) for name in best):
+        raise BadInput(f"The prices for {' and '.join(best)} both match {device}. Add a row with that exact name.")
+    return listed[best[0]]
