@@ -5,24 +5,19 @@ dependencies; --wheels supplies missing ones.
 """
 
 import argparse
-import contextlib
 import importlib.util
 import json
 import math
 import os
-import shlex
-import signal
-import subprocess
 import sys
 import tempfile
-import time
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypedDict
-from xml.etree import ElementTree
+from typing import Any
 
-ROOT = Path(__file__).resolve().parents[1]
+from gpu_check_steps import ROOT, Step, Steps, failed_tests, is_broken, read_junit, read_runs
+
 # The most valuable first, each with the seconds that must be left for it to start.
 PARTS = {
     "figures": 0,
@@ -41,73 +36,10 @@ NEEDED = ["torch", "torchvision", "hydra", "omegaconf", "antlr4", "yaml", "rich"
 NEEDED += ["sqlalchemy", "alembic", "pandas", "scipy", "matplotlib", "pydantic", "pytest", "hypothesis"]
 COLLECTIVES = ["allgather", "reducescatter", "alltoall", "broadcast", "sendrecv"]  # beside the default probes
 BAD_FINDINGS = ("graphs-skipped", "no-profile")
-REHEARSAL = ["gpu=cpu", "model=squeezenet1_1", "image_size=32", "steps=2"]
+REHEARSAL = ["gpu=cpu", "model=resnet18", "image_size=32", "steps=2"]  # torch 2.11 cannot compile SqueezeNet for a CPU
 NO_TESTS = 5  # pytest's exit status when none is selected
 INSPECTIONS = ("health", "active-health", "probes", "collectives", "soak", "accept")  # steps that give a verdict
 INCONCLUSIVE = 3  # their exit status when nothing is proved
-
-
-class Step(TypedDict):
-    command: str
-    status: int
-    timed_out: bool
-    seconds: int
-    output: str
-
-
-class Steps:
-    """Runs Python commands before a deadline, and keeps what they printed."""
-
-    def __init__(self, work: Path, paths: list[Path], seconds: float) -> None:
-        self.work, self.done = work, dict[str, Step]()
-        self._deadline = time.monotonic() + seconds
-        path = os.pathsep.join(filter(None, [*map(str, paths), os.environ.get("PYTHONPATH")]))
-        self._environment = {name: value for name, value in os.environ.items() if name != "MLFLOW_TRACKING_URI"}
-        self._environment["PYTHONPATH"] = path
-
-    def seconds_left(self) -> float:
-        return self._deadline - time.monotonic()
-
-    def run(self, commands: dict[str, list[str]]) -> None:
-        """Run these named steps in parallel."""
-        print(f"== {', '.join(commands)}", flush=True)
-        with contextlib.ExitStack() as running:
-            for name, arguments in commands.items():
-                running.enter_context(self._started(name, arguments))
-
-    def stdout(self, name: str) -> str:
-        return (self.work / f"{name}.out").read_text(errors="replace")
-
-    @contextlib.contextmanager
-    def _started(self, name: str, arguments: list[str]) -> Iterator[None]:
-        began, errors, timed_out = time.monotonic(), self.work / f"{name}.err", False
-        with (self.work / f"{name}.out").open("w") as out, errors.open("w") as err:
-            process = subprocess.Popen(
-                [sys.executable, *arguments], cwd=ROOT, env=self._environment, stdout=out, stderr=err, process_group=0
-            )
-        try:
-            yield
-            process.wait(max(1, self.seconds_left()))
-        except subprocess.TimeoutExpired:
-            timed_out = True
-        finally:
-            _stop(process)
-            self.done[name] = Step(
-                command=shlex.join(["python", *arguments]),
-                status=process.returncode,
-                timed_out=timed_out,
-                seconds=round(time.monotonic() - began),
-                output=self.stdout(name)[-20_000:] + errors.read_text(errors="replace")[-10_000:],
-            )
-
-
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    # On SIGINT, pytest writes its results so far, and scalemark makes a hung rank log its stack.
-    for number in (signal.SIGINT, signal.SIGKILL):
-        if process.poll() is None:
-            os.killpg(process.pid, number)
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(20)
 
 
 def with_defaults(overrides: list[str], *defaults: str) -> list[str]:
@@ -135,29 +67,24 @@ def run_part(part: str, steps: Steps, options: argparse.Namespace, machine: dict
         steps.run({"eager": scalemark(["run"], "tuning=eager", "tracking=offline")})
         steps.run({"compile": scalemark(["run"], "tuning=compiled", "tracking=offline", "profile=true")})
     elif part == "health":
-        steps.run({"health": ["-m", "scalemark", "health"]})
-        steps.run({"active-health": ["-m", "scalemark", "health", "--active"]})
+        steps.run({"health": ["-m", "scalemark", "health", "--json"]})
+        steps.run({"active-health": ["-m", "scalemark", "health", "--json", "--active"]})
     elif part == "accept":  # in a store of its own, so that its many runs are not listed as figures
         accept = ["-m", "scalemark", "accept", f"--minutes={4 if options.rehearse else 20}", f"--out={work}/accept"]
         own = with_defaults(options.overrides, *(REHEARSAL if options.rehearse else []))
-        steps.run({"accept": [*accept, *own, f"store={work}/accepted", "tracking=offline"]})
+        steps.run({"accept": [*accept, "--json", *own, f"store={work}/accepted", "tracking=offline"]})
     elif part == "tests":
         pytest(timing=["tests/gpu", "-k", TIMED_TESTS])
         untimed = ["tests/gpu/test_cuda.py", "tests/gpu/test_collectives.py", "-k", f"not ({TIMED_TESTS})"]
         pytest(run=untimed, loader=["tests/gpu/test_loaders.py"], worker=["tests/worker", "tests/system"])
     elif part == "probes":
-        steps.run({"probes": scalemark(["probe"])})
+        steps.run({"probes": scalemark(["probe", "--json"])})
         if options.rehearse or has_several_gpus(machine):
             largest = f"--max-bytes={'1M' if options.rehearse else '1G'}"
-            steps.run(
-                {
-                    "collectives": scalemark(
-                        ["probe", largest, *COLLECTIVES], "gpus=2" if options.rehearse else "gpus=all"
-                    )
-                }
-            )
+            gpus = "gpus=2" if options.rehearse else "gpus=all"
+            steps.run({"collectives": scalemark(["probe", "--json", largest, *COLLECTIVES], gpus)})
     elif part == "soak":  # it fails unless every replay agrees, on every GPU
-        soak = ["soak", f"--minutes={0.05 if options.rehearse else 1}", f"--out={work}/soak"]
+        soak = ["soak", "--json", f"--minutes={0.05 if options.rehearse else 1}", f"--out={work}/soak"]
         steps.run({"soak": scalemark(soak, "tracking=offline")})
     elif part == "llm":  # without the overrides, which are for an image model
         llama = ["-m", "scalemark", "run", "-m", f"store={store}", "tracking=offline", "timeout=300", "warmup=5"]
@@ -180,15 +107,6 @@ def run_part(part: str, steps: Steps, options: argparse.Namespace, machine: dict
         steps.run({"speed": ["benchmarks/tuning.py", *with_defaults(settings, "steps=100"), *rounds]})
 
 
-def read_junit(work: Path) -> dict[str, str]:
-    outcomes = {}
-    for junit in sorted(work.glob("*.xml")):
-        for case in ElementTree.parse(junit).iter("testcase"):
-            marks = [child for child in case if child.tag in ("failure", "error", "skipped")]
-            outcomes[case.attrib["name"]] = f"{marks[0].tag}: {marks[0].get('message')}" if marks else "passed"
-    return outcomes
-
-
 def harmless_status(name: str) -> int:
     return INCONCLUSIVE if name in INSPECTIONS else NO_TESTS if name.endswith("-tests") else 0
 
@@ -198,13 +116,12 @@ def failures(steps: dict[str, Step], runs: list[dict[str, Any]], tests: dict[str
         if step["timed_out"]:
             yield f"{name} had not ended when the time ran out, after {step['seconds']} s. Raise --minutes."
         elif step["status"] not in (0, harmless_status(name)):
-            last = step["output"].strip().rpartition("\n")[2]
-            yield f"{name} ended with status {step['status']}: {last}"
+            yield f"{name} ended with status {step['status']}: {step['cause'] or 'see the runs and tests below.'}"
     for run in runs:
-        if run["status"] not in ("ok", "skipped"):
+        if is_broken(run):
             yield f"{label(run)}: {run['status']}: {run['reason']}"
         yield from (f"{label(run)}: {each['message']}" for each in run["findings"] if each["code"] in BAD_FINDINGS)
-    yield from (f"{name}: {text.splitlines()[0]}" for name, text in tests.items() if text.startswith(("fail", "error")))
+    yield from failed_tests(tests)
 
 
 def gaps(
@@ -245,15 +162,14 @@ def check(steps: Steps, options: argparse.Namespace) -> dict[str, Any]:
         failed.append(f"It was interrupted in the {ran[-1]} part.")
 
     work, tests = steps.work, read_junit(steps.work)
-    folders = sorted(path.parent for path in work.glob("store/records/*/result.json"))
-    runs = [json.loads((folder / "result.json").read_bytes()) for folder in folders]
+    by_folder = read_runs(work)
+    runs = list(by_folder.values())
     failed += failures(steps.done, runs, tests)
     if not options.rehearse and "tests" in ran and "passed" not in tests.values():
         failed.append("No GPU test passed.")
     if "figures" in ran and not any(run["metrics"].get("total_ips") for run in runs):
         failed.append("No run gave a figure.")
-    broken = [folder for folder, run in zip(folders, runs, strict=True) if run["status"] not in ("ok", "skipped")]
-    logs = [log for folder in broken for log in sorted(folder.glob("*.log"))]
+    logs = [log for folder, run in by_folder.items() if is_broken(run) for log in sorted(folder.glob("*.log"))]
     return {
         "passed": not failed,
         "reason": "\n".join(failed),

@@ -15,16 +15,21 @@ permissions:
 
 jobs:
   test:
-    name: ${{ github.event_name == 'schedule' && 'newest' || 'tested' }} dependencies
+    name: ${{ matrix.versions }} versions
+    strategy:
+      fail-fast: false
+      matrix:
+        versions: ${{ fromJSON(github.event_name == 'schedule' && '["newest", "oldest-torch"]' || '["tested"]') }}
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: 90
     # scripts/cluster_tools.sh is for Debian 12, and `make test-cluster` creates network namespaces as root.
     container:
       image: debian:12
       options: --privileged --init --shm-size=2g
     env:
       # For `make setup` and for `make test-backends`, which installs more. none ignores constraints.txt.
-      CONSTRAINTS: ${{ github.event_name == 'schedule' && 'none' || 'tested' }}
+      CONSTRAINTS: ${{ matrix.versions == 'newest' && 'none' || 'tested' }}
+      TORCH: ${{ matrix.versions == 'oldest-torch' && 'torch==2.11.0 torchvision==0.26.0' || '' }}
       PIP_COMPILE: "false"
       PIP_NO_CACHE_DIR: "true"
     steps:
@@ -40,10 +45,13 @@ jobs:
           init-shell: none
       - run: make setup
       - run: make lint
+        if: matrix.versions != 'oldest-torch'  # its type annotations differ
       - run: make package-check
       - run: make test
       - run: make test-integration
       - run: make test-cuda-sim
       - run: make test-backends
+      - run: make gpu-check ARGS="--rehearse --minutes 30"
+        if: matrix.versions != 'tested'
       - run: scripts/cluster_tools.sh
       - run: make test-cluster
