@@ -11,7 +11,7 @@ from scalemark.config.keys import KeyRole
 from scalemark.config.schema import KEYS
 from scalemark.protocol import hooks
 from scalemark.protocol.result import Result
-from scalemark.protocol.spec import DEFAULTS, FOR_DDP, Flat
+from scalemark.protocol.spec import CLASSES, DEFAULTS, FOR_DDP, Flat
 
 Kind = Literal["workload", "software", "hardware"]
 Comparability = Literal["comparable", "may not be comparable", "not comparable"]
@@ -138,6 +138,8 @@ def _kind(key: str) -> Kind:
 def _facts(result: Result) -> Flat:
     return {
         **{key: DEFAULTS[key] for key in _WORK if key in DEFAULTS},  # a table rarely states these
+        "num_classes": CLASSES,  # a record holds these two only if they are unusual
+        "model_args": "none",
         **hooks.hidden(identity.conditions(result)),
         **{key: result.spec.get(key) for key in ("gpus", "nodes", "batch", "data.workers")},
         "method": None if result.method == "unknown" else result.method,

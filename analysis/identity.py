@@ -25,7 +25,7 @@ from scalemark.files import digest
 from scalemark.protocol import timed_code
 from scalemark.protocol.findings import Code
 from scalemark.protocol.result import Result
-from scalemark.protocol.spec import Flat
+from scalemark.protocol.spec import CLASSES, Flat
 from scalemark.system.variables import VISIBLE_DEVICES
 
 # The conditions that are not keys. The first match is used. Any other, such as a later release's key, is a technique.
@@ -165,6 +165,8 @@ def overrides(result: Result) -> dict[str, str]:
     from scalemark.config.grammar import quoted  # here, so that reading a store does not import Hydra
 
     spec = result.spec
+    if (result.dataset or {}).get("classes", CLASSES) != CLASSES:  # `auto` might follow the dataset
+        spec = spec | {"num_classes": spec.get("num_classes") or CLASSES}
     keys = [name for name, key in KEYS.items() if key.portable and is_work(name)]
     keys += ["gpus", "gpu", "threads"] if spec.get("gpu") == "cpu" else ["gpus"]  # a CPU rank is its threads
     if result.source == "measured":

@@ -6,4 +6,4 @@ phases: [train, infer, eval, input, checkpoint]
 cpu_precisions: [fp32, bf16, fp16]
 gpu_precisions: [fp32, tf32, fp16, bf16]
 features: [accumulate, exchange, profile, batch=max, data.cache, data.copy, data.decode=gpu, data.workers=0,
-  precision.loss_scale=dynamic, language, parallel]
+  precision.loss_scale=dynamic, language, parallel, model_args]

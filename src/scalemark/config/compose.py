@@ -22,7 +22,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from scalemark import terminal
-from scalemark.config import grammar, labels, overrides, schema, validation
+from scalemark.config import grammar, labels, model_args, overrides, schema, validation
 from scalemark.config.overrides import MAX_POINTS, Axis
 from scalemark.config.profile import Profile
 from scalemark.config.schema import KEYS, Settings
@@ -195,7 +195,7 @@ def _settings(tree: Tree, chosen: list[str]) -> tuple[Settings, tuple[Path, ...]
     by_key = {override.partition("=")[0]: override for override in chosen}
     composed = tree.compose(tuple(by_key.pop(key) for key in (*GROUPS, *OVERLAYS) if key in by_key))
     flat = composed.values | {key: grammar.value_of(override) for key, override in by_key.items()}
-    own_text = labels.take(flat)
+    own_text = labels.take(flat) | model_args.take(flat)
     for name in flat.keys() - KEYS.keys():
         raise schema.unknown_key(name)
     setup = flat.pop("site.setup")  # lines of shell, whose ${NAME} is not an interpolation

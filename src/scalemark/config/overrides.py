@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from hydra.errors import HydraException
 
-from scalemark.config import grammar, labels
+from scalemark.config import grammar, labels, model_args
 from scalemark.config.grammar import quoted
 from scalemark.config.schema import KEYS, unknown_key
 from scalemark.errors import BadInput, masked, one_line, suggest
@@ -33,7 +33,7 @@ def parse(argument: str, options: dict[str, list[str]], *, multirun: bool) -> Ax
         raise BadInput(f"{argument!r} is not KEY=VALUE. Write, for example, gpus=1,2 with no spaces.")
     if key.startswith(("hydra.", "hydra/")):
         raise BadInput(f"{key} cannot be set: runs go one at a time into the store. Use store=DIR to move it.")
-    if key not in KEYS and key not in options and not labels.is_label(key):
+    if key not in KEYS and key not in options and not labels.is_label(key) and not key.startswith(model_args.PREFIX):
         raise unknown_key(key)
     if prefixed.startswith("~"):
         raise BadInput(f"{key} cannot be removed. Leave it out to get its default.")

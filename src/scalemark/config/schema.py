@@ -53,6 +53,7 @@ _BACKENDS = sorted(file.parent.name for file in _WORKER.glob("*/probe.py"))
 _OTHER_TOOLS_KEYS = {
     "batch_size": "batch",
     "num_gpus": "gpus",
+    "classes": "num_classes",
     "workers": "data.workers",
     "sequence_length": "seq_len",
     "gradient_checkpointing": "activation_checkpointing",
@@ -188,6 +189,20 @@ class Settings(Group):
         "resnet50",
         "Any of torchvision's, `timm/NAME`, your own `package.module:function`, or a language model: "
         "`llama_tiny`, `llama_1b`, `llama_8b`",
+    )
+    num_classes: Annotated[int, between(2, 10**7)] | Auto = work(
+        "auto",
+        "A classifier's outputs. `auto` is the number of class folders in `data.root`, or else 1,000. "
+        "The [standard models](configuration.md#classes) have at least 1,000.",
+        label="{} classes",
+        only_for="images",
+    )
+    model_args: Annotated[str, Check("`model_args.NAME=VALUE` for each")] | None = work(
+        None,
+        "Keyword arguments for a classifier, such as `model_args.depth=4`",
+        syntax="text",
+        label="{}",
+        only_for="images",
     )
     seq_len: Annotated[int, between(2, 2**20)] | Auto = work(
         "auto",
@@ -351,6 +366,8 @@ def defaults() -> Flat:
 
 def unknown_key(name: str) -> BadInput:
     advice = suggest(_OTHER_TOOLS_KEYS.get(name, name), [*KEYS, "study"], "--help lists the keys.")
+    if name.startswith("model."):
+        advice = "To pass your model an argument, write model_args.NAME=VALUE."
     return BadInput(f"{one_line(name, 80)} is not a key. {advice}")
 
 

@@ -43,7 +43,7 @@ class Code(Enum):
 
     # Data and storage
     GENERATED_DATA = "note", "the images were generated, not ImageNet", "Give data.root to read your own."
-    LABELS_FOLDED = "note", "labels were taken modulo the model's 1,000 classes"
+    LABELS_FOLDED = "note", "labels were taken modulo the model's number of classes"
     LABELS_UNCHECKED = "warning", "the class folders may not match the model's classes"
     MISSING_SHARDS = "warning", "some of the dataset's shards were missing", "Run `scalemark data verify`."
     NOT_EVICTED = "warning", "images stayed in the page cache", "Check for tmpfs, or another process using them."

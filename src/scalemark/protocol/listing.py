@@ -55,9 +55,12 @@ class Shard:
     first_label: int
     names: NDArray[Any]
     samples: NDArray[Any]
+    classes: int = CLASSES  # the model's. Labels are taken modulo this.
 
     @classmethod
-    def of(cls, listing: Path, rank: int, ranks: int, seed: int, first_label: int | None = None) -> Shard:
+    def of(
+        cls, listing: Path, rank: int, ranks: int, seed: int, first_label: int | None = None, classes: int = CLASSES
+    ) -> Shard:
         """This rank's shard. The ranks' shards are disjoint and cover the dataset."""
         import numpy
 
@@ -71,7 +74,7 @@ class Shard:
         if first_label is None:
             first_label = metadata.get("first_label", 0)
         names = numpy.load(listing / "names.npy", mmap_mode="r")
-        return cls(metadata["root"], packed, metadata.get("indexes", []), first_label, names, share)
+        return cls(metadata["root"], packed, metadata.get("indexes", []), first_label, names, share, classes)
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -88,9 +91,9 @@ class Shard:
         file, label, offset, size = self.samples[index % len(self)].item()
         with open(self.path(file), "rb", buffering=0) as source:  # noqa: PTH123 (a Path costs more than the read)
             if not self.packed:
-                return source.readall(), label % CLASSES
+                return source.readall(), label % self.classes
             image, label = tfrecord.parse(memoryview(os.pread(source.fileno(), size, offset)))
-        return bytes(image), (label - self.first_label) % CLASSES
+        return bytes(image), (label - self.first_label) % self.classes
 
     def unreadable(self, index: int, cause: object) -> ScalemarkError:
         advice = "`scalemark data verify` lists all unreadable images"

@@ -202,6 +202,8 @@ class Result:
             spec.get("phase") != "train" and spec.get("phase"),
             spec.get("backend") != "pytorch" and (spec.get("preset") or spec.get("backend")),
             spec.get("model"),
+            spec.get("model_args"),
+            spec.get("num_classes") and f"{spec['num_classes']} classes",
             spec.get("seq_len") and f"s{spec['seq_len']}",
             spec.get("activation_checkpointing") and "recomputed",
             spec.get("precision"),

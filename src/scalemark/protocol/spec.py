@@ -6,6 +6,7 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from scalemark.protocol.model_args import Arguments, combined
 from scalemark.protocol.units import Unit
 
 Flat = dict[str, Any]  # settings under the dotted keys that users type, as records hold them
@@ -16,7 +17,7 @@ Precision = Literal["fp32", "tf32", "fp16", "bf16"]
 TRAINING_PHASES = ("train", "checkpoint")
 MOMENTUM = 0.9
 WEIGHT_DECAY = 1e-4
-CLASSES = 1000
+CLASSES = 1000  # ImageNet's, and a classifier's unless num_classes says otherwise
 MIN_STEPS = 5  # a shorter window is not trusted
 # For synthetic data. With fixed labels the model memorises the batch and its gradients vanish, which draws less
 # power on a GPU and gives slow denormals on a CPU.
@@ -105,6 +106,8 @@ class Spec:
     image: str | None = None  # of a container
     python: str | None = None  # where it is not the driver's
     model_id: str | None = None  # a digest of a custom model's layers
+    num_classes: int | None = None  # None for the usual CLASSES, so that such runs keep their identity
+    model_args: str | None = None  # see model_args.py
     seq_len: int | None = None  # only a language model has this and the next
     activation_checkpointing: bool | None = None
     parallel: Parallel = "ddp"
@@ -125,6 +128,15 @@ class Spec:
     @property
     def is_language_model(self) -> bool:
         return self.seq_len is not None
+
+    @property
+    def classes(self) -> int:
+        return self.num_classes or CLASSES
+
+    @property
+    def model_arguments(self) -> Arguments:
+        """What sets a classifier apart from the usual one of its name."""
+        return combined(self.model_args, self.num_classes)
 
     @property
     def unit(self) -> Unit:

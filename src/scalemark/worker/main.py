@@ -142,7 +142,9 @@ def run(folder: Path, rank: int, local_rank: int, part: joint.Part | None = None
 
 def _job(inputs: RankInput, spec: Spec, rank: int, local_rank: int, folder: Path, part: joint.Part | None) -> Job:
     listing = inputs["listing"]
-    shard = Shard.of(Path(listing), rank, spec.gpus, spec.seed, spec.data.first_label) if listing else None
+    shard = (
+        Shard.of(Path(listing), rank, spec.gpus, spec.seed, spec.data.first_label, spec.classes) if listing else None
+    )
     return Job(
         spec,
         rank,

@@ -50,6 +50,8 @@ def obstacle(settings: Settings, spec: Spec, machine: Machine) -> str | None:
             return f"{name} has no {key}={value}{place}. It has {', '.join(supported)}."
     # Each changes what the figure means, so none is silently dropped.
     for feature, typed, requested in [
+        ("model_args", "model_args", spec.model_args is not None),
+        ("model_args", f"num_classes={spec.classes}", spec.num_classes is not None),
         ("accumulate", f"accumulate={spec.accumulate}", spec.accumulate > 1),
         ("parallel", f"parallel={spec.parallel}", spec.sharded),
         ("exchange", "exchange=false", not spec.exchange),

@@ -1,4 +1,4 @@
-"""How the ranks find a model that is given as package.module:function."""
+"""How the ranks find a model that is given as package.module:function, and what it is called with."""
 
 import ast
 import contextlib
@@ -11,7 +11,9 @@ from pathlib import Path
 from scalemark.config import node_paths
 from scalemark.config.schema import Settings
 from scalemark.errors import BadInput
+from scalemark.protocol import model_args
 from scalemark.protocol.order import CARRIED
+from scalemark.protocol.spec import CLASSES
 
 _MAX_FILES = 2000
 
@@ -22,8 +24,22 @@ class Sources:
     carried: dict[Path, Path] = field(default_factory=dict)  # see Launch.carried
 
 
-def sources(settings: Settings, *models: str) -> Sources:
+def num_classes(settings: Settings) -> int | None:
+    """As a Spec holds it. classes.py has replaced `auto` wherever the dataset decides."""
+    usual = settings.is_language_model or settings.num_classes == CLASSES
+    return None if usual or settings.num_classes == "auto" else settings.num_classes
+
+
+def call(settings: Settings) -> str:
+    """The model and its arguments, as the probe is asked about them."""
+    if settings.is_language_model or "model_args" not in settings.backend.features:
+        return settings.model
+    return model_args.as_call(settings.model, model_args.combined(settings.model_args, num_classes(settings)))
+
+
+def sources(settings: Settings, *calls: str) -> Sources:
     """It is imported from the current folder, as with `python -m`. Nodes that cannot see that get copies."""
+    models = [call.partition("(")[0] for call in calls]
     modules = [model.partition(":")[0] for model in models if ":" in model]
     if not modules:
         return Sources()

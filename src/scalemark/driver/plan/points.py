@@ -17,10 +17,12 @@ from scalemark.driver.launch import command, hook, node_files, presets
 from scalemark.driver.plan import (
     assumed,
     backends,
+    classes,
     hardware,
     language,
     models,
     obstacles,
+    own_model,
     rocm,
     sizing,
     techniques,
@@ -124,7 +126,11 @@ def plan(request: Request, default_nodes: int = 1) -> list[Planned]:
     """default_nodes is for a dry run with no allocation, where the settings give no count."""
     for point in request.points:
         if node_paths.shared(point.settings):
-            locate(point.settings)  # before the probe, which is slow
+            locate(point.settings)  # before listing and the probe, which are slow
+    if not all(node_paths.shared(point.settings) for point in request.points):
+        _probe_all(request.points, default_nodes)  # reports nodes that are not set up, before they list any images
+    datasets = [_open(found).identity if (found := locate(point.settings)) else None for point in request.points]
+    request = dataclasses.replace(request, points=classes.resolved(request.points, datasets))
     machines = _probe_all(request.points, default_nodes)
     sized, is_case, left_out = [], [], []
     for point, machine in zip(request.points, machines, strict=True):
@@ -225,6 +231,8 @@ def resolve(
         Spec(**_fields_from(settings, Spec), loss_scale=None),
         model=cost["name"],
         model_id=cost["id"],
+        num_classes=own_model.num_classes(settings),
+        model_args=None if seq_len else settings.model_args,
         image_size=cost["image_size"],
         gpu=placement.name,
         gpus=gpus,

@@ -13,7 +13,7 @@ from scalemark.driver.results.metrics import has_step_times, storage_share
 from scalemark.protocol.findings import Code, Finding
 from scalemark.protocol.machine import RankInfo
 from scalemark.protocol.ranks import RankOutput
-from scalemark.protocol.spec import CLASSES, MIN_STEPS
+from scalemark.protocol.spec import MIN_STEPS
 from scalemark.system.host import cpu_list
 from scalemark.terminal import count
 
@@ -52,15 +52,15 @@ def _ignored_settings(point: Planned) -> list[str]:
 
 
 def _of_dataset(point: Planned) -> Iterator[Finding]:
-    dataset = point.dataset or {}
-    classes = dataset.get("classes", CLASSES)
+    dataset, outputs = point.dataset or {}, point.spec.classes
+    classes = dataset.get("classes", outputs)
     if dataset.get("kind") == "generated":
         yield Code.GENERATED_DATA.finding()
-    if classes > CLASSES:
-        yield Code.LABELS_FOLDED.finding()
-    if point.spec.phase == "eval" and classes != CLASSES:
+    elif classes > outputs:
+        yield Code.LABELS_FOLDED.finding(f"The dataset's {classes:,} labels were taken modulo the model's {outputs:,}.")
+    if point.spec.phase == "eval" and classes != outputs:
         yield Code.LABELS_UNCHECKED.finding(
-            f"The dataset has {classes} class folders, not {CLASSES}. Labels follow their sorted order, "
+            f"The dataset has {classes} class folders, not {outputs}. Labels follow their sorted order, "
             "so the accuracy is right only if they are the model's first classes."
         )
     if missing := dataset.get("missing_shards"):

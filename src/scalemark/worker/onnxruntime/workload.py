@@ -33,7 +33,7 @@ class EngineInference(Inference):
         began = time.perf_counter()
         spec, device = self.job.spec, self.device.torch
         engine.require(self.provider())
-        network = models.for_inference(spec.model, spec.image_size, device)
+        network = models.for_inference(spec.model, spec.image_size, device, spec.model_arguments)
         samples = models.varied_images(_CHECKED_IMAGES, spec.image_size).to(device)
         with torch.no_grad():
             expected = models.logits(network(samples))

@@ -33,7 +33,8 @@ class Classification:
 
     def with_loss(self) -> torch.nn.Module:
         spec = self.job.spec
-        return WithLoss(self.normalise, self.to_device(zoo.build(spec.model, spec.image_size)), spec.accumulate)
+        network = self.to_device(zoo.build(spec.model, spec.image_size, spec.model_arguments))
+        return WithLoss(self.normalise, network, spec.accumulate, spec.classes)
 
     def parts_to_compile(self, module: torch.nn.Module) -> list[torch.nn.Module]:
         return [module]
@@ -67,12 +68,14 @@ class Classification:
 class WithLoss(torch.nn.Module):
     """One module, so that the compiler sees normalisation, the model and its loss together."""
 
-    def __init__(self, normalise: models.Normalise, network: torch.nn.Module, accumulate: int) -> None:
+    def __init__(
+        self, normalise: models.Normalise, network: torch.nn.Module, accumulate: int, classes: int = CLASSES
+    ) -> None:
         super().__init__()
-        self.normalise, self.network, self.accumulate = normalise, network, accumulate
+        self.normalise, self.network, self.accumulate, self.classes = normalise, network, accumulate, classes
 
     def forward(self, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         logits = models.logits(self.network(self.normalise(images)))
         classes = logits.shape[1]  # a custom model may have fewer
-        loss = torch.nn.functional.cross_entropy(logits, labels % classes if classes < CLASSES else labels)
+        loss = torch.nn.functional.cross_entropy(logits, labels % classes if classes < self.classes else labels)
         return loss if self.accumulate == 1 else loss / self.accumulate

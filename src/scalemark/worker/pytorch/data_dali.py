@@ -12,7 +12,7 @@ from nvidia.dali import Pipeline, backend, fn, tfrecord, types
 from nvidia.dali.plugin.pytorch import feed_ndarray
 
 from scalemark.protocol.listing import Shard
-from scalemark.protocol.spec import AREA, ASPECT, CLASSES
+from scalemark.protocol.spec import AREA, ASPECT
 from scalemark.worker.pytorch import decode
 from scalemark.worker.pytorch.device import Batch, Device
 from scalemark.worker.workload import Job
@@ -38,7 +38,7 @@ def batches(job: Job, device: Device) -> Iterator[Batch]:
             del outputs
             pipeline.release_outputs()
             pipeline.schedule_run()
-            yield images, (labels - shard.first_label) % CLASSES if shard.packed else labels
+            yield images, (labels - shard.first_label) % shard.classes if shard.packed else labels
 
     return device.on_loader_stream(copied())
 
@@ -90,7 +90,7 @@ def _reader(job: Job, shard: Shard) -> tuple[Any, Any]:
     if not shard.packed:
         # Unlike files=, a list file accepts names that are not UTF-8. The driver removes our temporary folder.
         with tempfile.NamedTemporaryFile(delete=False) as file_list:
-            pairs = zip(shard.names[shard.samples["file"]].tolist(), (shard.samples["label"] % CLASSES).tolist())
+            pairs = zip(shard.names[shard.samples["file"]].tolist(), (shard.samples["label"] % shard.classes).tolist())
             file_list.writelines(b"./%s %d\n" % pair for pair in pairs)
         encoded, labels = fn.readers.file(file_root=shard.root, file_list=file_list.name, dont_use_mmap=True)
         return encoded, labels

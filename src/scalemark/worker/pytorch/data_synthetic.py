@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import torch
 
-from scalemark.protocol.spec import CLASSES, LABEL_SETS
+from scalemark.protocol.spec import LABEL_SETS
 from scalemark.worker.pytorch.device import Batch, Device
 from scalemark.worker.workload import Job
 
@@ -16,7 +16,7 @@ def batches(job: Job, device: Device) -> Iterator[Batch]:
     spec = job.spec
     shape = (spec.batch, spec.image_size, spec.image_size, 3)  # of a loader's batch, which is uint8
     if spec.data.copy:
-        tensors = [torch.randint(256, shape, dtype=torch.uint8), *torch.randint(CLASSES, (LABEL_SETS, spec.batch))]
+        tensors = [torch.randint(256, shape, dtype=torch.uint8), *torch.randint(spec.classes, (LABEL_SETS, spec.batch))]
         pixels, *targets = tensors if spec.on_cpu else [tensor.pin_memory() for tensor in tensors]
         on_host = itertools.cycle([(pixels.permute(0, 3, 1, 2), labels) for labels in targets])
         return device.from_host(on_host, spec.tuning.overlap_copies)
@@ -26,5 +26,5 @@ def batches(job: Job, device: Device) -> Iterator[Batch]:
         images = torch.randn(spec.batch, 3, spec.image_size, spec.image_size, device=device.torch)
         if spec.tuning.channels_last:
             images = images.contiguous(memory_format=torch.channels_last)
-    label_sets = torch.randint(CLASSES, (LABEL_SETS, spec.batch), device=device.torch)
+    label_sets = torch.randint(spec.classes, (LABEL_SETS, spec.batch), device=device.torch)
     return itertools.cycle([(images, labels) for labels in label_sets])

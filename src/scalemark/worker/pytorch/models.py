@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from scalemark.errors import ScalemarkError, one_line
+from scalemark.protocol.model_args import Arguments
 from scalemark.protocol.spec import MEAN, STD, Spec
 from scalemark.worker.pytorch import zoo
 
@@ -20,13 +21,15 @@ def logits(output: Any) -> Any:
     return first[0] if isinstance(first, (tuple, list)) and first else first
 
 
-def for_inference(name: str, image_size: int, device: torch.device) -> torch.nn.Module:
+def for_inference(
+    name: str, image_size: int, device: torch.device, arguments: Arguments | None = None
+) -> torch.nn.Module:
     """Random weights, the same on every rank and in every run, calibrated to give activations of a realistic size.
 
     With default initialisation a deep ResNet overflows fp16, EfficientNet decays to denormals, and ViT gives zeros."""
     with torch.random.fork_rng([]), torch.no_grad():
         torch.default_generator.manual_seed(0)
-        model = zoo.build(name, image_size, zero_init_residual=True)
+        model = zoo.build(name, image_size, arguments, zero_init_residual=True)
         for key, parameter in model.named_parameters():
             if key.endswith("weight") and not parameter.any():  # zero-initialised
                 if parameter.dim() == 1:
@@ -110,7 +113,8 @@ def load_weights(model: torch.nn.Module, spec: Spec, file: Path) -> None:
     mismatched += [key for key in state if key not in expected and not key.lower().startswith("aux")]
     if mismatched:
         raise ScalemarkError(
-            f"The weights {spec.weights} do not match {spec.model}, first at {mismatched[0]}. Give model= as well"
+            f"The weights {spec.weights} do not match {spec.model}, first at {mismatched[0]}. "
+            "Give model= as well, and any num_classes and model_args that they were trained with"
         )
     model.load_state_dict(state, strict=False)
     if spec.weights in zoo.weight_urls(spec.model) and hasattr(model, "transform_input"):

@@ -125,7 +125,8 @@ class Inference(TorchWorkload):
         self.dtype = Precision(job.spec, self.device.torch).dtype
 
     def prepare(self) -> None:
-        network = models.for_inference(self.job.spec.model, self.job.spec.image_size, self.device.torch)
+        spec = self.job.spec
+        network = models.for_inference(spec.model, spec.image_size, self.device.torch, spec.model_arguments)
         self._model = self.task.to_device(network).to(self.dtype)
         self.compiler.apply(self._model)
 
@@ -150,7 +151,7 @@ class Evaluation(TorchWorkload):
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        network = zoo.build(job.spec.model, job.spec.image_size)
+        network = zoo.build(job.spec.model, job.spec.image_size, job.spec.model_arguments)
         assert job.weights is not None
         models.load_weights(network, job.spec, job.weights)
         self._model = self.task.to_device(network).eval()
@@ -164,7 +165,7 @@ class Evaluation(TorchWorkload):
         images, labels = batch
         with self._precision.autocast():
             logits = models.logits(self._model(self.task.normalise(images)))[: self._remaining]
-        hits = logits.topk(5).indices == labels[: self._remaining, None]
+        hits = logits.topk(min(5, logits.shape[1])).indices == labels[: self._remaining, None]
         self._counts[:3] += torch.stack([hits[:, 0].sum(), hits.sum(), (~logits.isfinite().all(1)).sum()])
         self._counts[3] += len(logits)
         self._remaining -= len(logits)

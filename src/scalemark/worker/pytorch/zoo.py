@@ -12,6 +12,7 @@ import torchvision
 
 from scalemark.errors import ScalemarkError, one_line, suggest
 from scalemark.protocol.machine import Versions
+from scalemark.protocol.model_args import Arguments
 from scalemark.protocol.spec import CLASSES
 
 TIMM = "timm/"
@@ -64,19 +65,25 @@ def weight_urls(name: str) -> dict[str, str]:
     return {each.name: each.url for each in sorted(weights, key=lambda each: each != weights.DEFAULT)}
 
 
-def build(name: str, image_size: int, zero_init_residual: bool = False) -> torch.nn.Module:
+def build(
+    name: str, image_size: int, arguments: Arguments | None = None, zero_init_residual: bool = False
+) -> torch.nn.Module:
     """Random weights, and no auxiliary heads. zero_init_residual is for ResNets; timm's always have it."""
-    model: torch.nn.Module
-    options: dict[str, Any] = {}
+    given = {"num_classes": CLASSES, **(arguments or {})}
     if is_custom(name):
-        return _custom(name, image_size)
-    if name not in torchvision_names():
-        import timm
+        return _custom(name, image_size, given)
+    try:
+        if name in torchvision_names():
+            return _from_torchvision(name, image_size, given, zero_init_residual)
+        return _from_timm(name, image_size, given)
+    except Exception as error:
+        if not given.keys() - {"num_classes"}:
+            raise
+        raise _cannot_build(name, error, "Check model_args") from None
 
-        if _timm_config(name).fixed_input_size and image_size != native_size(name):
-            options = {"img_size": image_size}
-        model = timm.create_model(name.removeprefix(TIMM), pretrained=False, num_classes=CLASSES, **options)
-        return model
+
+def _from_torchvision(name: str, image_size: int, given: Arguments, zero_init_residual: bool) -> torch.nn.Module:
+    options: Arguments = {}
     if name in ("googlenet", "inception_v3"):
         options = {"aux_logits": False, "init_weights": True}
     elif "resne" in name:
@@ -85,7 +92,16 @@ def build(name: str, image_size: int, zero_init_residual: bool = False) -> torch
         options = {"image_size": image_size}
     elif name.startswith("maxvit_"):
         options = {"input_size": (image_size, image_size)}
-    model = torchvision.models.get_model(name, weights=None, **options)
+    model: torch.nn.Module = torchvision.models.get_model(name, weights=None, **options | given)
+    return model
+
+
+def _from_timm(name: str, image_size: int, given: Arguments) -> torch.nn.Module:
+    import timm
+
+    resized = _timm_config(name).fixed_input_size and image_size != native_size(name)
+    options: Arguments = {"img_size": image_size} if resized else {}
+    model: torch.nn.Module = timm.create_model(name.removeprefix(TIMM), pretrained=False, **options | given)
     return model
 
 
@@ -95,18 +111,24 @@ def _timm_config(name: str) -> Any:
     return timm.models.get_pretrained_cfg(name.removeprefix(TIMM)) or timm.models.PretrainedCfg()
 
 
-def _custom(name: str, image_size: int) -> torch.nn.Module:
+def _custom(name: str, image_size: int, given: Arguments) -> torch.nn.Module:
     module, _, attribute = name.partition(":")
     try:
         function = getattr(importlib.import_module(module), attribute)
-        arguments = {"num_classes": CLASSES, "image_size": image_size}
-        model = function(**{key: arguments[key] for key in inspect.signature(function).parameters if key in arguments})
+        unwanted = {"num_classes", "image_size"} - inspect.signature(function).parameters.keys()
+        arguments = {"image_size": image_size, **given}
+        model = function(**{key: value for key, value in arguments.items() if key not in unwanted})
     except (Exception, SystemExit) as error:
-        not_found = isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}.")
-        advice = "Start in the folder that holds it, or put that on PYTHONPATH" if not_found else "Fix it"
-        raise ScalemarkError(
-            f"model={name} cannot be built ({type(error).__name__}: {one_line(error, 200)}). {advice}."
-        ) from None
+        advice = "Fix it"
+        if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
+            advice = "Start in the folder that holds it, or put that on PYTHONPATH"
+        elif isinstance(error, TypeError):
+            advice = "Fix it, or check its arguments: each is given as model_args.NAME=VALUE"
+        raise _cannot_build(name, error, advice) from None
     if not isinstance(model, torch.nn.Module):
         raise ScalemarkError(f"model={name} gave a {type(model).__name__}. It must return a torch.nn.Module.")
     return model
+
+
+def _cannot_build(name: str, error: BaseException, advice: str) -> ScalemarkError:
+    return ScalemarkError(f"model={name} cannot be built ({type(error).__name__}: {one_line(error, 200)}). {advice}.")

@@ -43,7 +43,9 @@ class TensorRt(EngineInference):
         spec, gpu = self.job.spec, self.gpu()
         assert self.job.cache is not None and gpu is not None
         work = [spec.model, spec.model_id, spec.image_size, spec.batch, spec.precision, spec.image, __version__]
-        return self.job.cache / digest([work, gpu["name"], self.software(), zoo.software(spec.model)])
+        return self.job.cache / digest(
+            [work, spec.num_classes, spec.model_args, gpu["name"], self.software(), zoo.software(spec.model)]
+        )
 
 
 build = TensorRt
