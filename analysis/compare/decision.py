@@ -1,6 +1,5 @@
-"""Ranks cards on one workload at one server size, by cost if there are prices and otherwise by speed."""
+"""Ranks cards at one server size, or quotes each at its own: by cost if there are prices, and otherwise by speed."""
 
-import functools
 import itertools
 import json
 import re
@@ -13,127 +12,18 @@ from scalemark import names
 from scalemark.analysis import contrasts, grouping, labels, selection
 from scalemark.analysis.compare import costs
 from scalemark.analysis.compare.prices import Prices
-from scalemark.analysis.scaling import Point, rates
-from scalemark.analysis.statistics import ratio
+from scalemark.analysis.compare.ranking import Card, Ranking
+from scalemark.analysis.scaling import Point
 from scalemark.errors import BadInput, one_line
-from scalemark.protocol.units import Unit
 
-_CLEAR_GAP = 1.03
-_WIDEST_TIE = 1.1  # leaders that are further apart tie only because their runs are noisy
 _LARGEST_SERVER = 16  # GPUs, for results that do not say how many nodes they used
-
-
-@dataclass(frozen=True, eq=False)
-class Card:
-    """One card's results on one workload and GPU count."""
-
-    points: list[Point]
-    hourly: float | None  # the price of one GPU
-    rank: int | None = None  # None if the ranking is by cost and this card has no price
-
-    @property
-    def device(self) -> str:
-        return contrasts.device(self.points[0])
-
-    @property
-    def rates(self) -> list[float]:
-        return [run.ips for point in self.points for run in point.runs]
-
-    @property
-    def independent_rates(self) -> list[float]:
-        """Where there are several machines, each counts once however often it ran."""
-        by_machine = len(self.points) > 1 and all(point.first.system.get("hosts") for point in self.points)
-        return [median(rates(point.runs)) for point in self.points] if by_machine else self.rates
-
-    @property
-    def total_ips(self) -> float:
-        return median(self.independent_rates)
-
-    @property
-    def unit(self) -> Unit:
-        return self.points[0].unit
-
-    @property
-    def speed(self) -> float:
-        """total_ips in the display unit: images/s or tokens/s."""
-        return self.unit.from_samples(self.total_ips)
-
-    @property
-    def speeds(self) -> list[float]:
-        return list(map(self.unit.from_samples, self.rates))
-
-    @property
-    def cost_per_million(self) -> float | None:
-        """The cost of a million images or sequences."""
-        return self.hourly and costs.per_million(self.total_ips, self.points[0].gpus, self.hourly)
-
-    @property
-    def cost(self) -> float | None:
-        """The cost of a million images, or of a billion tokens."""
-        return self.cost_per_million and self.unit.per_cost_basis(self.cost_per_million)
-
-    @property
-    def efficiency(self) -> float | None:
-        """In percent, against one GPU of the same machine."""
-        scaled = [p for p in self.points if p.gpus > p.base_gpus == 1 and not p.base_elsewhere]
-        return median(100 * median(rates(p.runs)) / median(rates(p.base)) / p.gpus for p in scaled) if scaled else None
-
-    @property
-    def watt_hours(self) -> float | None:
-        """Per million images or sequences."""
-        per_joule = [value.value for point in self.points if (value := point.metric("images_per_joule"))]
-        return 1e6 / median(per_joule) / 3600 if per_joule and all(per_joule) else None
-
-
-@dataclass(frozen=True, eq=False)
-class Ranking:
-    workload: str
-    gpus: int
-    cards: list[Card]  # best first
-    by_cost: bool
-
-    @property
-    def points(self) -> list[Point]:
-        return [point for card in self.cards for point in card.points]
-
-    @property
-    def unit(self) -> Unit:
-        return self.cards[0].unit
-
-    @property
-    def ranked(self) -> list[Card]:
-        return [card for card in self.cards if card.rank]
-
-    def is_ahead(self, a: Card, b: Card) -> bool:
-        """Whether a ranks above b, and by more than noise."""
-        return 0 < (a.rank or 0) < (b.rank or 0) and beats(a, b, in_cost=self.by_cost)
-
-    @functools.cached_property
-    def leaders(self) -> list[Card]:
-        """The winner, or all that tie for first: the cards that no other is clearly ahead of."""
-        return [card for card in self.ranked if not any(self.is_ahead(other, card) for other in self.ranked)]
-
-    @property
-    def is_too_noisy(self) -> bool:
-        scores = [(card.cost if self.by_cost else None) or card.total_ips for card in self.leaders]
-        return bool(scores) and max(scores) > _WIDEST_TIE * min(scores)
-
-    @functools.cached_property
-    def choices(self) -> list[Card]:
-        """The cards to choose from. Speed breaks a tie in cost, since the same work for the same money ends sooner."""
-        if self.is_too_noisy:
-            return self.leaders
-        return [card for card in self.leaders if not any(is_faster(other, card) for other in self.leaders)]
-
-    def card(self, device: str) -> Card | None:
-        return next((card for card in self.cards if card.device == device), None)
 
 
 @dataclass(frozen=True)
 class Reversal:
     ranking: Ranking
-    ahead: str  # the card that is ahead there
-    behind: str
+    ahead: Card  # the one that is ahead there
+    behind: Card
 
 
 @dataclass(frozen=True)
@@ -155,12 +45,12 @@ class Decision:
         shown = (self.chosen, self.in_other_unit)
         rivals = [r for r in (*self.others, *self.sizes) if r.by_cost == self.chosen.by_cost and _is_training(r)]
         rivals = sorted((r for r in rivals if r not in shown), key=lambda ranking: ranking.gpus != self.chosen.gpus)
-        places = [(ranking, {card.device: card for card in ranking.ranked}) for ranking in rivals]
+        places = [(ranking, {card.key: card for card in ranking.ranked}) for ranking in rivals]
         for first, second in itertools.combinations(self.chosen.ranked, 2):
             for ranking, cards in places if first.rank != second.rank else []:
-                ahead, behind = cards.get(second.device), cards.get(first.device)
+                ahead, behind = cards.get(second.key), cards.get(first.key)
                 if ahead and behind and ranking.is_ahead(ahead, behind):
-                    return Reversal(ranking, second.device, first.device)
+                    return Reversal(ranking, ahead, behind)
         return None
 
 
@@ -168,7 +58,7 @@ def decide(
     points: Sequence[Point], prices: Prices | None = None, *, workload: str | None = None, gpus: int | None = None
 ) -> Decision | None:
     """None if there is nothing to rank. Raises BadInput if no result has the workload or GPU count."""
-    rankings = _rankings(points, prices)
+    rankings = _rankings(points, prices, as_quoted=gpus is None)
     candidates = _matching(rankings, workload) if workload else rankings
     if gpus and gpus not in (counts := sorted({ranking.gpus for ranking in candidates})):
         present = f"Choose from {', '.join(map(str, counts))}." if counts else "There are no results to rank."
@@ -186,28 +76,17 @@ def decide(
     return Decision(chosen, sorted(by_workload.values(), key=_preference, reverse=True), sizes)
 
 
-def beats(a: Card, b: Card, *, in_cost: bool) -> bool:
-    """Whether a's range is over 3% better than b's, or the 95% interval of their ratio is all in a's favour."""
-    tie = (a.hourly or 1) / (b.hourly or 1) if in_cost else 1  # the ratio of speeds at which they are level
-    if min(a.rates) / max(b.rates) > tie * _CLEAR_GAP:
-        return True
-    low = ratio(a.independent_rates, b.independent_rates).low
-    return low is not None and low > tie
-
-
-def is_faster(a: Card, b: Card) -> bool:
-    return a.total_ips > b.total_ips and beats(a, b, in_cost=False)
-
-
 def _preference(ranking: Ranking) -> tuple[object, ...]:
     """The user's own comparison of GPUs comes first, then the most cards, then the largest single server."""
     point = ranking.points[0]
     nodes = {point.first.spec.get("nodes") or (1 if point.gpus <= _LARGEST_SERVER else 2) for point in ranking.points}
+    cards = len({card.device for card in ranking.cards})
     return (
         point.first.source != "published",
         not point.on_cpu,
+        ranking.as_quoted,
         point.measured and len(ranking.cards) > 1,
-        len(ranking.cards),
+        len(ranking.cards) if ranking.as_quoted else cards,
         not any(point.short for point in ranking.points),
         point.measured,
         _is_training(ranking),
@@ -223,18 +102,20 @@ def _is_training(ranking: Ranking) -> bool:
     return ranking.points[0].conditions.get("phase") != "infer"
 
 
-def _rankings(points: Sequence[Point], prices: Prices | None) -> list[Ranking]:
-    """One for each workload and GPU count."""
+def _rankings(points: Sequence[Point], prices: Prices | None, *, as_quoted: bool) -> list[Ranking]:
+    """One for each workload and GPU count. as_quoted: a workload's sizes become one ranking if there are quotes."""
     usable = [point for point in points if point.conditions.get("phase") in ("train", "infer", None)]
     by_workload = defaultdict(list)
     for family in contrasts.workloads(usable, any_batch=True):
         by_workload[json.dumps([contrasts.workload(family[0]), family[0].on_cpu], sort_keys=True)].append(family)
     first_points = [families[0][0] for families in by_workload.values()]
-    return [
-        _rank(name, family, prices)
-        for name, families in zip(_workload_names(first_points), by_workload.values(), strict=True)
-        for family in families
-    ]
+    rankings = []
+    for name, families in zip(_workload_names(first_points), by_workload.values(), strict=True):
+        at_any_size = [point for family in families for point in family]
+        devices = set(map(contrasts.device, at_any_size))
+        sizes = [_rank(name, _cards(family, prices, devices), at_any_size) for family in families]
+        rankings += _as_quoted(sizes) if as_quoted else sizes
+    return rankings
 
 
 def _workload_names(points: Sequence[Point]) -> list[str]:
@@ -253,18 +134,59 @@ def _workload_names(points: Sequence[Point]) -> list[str]:
     return [named[point] for point in points]
 
 
-def _rank(workload: str, family: list[Point], prices: Prices | None) -> Ranking:
+def _cards(family: list[Point], prices: Prices | None, devices: set[str]) -> list[Card]:
+    """One for each card, or for each of its quotes."""
     cards = []
     for points in contrasts.by_card(family):
-        points = _at_their_best(points)
-        hourly = [price for point in points if (price := costs.hourly_price(point, prices))]
-        cards.append(Card(points, median(hourly) if hourly else None))
-    by_cost = sum(card.hourly is not None for card in cards) >= min(2, len(cards))
+        by_offer = defaultdict(list)
+        for point in points:
+            for offer in costs.offers(point, prices, devices):
+                by_offer[offer].append(point)
+        if not prices or not by_offer:
+            cards.append(Card(_at_their_best(points), None))
+            continue
+        for offer, priced in by_offer.items():
+            best = _at_their_best(priced)
+            hourly = [price for point in best if (price := offer.per_gpu_hour(costs.watts(point)))]
+            card = Card(best, median(hourly) if hourly else None)
+            cards.append(
+                replace(card, offer=offer, label=prices.label(offer, card.device)) if prices.has_quotes else card
+            )
+    return cards
+
+
+def _rank(workload: str, cards: list[Card], at_any_size: Sequence[Point], *, as_quoted: bool = False) -> Ranking:
+    # Servers of different sizes are never ranked by speed.
+    by_cost = as_quoted or sum(card.hourly is not None for card in cards) >= min(2, len(cards))
     scores = {card: card.cost if by_cost else -card.total_ips for card in cards}
     known = sorted(score for score in scores.values() if score)
     cards = [replace(card, rank=known.index(score) + 1 if score else None) for card, score in scores.items()]
     cards.sort(key=lambda card: (card.rank is None, card.rank, -card.total_ips))
-    return Ranking(workload, family[0].gpus, cards, by_cost)
+    return Ranking(workload, cards[0].gpus, cards, by_cost, at_any_size, as_quoted)
+
+
+def _as_quoted(sizes: list[Ranking]) -> list[Ranking]:
+    """One ranking with each server at its own size. If none was measured at its size, the cards alone at each."""
+    cards = [card for ranking in sizes for card in ranking.cards]
+    servers = [card for card in cards if card.offer and card.offer.server_gpus]
+    if not servers:
+        return sizes
+    quoted = [card for card in servers if card.offer and card.offer.server_gpus == card.gpus]
+    usual = max(sizes, key=_preference)
+    if not any(card.hourly for card in quoted):
+        return [_without_servers(ranking) for ranking in sizes]
+    others = [
+        replace(card, label=card.label or f"{card.gpus} x {names.without_brand(card.device)}")
+        for card in usual.cards
+        if card not in servers
+    ]
+    return [replace(_rank(usual.workload, quoted + others, usual.at_any_size, as_quoted=True), gpus=usual.gpus)]
+
+
+def _without_servers(ranking: Ranking) -> Ranking:
+    kept = [card for card in ranking.cards if not (card.offer and card.offer.server_gpus)]
+    dropped = [point for point in ranking.points if all(contrasts.device(point) != card.device for card in kept)]
+    return _rank(ranking.workload, kept + _cards(dropped, None, set()), ranking.at_any_size)
 
 
 def _at_their_best(points: list[Point]) -> list[Point]:

@@ -1,5 +1,7 @@
 """The headings by which a price list's columns are recognised."""
 
+import re
+
 from scalemark.importers.headings import phrases
 
 _IN_CURRENCY = ("", "usd", "eur", "gbp")
@@ -9,7 +11,8 @@ _HOUR = phrases(("per", ""), ("hour", "hr", "h"))
 _HOURLY = ("hourly price", "hourly cost", "hourly rate")
 _GPU = phrases(("per", ""), ("gpu", "card", "accelerator"))
 _NODE = phrases(("per", ""), ("node", "instance", "server", "machine", "vm"))
-_PURCHASE = ("purchase price", "purchase cost", "purchase", "capex", "list price")
+_SERVER_WIDE = ("per server", "per node", "per system")
+_PURCHASE = ("purchase price", "purchase cost", "purchase", "capex", "list price", "quoted price")
 _ELECTRICITY = ("electricity", "electricity price", "electricity cost", "electricity rate")
 
 
@@ -46,7 +49,17 @@ OWNERSHIP_COLUMNS = {
         *_ELECTRICITY,
     ),
     "watts": ("watts per gpu", "power w", "power watts", "tdp", "tdp w", "tdp watts", "power"),
+    "watts_per_server": (
+        *phrases(("watts", "power", "power w"), _SERVER_WIDE),
+        *phrases(("server", "system", "node"), ("watts", "power", "power w", "power watts")),
+    ),
 }
+# Text about a row. These are matched among the other columns, so that "Quote no, 117" may stand above the table.
+NAME_COLUMNS = (
+    re.compile(r"table\.(vendor|supplier|provider|(re)?seller|cloud|cloud_provider)(_name)?"),
+    re.compile(r"table\.(quote|quotation|offer)(_(name|id|no|number|ref|reference))?"),
+)
+HOST_COLUMN = re.compile(r"table\.host(_?name)?")
 COLUMNS = {
     "device": (
         *("device", "gpu", "card", "gpu name", "gpu model", "gpu type"),

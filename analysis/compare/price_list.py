@@ -5,7 +5,14 @@ import re
 from pathlib import Path
 
 from scalemark import names
-from scalemark.analysis.compare.price_headings import COLUMNS, HOURLY_COLUMNS, OWNERSHIP_COLUMNS, PRICE_COLUMNS
+from scalemark.analysis.compare.price_headings import (
+    COLUMNS,
+    HOST_COLUMN,
+    HOURLY_COLUMNS,
+    NAME_COLUMNS,
+    OWNERSHIP_COLUMNS,
+    PRICE_COLUMNS,
+)
 from scalemark.analysis.compare.prices import Offer, Ownership, Prices
 from scalemark.errors import BadInput, one_line
 from scalemark.importers import numerals, titles
@@ -20,6 +27,7 @@ _PRICE_UNIT = re.compile(
 _UNITS = {
     "electricity_per_kwh": rf"{_PER}kwh",
     "watts": r" ?w(atts)?",
+    "watts_per_server": r" ?w(atts)?",
     "lifetime_years": r" ?(years?|yrs?|y)",
     "lifetime_months": r" ?months?",
     "gpus": r" ?([x\xd7]|gpus?)",
@@ -29,7 +37,8 @@ _LIMITS = {
     "lifetime_years": (0.1, 20, "years, such as 4"),
     "lifetime_months": (1, 240, "months, such as 48"),
     "electricity_per_kwh": (0, 1000, "the price of a kWh, such as 0.20"),
-    "watts": (10, 10_000, "the watts of one GPU, such as 700"),
+    "watts": (10, 10_000, "the watts of one GPU, such as 700, or name the column watts_per_server"),
+    "watts_per_server": (100, 1_000_000, "the server's watts, such as 10200"),
 }
 _MOST_WATTS_PER_GPU = 2000  # for one GPU and its share of the server. More must be the whole server's.
 _CURRENCIES = {"€": "EUR", "£": "GBP"}
@@ -69,22 +78,37 @@ def read_prices(path: Path) -> Prices:
             f"{path} has no prices. It needs the columns device and price_per_hour, "
             "or device, purchase_price and lifetime_years."
         )
-    first: dict[str, Offer] = {}
+    offers = _distinct(priced)
     for row, offer in priced:
-        if not first.setdefault(offer.device, offer).agrees_with(offer):
-            raise BadInput(f"{row.place}: {offer.device} has a second price. Keep one.")
         _refuse_unread_terms(row, offer)
     _refuse_unclear_count(table, priced, {id(row): unit for row, unit in zip(table.rows, units, strict=True)})
     bought = [row for row, offer in priced if offer.ownership]
     _refuse_blank(bought, "utilisation", "Write 100% if it is never idle")
     _refuse_blank(bought, "electricity_per_kwh", "Write 0 if it is free")
     _refuse_blank_count(priced)
-    prices = Prices(list(first.values()), _currency(table, priced))
+    prices = Prices(offers, _currency(table, priced))
     dearest = max((offer.ownership.per_kwh for offer in prices.offers if offer.ownership), default=0)
     in_cents = any("¢" in row.headings.get("electricity_per_kwh", "") for row in bought)
     if in_cents or (dearest > 2 and prices.currency in ("$", "USD", "EUR", "GBP")):
         raise BadInput(f"{path}: {dearest:g} a kWh looks like cents. Write it as {dearest / 100:g}, with no ¢.")
     return prices
+
+
+def _distinct(priced: list[tuple[Row, Offer]]) -> list[Offer]:
+    """Drops the rows that repeat a price, and refuses two prices that nothing tells apart."""
+    by_card: dict[str, Offer] = {}
+    if all(not offer.quote and by_card.setdefault(offer.device, offer).agrees_with(offer) for _, offer in priced):
+        return list(by_card.values())
+    seen: dict[object, tuple[Row, Offer]] = {}
+    for row, offer in priced:
+        server = offer.quote, names.card_words(offer.device), offer.server_gpus, offer.terms
+        earlier, first = seen.setdefault(server, (row, offer))
+        if not first.agrees_with(offer) or first.host != offer.host:
+            raise BadInput(
+                f"{row.place}: {one_line(offer.device, 60)} has a second price, after line {earlier.line}. "
+                "Give each row its own name in a column named quote, or keep one."
+            )
+    return [offer for _, offer in seen.values()]
 
 
 def _take_units(row: Row) -> dict[str, set[str]]:
@@ -111,19 +135,28 @@ def _offer(row: Row, units: dict[str, set[str]]) -> Offer | None:
         return None
     device, count = _device_and_count(row)
     ownership = None if hourly else _ownership(row, columns[0], count)
-    quotes = [_quote(row, column, units[column], count) for column in columns]
-    (price, gpus), used = quotes[0], {"device", "currency", *columns}
-    for column, (other, its_gpus) in zip(columns, quotes, strict=True):
+    amounts = [_amount(row, column, units[column], count) for column in columns]
+    (price, gpus), used = amounts[0], {"device", "currency", *columns}
+    for column, (other, its_gpus) in zip(columns, amounts, strict=True):
         if not math.isclose(other / its_gpus, price / gpus, rel_tol=0.01, abs_tol=0.005):
             raise row.error(column, f"does not agree with {row.headings[columns[0]]}. Keep one of those columns")
     if ownership and price / gpus < 50:
         raise row.error(columns[0], "is too low to buy a card. Put an hourly rate under price_per_hour")
-    if any("gpu" not in units[column] for column in columns):
-        used.add("gpus")
     if ownership:
-        used |= OWNERSHIP_COLUMNS.keys() - (set() if ownership.per_kwh else {"watts"})
+        used |= OWNERSHIP_COLUMNS.keys() - (set() if ownership.per_kwh else {"watts", "watts_per_server"})
+    named = [found for pattern in NAME_COLUMNS if (found := _filled_column(row, pattern))]
+    host_column = _filled_column(row, HOST_COLUMN) if named else None
+    used |= {*named, *filter(None, [host_column])}
+    if named or any("gpu" not in units[column] for column in columns):
+        used.add("gpus")
     unused = tuple(heading for name, heading in row.headings.items() if name not in used and row.text(name))
-    return Offer(device, price, gpus, ownership, (*unused, "one with no heading") if row.has_unheaded else unused)
+    unused += ("one with no heading",) if row.has_unheaded else ()
+    quote = " ".join(word for column in named for word in (row.text(column) or "").split())
+    return Offer(device, price, gpus, ownership, unused, quote or None, count, host_column and row.text(host_column))
+
+
+def _filled_column(row: Row, heading: re.Pattern[str]) -> str | None:
+    return next((name for name in row.table.extra_columns if heading.fullmatch(name) and row.text(name)), None)
 
 
 def _device_and_count(row: Row) -> tuple[str, int | None]:
@@ -144,7 +177,7 @@ def _device_and_count(row: Row) -> tuple[str, int | None]:
     return device, None if count is None else int(count)
 
 
-def _quote(row: Row, column: str, unit: set[str], count: int | None) -> tuple[float, int]:
+def _amount(row: Row, column: str, unit: set[str], count: int | None) -> tuple[float, int]:
     """The price, and how many GPUs it covers."""
     price = (row.number(column) or 0) if "hour" in unit else _large_number(row, column)
     if not 1e-6 < price < 1e12:
@@ -164,7 +197,11 @@ def _ownership(row: Row, price_column: str, count: int | None) -> Ownership:
         raise row.error(price_column, "has no lifetime. Give it under lifetime_years")
     watts = _bounded(row, "watts")
     if watts and watts > _MOST_WATTS_PER_GPU and (count or 1) > 1:
-        raise row.error("watts", f"looks like the whole server's. Give the watts of one GPU: divide by {count}")
+        raise row.error("watts", "looks like the whole server's. Name the column watts_per_server")
+    if whole := _bounded(row, "watts_per_server"):
+        if not count:
+            raise row.error("watts_per_server", "is for a server. Give its number of GPUs in a column named gpus")
+        watts = whole / count  # it includes the GPUs' own
     return Ownership(years, _utilisation(row), _bounded(row, "electricity_per_kwh") or 0, watts)
 
 
@@ -176,7 +213,7 @@ def _refuse_unread_terms(row: Row, offer: Offer) -> None:
         is_count = _COUNT.search(name) and not _NOT_GPUS.search(name) and cell.isdecimal() and cell != "1"
         names_a_count = names.is_known_card(card) and count not in (None, offer.gpus)
         if offer.ownership and _RUNNING_COST.search(name):
-            advice = "Name it utilisation, electricity_per_kwh or watts"
+            advice = "Name it utilisation, electricity_per_kwh, watts or watts_per_server"
         elif _TERMS.search(name) or _is_charge(name, cell, offer):
             advice = "Work it into the price"
         elif (is_count or names_a_count) and not _is_per_gpu(row):
@@ -265,7 +302,7 @@ def _bounded(row: Row, column: str) -> float | None:
     if row.text(column) is None:
         return None
     low, high, advice = _LIMITS[column]
-    value = _large_number(row, column) if column == "watts" else row.number(column) or 0
+    value = _large_number(row, column) if column.startswith("watts") else row.number(column) or 0
     if not low <= value <= high:
         raise row.error(column, f"is not between {low:g} and {high:,}. Give {advice}")
     return value

@@ -1,18 +1,16 @@
 """Every measurement's energy, cost and training time."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from scalemark.analysis import contrasts, labels, tables
 from scalemark.analysis.compare import costs
-from scalemark.analysis.compare.prices import Offer, Prices
 from scalemark.analysis.formats import DASH, brief, duration, money, small
-from scalemark.analysis.report import remarks
+from scalemark.analysis.report import price_table, remarks
 from scalemark.analysis.report.document import Section, Study, Table, truncated
 from scalemark.analysis.scaling import Point
 from scalemark.analysis.statistics import Estimate
-from scalemark.errors import one_line
 from scalemark.protocol.units import IMAGES
-from scalemark.terminal import rate, some
+from scalemark.terminal import rate
 
 
 def energy_cost_time(study: Study) -> Section:
@@ -39,16 +37,7 @@ def energy_cost_time(study: Study) -> Section:
     topics += ["cost"] if entries else []
     section.title = labels.and_list([*topics, "time" if topics else "training time"]).capitalize()
     section.blocks += [text] if any(point.unit.epoch for point in study.points) else []
-    if prices:
-        rows = [[device, entries[device].device, _price(prices, entries[device])] for device in sorted(entries)]
-        caption = f"Prices for one GPU{f', in {prices.currency}' if prices.currency else ''}"
-        section.appendix += [Table(caption, ["Card", "Listed as", "Price"], rows)] if rows else []
-        on_first_page = (
-            price_notes(prices, [card.device for card in study.decision.chosen.cards]) if study.decision else []
-        )
-        section.appendix += [note for note in price_notes(prices, entries) if note not in on_first_page]
-        if missing := "; ".join(sorted(study.devices - entries.keys())):
-            section.appendix.append(f"The price list has no row for: {missing}.")
+    section.appendix += price_table.appendix(study)
 
     if training := [point for point in study.points if epoch_seconds(point)]:
         fastest = max(training, key=lambda p: (p.measured, p.conditions.get("model") == "resnet50", contrasts.speed(p)))
@@ -93,34 +82,3 @@ def energy_cost_time(study: Study) -> Section:
     if not topics and not training and all(point.unit.epoch for point in ordered):
         section.blocks.clear()
     return section
-
-
-def _price(prices: Prices, offer: Offer) -> str:
-    quoted = f" ({offer.price:,.10g} for {offer.gpus})" if offer.gpus > 1 else ""
-    if not (owned := offer.ownership):
-        return f"{money(each.per_gpu for each in prices.offers if not each.ownership)(offer.per_gpu)} an hour{quoted}"
-    text = f"{offer.per_gpu:,.0f}{quoted} over {owned.years:g} years, busy {100 * owned.utilisation:g}% of the time, "
-    if not owned.per_kwh:
-        return text + "without electricity"
-    power = f"{owned.watts:g} W" if owned.watts else "its measured power (if there is none, add a watts column)"
-    per_kwh = money(each.ownership.per_kwh for each in prices.offers if each.ownership)(owned.per_kwh)
-    return text + f"plus {per_kwh} a kWh at {power}"
-
-
-def price_notes(prices: Prices, devices: Iterable[str]) -> list[str]:
-    """What was divided by a count of GPUs, and which cells of these devices' rows were not used."""
-    offers = list(dict.fromkeys(filter(None, map(prices.offer, sorted(devices)))))
-    notes = []
-    if divided := [offer for offer in offers if offer.gpus > 1]:
-        sums = [
-            f"{each.device}, {each.price:,.10g} / {each.gpus} = {money([each.per_gpu])(each.per_gpu)}"
-            for each in divided
-        ]
-        notes.append(f"Prices were divided by their GPU counts: {'; '.join(sums)}.")
-    unused = []
-    for heading in dict.fromkeys(heading for offer in offers for heading in offer.unused):
-        cards = [offer.device for offer in offers if heading in offer.unused]
-        unused.append(one_line(heading, 60) + (f" (for {some(cards)})" if len(cards) < len(offers) else ""))
-    if unused:
-        notes.append(f"Columns of the price list that were not used: {', '.join(unused)}.")
-    return notes

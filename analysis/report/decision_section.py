@@ -4,11 +4,12 @@ import shlex
 from collections.abc import Sequence
 
 from scalemark.analysis import contrasts, differences, faults, labels, scaling, tables
-from scalemark.analysis.compare.decision import Card, Decision, Ranking
+from scalemark.analysis.compare.decision import Decision
+from scalemark.analysis.compare.ranking import Card, Ranking
 from scalemark.analysis.formats import DASH, money, small
-from scalemark.analysis.report import charts, cost_section, recommendation, remarks
+from scalemark.analysis.report import charts, price_table, recommendation, remarks
 from scalemark.analysis.report.document import Block, Chart, Section, Study, Table, truncated
-from scalemark.analysis.report.recommendation import name, size
+from scalemark.analysis.report.recommendation import name, size, the
 from scalemark.analysis.statistics import Estimate
 from scalemark.names import is_more_specific, names_card, without_brand
 from scalemark.terminal import count, rate, some
@@ -24,6 +25,7 @@ def decision(study: Study) -> Section:
     chosen, currency = study.decision.chosen, study.prices.currency if study.prices else ""
     shown = [ranking for ranking in (chosen, study.decision.in_other_unit) if ranking]
     section.findings = [*_unranked(study), *recommendation.paragraphs(study.decision, currency)]
+    section.findings += price_table.unranked_quotes(study.prices, chosen) if study.prices else []
     section.blocks = [*_chart(study.decision, shown, currency), *(_table(ranking, currency) for ranking in shown)]
     section.blocks.append(_footnote(study, shown))
     section.appendix = [*_confounders(chosen), *_other_workloads(study, study.decision)]
@@ -62,19 +64,26 @@ def _absent_cards(study: Study, ranking: Ranking) -> list[str]:
 def _table(ranking: Ranking, currency: str) -> Table:
     unit, in_currency = ranking.unit, f" ({currency})" if currency else ""
     styles = small, money(card.hourly for card in ranking.cards), recommendation.cost_style(ranking)
-    header = ["Rank", "Card", unit.heading, "Scaling efficiency", f"Wh per {unit.cost_basis}"]
-    header += [f"Price per GPU-hour{in_currency}", f"Cost per {unit.cost_basis}{in_currency}"]
+    header = [
+        "Rank",
+        "Quote" if ranking.has_quotes else "Card",
+        unit.heading,
+        "Scaling efficiency",
+        f"Wh per {unit.cost_basis}",
+    ]
+    header += [f"Quoted{in_currency}", f"Price per GPU-hour{in_currency}", f"Cost per {unit.cost_basis}{in_currency}"]
     rows = []
     for card in ranking.cards:
         efficiency = recommendation.efficiency(card)
         watt_hours = card.watt_hours and unit.per_cost_basis(card.watt_hours)
         values = watt_hours, card.hourly, card.cost
         figures = [style(value) if value else DASH for style, value in zip(styles, values, strict=True)]
+        figures.insert(1, price_table.as_quoted(card.offer) if card.offer else DASH)
         ties = card in ranking.leaders and not ranking.is_too_noisy
-        rank = str(1 if ties else card.rank) if card.rank and len(ranking.cards) > 1 else DASH
+        rank = str(1 if ties else card.rank) if card.rank and len(ranking.ranked) > 1 else DASH
         speed = remarks.with_range(card.speed, card.speeds)
         rows.append([rank, name(card), speed, f"{efficiency:.0f}%" if efficiency else DASH, *figures])
-    return Table(f"{size(ranking)}: {ranking.workload}", header, rows)
+    return Table(f"{'As quoted' if ranking.as_quoted else size(ranking)}: {ranking.workload}", header, rows)
 
 
 def _footnote(study: Study, rankings: Sequence[Ranking]) -> str:
@@ -114,7 +123,7 @@ def _notes(study: Study, ranking: Ranking) -> list[str]:
     if study.prices and (unpriced := [name(card) for card in cards if not card.hourly]):
         notes.append(f"No usable price for {some(unpriced)}{'' if ranking.by_cost else ', so the rank is by speed'}.")
     if study.prices:
-        notes += cost_section.price_notes(study.prices, [card.device for card in cards])
+        notes += price_table.notes(study.prices, ranking)
     if absent := len(_absent_cards(study, ranking)):
         notes.append(f"The appendix has {count(absent, 'more card')}, with no result for this workload and size.")
     return notes
@@ -125,25 +134,25 @@ def _changes(study: Study, ranking: Ranking) -> list[str]:
     used = {run.id for point in study.points for run in point.runs}
     earlier = scaling.measurements(scaling.curves(run for run in study.results if run.id not in used))
     work = contrasts.workload(ranking.points[0])
-    alike = [point for point in earlier if point.gpus == ranking.gpus and contrasts.workload(point) == work]
-    before = {contrasts.device(points[0]): max(p.speed.value for p in points) for points in contrasts.by_card(alike)}
+    alike = [point for point in earlier if point.gpus in ranking.sizes and contrasts.workload(point) == work]
+    before = {(contrasts.device(p), p.gpus): p.speed.value for p in sorted(alike, key=lambda p: p.speed.value)}
     return [
-        f"The speed of the {name(card)} has changed: earlier runs gave {rate(before[card.device])}. See History."
+        f"The speed of {the(card)} has changed: earlier runs gave {rate(before[card.device, card.gpus])}. See History."
         for card in ranking.cards
-        if card.device in before
+        if (card.device, card.gpus) in before
     ]
 
 
 def _chart(decision: Decision, rankings: Sequence[Ranking], currency: str) -> list[Block]:
     """A panel for each ranking, with the cards in one order so that a change of winner shows."""
-    order = {card.device: place for place, card in enumerate(decision.chosen.cards)}
+    order = {card.key: place for place, card in enumerate(decision.chosen.cards)}
     panels = []
     for ranking in rankings:
-        cards = sorted(ranking.ranked[: charts.MAX_BARS], key=lambda card: order.get(card.device, len(order)))
+        cards = sorted(ranking.ranked[: charts.MAX_BARS], key=lambda card: order.get(card.key, len(order)))
         by_cost = ranking.by_cost and len(cards) > 1
         bars = [_bar(name(card), card, ranking, by_cost=by_cost) for card in cards + ranking.ranked[len(cards) :]]
         if len(rankings) == len(cards) == 1:
-            at_sizes = [(each, card) for each in decision.sizes if (card := each.card(cards[0].device))]
+            at_sizes = [(each, card) for each in decision.sizes if (card := each.card(cards[0]))]
             bars = [_bar(size(each), card, each, by_cost=False) for each, card in at_sizes]
         title = f"{ranking.unit.noun.capitalize()} a second"
         if by_cost:
@@ -167,7 +176,8 @@ def _bar(label: str, card: Card, ranking: Ranking, *, by_cost: bool) -> charts.B
 
 def _confounders(ranking: Ranking) -> list[str]:
     first, *others = (point.first for point in ranking.points)
-    keys = (each.key for run in others for each in differences.confounders(first, run, ("device",)))
+    varied = ("device", "gpus", "global_batch", "ranks") if ranking.as_quoted else ("device",)
+    keys = (each.key for run in others for each in differences.confounders(first, run, varied))
     differing = labels.and_list(list(dict.fromkeys(map(labels.short, keys))))
     return [f"Apart from the card, the decision's results differ in {differing}."] if differing else []
 
@@ -178,14 +188,20 @@ def _other_workloads(study: Study, decision: Decision) -> list[Block]:
         blocks.append(f"Not in the decision, having no result for its workload and size: {'; '.join(absent)}.")
     rankings = [r for r in (*decision.sizes, *decision.others) if len(r.ranked) > 1 and r is not decision.chosen]
     rows = [
-        [r.workload, str(r.gpus), "cost" if r.by_cost else "speed", some([name(card) for card in r.ranked])]
+        [
+            r.workload,
+            ", ".join(map(str, r.sizes)),
+            "cost" if r.by_cost else "speed",
+            some([name(card) for card in r.ranked]),
+        ]
         for r in rankings
     ]
     table = Table("Other rankings", ["Workload", "GPUs", "Ranked by", "Best first"], rows)
     if not rankings:
         return blocks
-    options = shlex.join(["--workload", rankings[0].workload, "--gpus", str(rankings[0].gpus)])
-    advice = f"To put another ranking on the first page, give its workload and size: `{options}`."
+    gpus = [] if rankings[0].as_quoted else ["--gpus", str(rankings[0].gpus)]
+    options = shlex.join(["--workload", rankings[0].workload, *gpus])
+    advice = f"To put another ranking on the first page, give `{options}`."
     return [*blocks, advice, *truncated([table], "decision.csv")]
 
 
@@ -193,7 +209,7 @@ def _row(ranking: Ranking, card: Card, currency: str) -> tables.Row:
     return {
         "device": card.device,
         "workload": ranking.workload,
-        "gpus": ranking.gpus,
+        "gpus": card.gpus,
         "total_ips": card.total_ips,
         "cost_per_million": card.cost_per_million,
         "rank": card.rank,
@@ -205,6 +221,8 @@ def _row(ranking: Ranking, card: Card, currency: str) -> tables.Row:
         "wh_per_million": card.watt_hours,
         "price_per_hour": card.hourly,
         "currency": currency,
+        "quote": card.offer and card.offer.quote,
+        "terms": card.offer and card.offer.terms,
         "batches": " ".join(map(str, sorted({point.batch for point in card.points if point.batch}))),
         "source": card.points[0].first.source,
         "warnings": " ".join(dict.fromkeys(code for point in card.points for code in point.warnings)),

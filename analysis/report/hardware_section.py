@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from scalemark.analysis import contrasts, grouping, labels
-from scalemark.analysis.compare.decision import Card
+from scalemark.analysis.compare.ranking import Card
 from scalemark.analysis.contrasts import Contrast
 from scalemark.analysis.formats import brief, times
 from scalemark.analysis.report import charts, contrast_sections, remarks

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from scalemark.analysis import labels
-from scalemark.analysis.compare.decision import Card, Decision, Ranking, is_faster
+from scalemark.analysis.compare.decision import Decision
+from scalemark.analysis.compare.ranking import Card, Ranking, is_faster
 from scalemark.analysis.formats import money
 from scalemark.names import without_brand
 from scalemark.terminal import rate
@@ -13,12 +14,13 @@ def paragraphs(decision: Decision, currency: str) -> list[str]:
     """The first is the headline. With image and language models, it covers both."""
     chosen, other = decision.chosen, decision.in_other_unit
     if not other:
-        text = [_answer(chosen, currency, f"With {size(chosen)}"), _fastest(chosen), _scaling(chosen)]
-    else:
         text = [
-            _answer(each, currency, f"For {each.points[0].conditions.get('model') or each.unit.noun} on {size(each)}")
-            for each in (chosen, other)
+            _answer(chosen, currency, "As quoted" if chosen.as_quoted else f"With {size(chosen)}"),
+            _fastest(chosen),
+            _scaling(chosen),
         ]
+    else:
+        text = [_answer(each, currency, _for_model(each)) for each in (chosen, other)]
         are_contests = all(len(each.ranked) > 1 and not each.is_too_noisy for each in (chosen, other))
         text = [_on_both(chosen, other), *text] if are_contests else [" ".join(text)]
         text[0] = " ".join(filter(None, [text[0], *dict.fromkeys(map(_unpriced, (chosen, other)))]))
@@ -26,7 +28,12 @@ def paragraphs(decision: Decision, currency: str) -> list[str]:
 
 
 def name(card: Card) -> str:
-    return without_brand(card.device)
+    return card.label or without_brand(card.device)
+
+
+def the(card: Card, article: str = "the") -> str:
+    """A vendor's name takes no article."""
+    return name(card) if card.offer and card.offer.quote else f"{article} {name(card)}"
 
 
 def size(ranking: Ranking) -> str:
@@ -47,20 +54,25 @@ def excess(larger: float, smaller: float) -> str:
     return f"{percent:,.0f}%" if percent >= 1 else "under 1%"
 
 
+def _for_model(ranking: Ranking) -> str:
+    model = ranking.points[0].conditions.get("model") or ranking.unit.noun
+    return f"For {model}" if ranking.as_quoted else f"For {model} on {size(ranking)}"
+
+
 def _answer(ranking: Ranking, currency: str, opening: str) -> str:
     best, unit = ranking.ranked[0], ranking.unit
     speed = f"{rate(best.speed)} {unit.noun} a second"
-    if len(ranking.cards) == 1:
+    if len(ranking.ranked) == 1:
         cost = f", at {_costs(ranking, [best], currency)}" if best.cost else ""
-        return f"{opening}, the {name(best)} processes {speed}{cost}."
+        return f"{opening}, {the(best)} processes {speed}{cost}."
     if len(ranking.leaders) > 1:
         return _tie(ranking, currency, opening)
     second = ranking.ranked[1]
     if ranking.by_cost and best.cost and second.cost:
-        first = f"{opening}, the {name(best)} costs least, at {_costs(ranking, [best], currency)}."
-        return f"{first} The next best, the {name(second)}, costs {excess(second.cost, best.cost)} more."
-    more = f"{excess(best.total_ips, second.total_ips)} more than the next best, the {name(second)}"
-    return f"{opening}, the {name(best)} is the fastest, at {speed}: {more}."
+        first = f"{opening}, {the(best)} costs least, at {_costs(ranking, [best], currency)}."
+        return f"{first} The next best, {the(second)}, costs {excess(second.cost, best.cost)} more."
+    more = f"{excess(best.total_ips, second.total_ips)} more than the next best, {the(second)}"
+    return f"{opening}, {the(best)} is the fastest, at {speed}: {more}."
 
 
 def _tie(ranking: Ranking, currency: str, opening: str) -> str:
@@ -77,51 +89,51 @@ def _tie(ranking: Ranking, currency: str, opening: str) -> str:
         return f"{tie} Choose by memory, power or delivery."
     fastest = max(choices, key=lambda card: card.total_ips)
     gains = [
-        f"{fastest.total_ips / card.total_ips:.2f} times as fast as the {name(card)}"
+        f"{fastest.total_ips / card.total_ips:.2f} times as fast as {the(card)}"
         for card in slower
         if is_faster(fastest, card)
     ]
-    who = "it" if len(choices) == 1 else f"the {name(fastest)}"
+    who = "it" if len(choices) == 1 else the(fastest)
     why = f": for about the same cost, {who} is {labels.and_list(gains)}" if gains else ""
     return f"{opening}, choose {_the(choices, 'or')}{why}. In cost, {_the(leaders)} tie for first, at {costs}."
 
 
 def _on_both(first: Ranking, second: Ranking) -> str:
     nouns = first.unit.noun, second.unit.noun
-    if common := [card for card in first.choices if second.card(card.device) in second.choices]:
+    if common := [card for card in first.choices if second.card(card) in second.choices]:
         return f"Choose {_the(common, 'or')} for both {nouns[0]} and {nouns[1]}."
     winners = f"{_the(first.choices, 'or')} for {nouns[0]}, and {_the(second.choices, 'or')} for {nouns[1]}"
     crossed = [(card, there) for here, there in ((first, second), (second, first)) for card in here.choices]
     losses = [_loss(card, there) for card, there in crossed]
-    all_ran = all(there.card(card.device) in there.ranked for card, there in crossed)
+    all_ran = all(there.card(card) in there.ranked for card, there in crossed)
     return " ".join([f"The winners differ: {winners}." if all_ran else "No card can be chosen for both yet.", *losses])
 
 
 def _loss(winner: Card, ranking: Ranking) -> str:
     """What it costs to use one kind of model's winner for the other kind."""
-    card, noun = ranking.card(winner.device), ranking.unit.noun
+    card, noun = ranking.card(winner), ranking.unit.noun
     if not card or not card.rank:
-        return f"On {noun}, the {name(winner)} has no {'price' if card else 'result'}."
+        return f"On {noun}, {the(winner)} has no {'price' if card else 'result'}."
     ahead = next((other for other in [*ranking.choices, *ranking.ranked] if ranking.is_ahead(other, card)), None)
     if ahead and ranking.by_cost and card.cost and ahead.cost:
-        return f"On {noun}, the {name(card)} costs {excess(card.cost, ahead.cost)} more than the {name(ahead)}."
+        return f"On {noun}, {the(card)} costs {excess(card.cost, ahead.cost)} more than {the(ahead)}."
     if ahead:
-        return f"On {noun}, the {name(ahead)} is {excess(ahead.speed, card.speed)} faster than the {name(card)}."
-    return f"On {noun}, the {name(card)} costs about the same, but is slower."
+        return f"On {noun}, {the(ahead)} is {excess(ahead.speed, card.speed)} faster than {the(card)}."
+    return f"On {noun}, {the(card)} costs about the same, but is slower."
 
 
 def _unpriced(ranking: Ranking) -> str:
     fastest = max(ranking.cards, key=lambda card: card.total_ips)
-    return "" if fastest.rank else f"The {name(fastest)} is the fastest, but has no price and is not ranked."
+    return "" if fastest.rank else f"{the(fastest, 'The')} is the fastest, but has no price and is not ranked."
 
 
 def _fastest(ranking: Ranking) -> str:
     choice, fastest = ranking.choices[0], max(ranking.cards, key=lambda card: card.total_ips)
     if not ranking.by_cost or fastest in ranking.leaders or not is_faster(fastest, choice):
         return ""
-    times = f"{fastest.total_ips / choice.total_ips:.2f} times the speed of the {name(choice)}"
+    times = f"{fastest.total_ips / choice.total_ips:.2f} times the speed of {the(choice)}"
     is_alone = all(is_faster(fastest, card) for card in ranking.cards if card is not fastest)
-    sentence = f"The {name(fastest)} is {'the fastest' if is_alone else 'among the fastest'}, at {times}"
+    sentence = f"{the(fastest, 'The')} is {'the fastest' if is_alone else 'among the fastest'}, at {times}"
     if fastest.cost and choice.cost and ranking.is_ahead(choice, fastest):
         sentence += f", and costs {excess(fastest.cost, choice.cost)} more for the same work"
     return sentence + "."
@@ -131,7 +143,7 @@ def _scaling(ranking: Ranking) -> str:
     if len(ranking.cards) > 1 or not (percent := efficiency(ranking.cards[0])):
         return ""
     one = labels.ranks(1, ranking.points[0].conditions.get("gpu"))
-    speedup = percent / 100 * ranking.gpus
+    speedup = percent / 100 * ranking.cards[0].gpus
     return f"That is {speedup:.2f} times the speed of {one}, a scaling efficiency of {percent:.0f}%."
 
 
@@ -139,15 +151,14 @@ def _reversal(decision: Decision) -> str:
     if not (reversal := decision.reversal):
         return ""
     chosen, other = decision.chosen, reversal.ranking
-    gpus = size(other) if other.gpus != chosen.gpus else ""
+    gpus = size(other) if other.gpus != chosen.gpus and not other.as_quoted else ""
     changes = [phrase for phrase in other.workload.split(", ") if phrase not in chosen.workload.split(", ")]
     work = f"another workload ({labels.joined(changes) or other.workload})" if other not in decision.sizes else ""
-    ahead, behind = map(without_brand, (reversal.ahead, reversal.behind))
-    return f"With {labels.joined([work, gpus], ' on ')}, the {ahead} ranks above the {behind}."
+    return f"With {labels.joined([work, gpus], ' on ')}, {the(reversal.ahead)} ranks above {the(reversal.behind)}."
 
 
 def _the(cards: Sequence[Card], conjunction: str = "and") -> str:
-    *others, last = (f"the {name(card)}" for card in cards)
+    *others, last = map(the, cards)
     return labels.joined([", ".join(others), last], f" {conjunction} ")
 
 

@@ -74,7 +74,7 @@ def test_the_hours_of_a_life_add_up_to_the_purchase_price(price, years, utilisat
         ("device,gpus,price_per_hour,price_per_gpu_hour\nH100,8,24,2", "does not agree"),
         ("device,gpus,price_per_hour\nH100,,24\nA100,8,12", "line 2 has no gpus"),
         ("device,gpus,price_per_hour\nH100,0,24", "not a count"),
-        ("device,gpus,price_per_hour\nH100,8,24\nH100,1,4", "second price"),
+        ("device,gpus,price_per_hour\nH100,8,24\nH100,8,32", "second price"),
         ("device,Qty,price_per_hour\nH100,8,24", "left out of the cost"),
         ("device,gpus,nodes,price_per_hour\nH100,8,2,48", "left out of the cost"),
         ("device,gpus,nodes,price_per_hour\nH100,8,8,192", "left out of the cost"),
