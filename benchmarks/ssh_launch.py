@@ -7,6 +7,7 @@ logging in, or asking Slurm for its nodes, and the probe. Other words go to `sca
 import argparse
 import compileall
 import importlib
+import os
 import statistics
 import sys
 import time
@@ -44,6 +45,7 @@ def main() -> None:
     sys.path.insert(0, str(TREE / "tests"))
     network, slurm = (importlib.import_module(f"support.cluster.{name}") for name in ("network", "slurm"))
     compileall.compile_dir(TREE / "src", quiet=1)  # as an installed copy is
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # the test Slurm gives every node this one core
     nodes = [f"n{n + 1}" for n in range(options.nodes)]
     common = [*SETTINGS, f"gpus={len(nodes)}", "launcher.per_node=1", f"repeats={options.launches}", *words]
     with network.Cluster(nodes) as cluster, slurm.Slurm(cluster) as scheduler:
