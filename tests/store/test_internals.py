@@ -1,6 +1,6 @@
-"""store/internals.py bypasses MLflow's public API, so each function is compared here with what that API says.
+"""store/internals.py and inserts.py bypass MLflow's public API, so each function is compared with what that API says.
 
-A failure after an MLflow upgrade means that its schema or layout changed: update store/internals.py to match.
+A failure after an MLflow upgrade means that its schema or layout changed: update them to match.
 """
 
 import re
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from scalemark.store import amendments, database, internals, sending
+from scalemark.store import amendments, database, inserts, internals, sending
 
 
 @pytest.fixture
@@ -95,12 +95,12 @@ def test_an_inserted_run_has_the_rows_and_artifacts_that_the_api_gives_it(folder
     points = [("a", 2, 0), ("step/ms", 9.5, 1), ("step/ms", 3.0, 2), ("step/ms", 1.0, 2), ("a", 2.0, 0)]
     points += [("system/cpu", 50.0, 700)]
     tags = {"id": "x", "note": "'é'", "mlflow.user": "ada"}
-    run = internals.NewRun("né", 1000, 2000, "KILLED", deleted, tags, {"p": "1"}, points, files)
+    run = inserts.NewRun("né", 1000, 2000, "KILLED", deleted, tags, {"p": "1"}, points, files)
     experiment = client.create_experiment("a", root.as_uri())
-    assert internals.can_insert(path, root, experiment)
+    assert inserts.can_insert(path, root, experiment)
     sending.send(client, experiment, run)
     (sent,) = internals.contents(path, "id").runs
-    internals.insert_runs(path, root, experiment, [run])
+    inserts.insert_runs(path, root, experiment, [run])
     (inserted,) = internals.contents(path, "id").runs.keys() - {sent}
 
     assert dump(path, inserted) == dump(path, sent) != []
@@ -110,10 +110,10 @@ def test_an_inserted_run_has_the_rows_and_artifacts_that_the_api_gives_it(folder
 
 def test_an_inserted_run_has_the_dataset_that_the_api_gives_it(folder, client, tmp_path):
     path, experiment = folder / "mlflow.db", client.create_experiment("a", database.artifact_root(folder))
-    dataset = internals.Dataset("images", "abc", "local", '{"uri": "/data"}', "{}", "train")
+    dataset = inserts.Dataset("images", "abc", "local", '{"uri": "/data"}', "{}", "train")
     (files := tmp_path / "files").mkdir()
-    run = internals.NewRun("a", 1000, 2000, "FINISHED", False, {}, {}, [("system/cpu", 9.0, 700)], files, dataset)
-    internals.insert_runs(path, folder / "artifacts", experiment, [run, run])
+    run = inserts.NewRun("a", 1000, 2000, "FINISHED", False, {}, {}, [("system/cpu", 9.0, 700)], files, dataset)
+    inserts.insert_runs(path, folder / "artifacts", experiment, [run, run])
     sending.send(client, experiment, run)
     first, second, third = runs = client.search_runs([experiment])
     assert first.inputs.to_dictionary() == second.inputs.to_dictionary() == third.inputs.to_dictionary()
@@ -126,8 +126,8 @@ def test_an_amended_run_reads_as_one_that_the_api_amended(folder, client):
     path, experiment = folder / "mlflow.db", client.create_experiment("a", database.artifact_root(folder))
     by_sql, by_api = (client.create_run(experiment, 1000, {"sweep": "s", "kept": "1"}).info.run_id for _ in range(2))
     for value in (2.0, 1.0):  # the second replaces the first
-        internals.amend_runs(path, [internals.Amendment(by_sql, 1000, [("speedup", value, 0)], [])])
-        amendments.send(client, internals.Amendment(by_api, 1000, [("speedup", value, 0)], []))
+        inserts.amend_runs(path, [inserts.Amendment(by_sql, 1000, [("speedup", value, 0)], [])])
+        amendments.send(client, inserts.Amendment(by_api, 1000, [("speedup", value, 0)], []))
 
     assert client.get_run(by_sql).data.metrics == client.get_run(by_api).data.metrics == {"speedup": 1}
     client.delete_run(by_api)
@@ -137,10 +137,10 @@ def test_an_amended_run_reads_as_one_that_the_api_amended(folder, client):
 
 def test_runs_are_not_inserted_into_unknown_tables_or_with_artifacts_elsewhere(folder, client, tmp_path):
     root, path = folder / "artifacts", folder / "mlflow.db"
-    assert not internals.can_insert(path, root, client.create_experiment("a", tmp_path.as_uri()))
+    assert not inserts.can_insert(path, root, client.create_experiment("a", tmp_path.as_uri()))
     with internals.connect(path) as connection:
         connection.execute("ALTER TABLE tags ADD COLUMN from2099")
-    assert not internals.can_insert(path, root, database.DEFAULT_EXPERIMENT)
+    assert not inserts.can_insert(path, root, database.DEFAULT_EXPERIMENT)
 
 
 def test_mlflow_works_on_a_database_that_notes_purges(folder, client):
@@ -172,4 +172,7 @@ def test_no_other_module_runs_sql_or_imports_mlflows_internals():
         r"(?<!layout)\.execute\(|(from|import) (alembic|sqlalchemy|mlflow\.(?!(artifacts|entities|exceptions) ))"
     )
     paths = {*package.rglob("*.py"), *(package / "analysis").rglob("*.py")}
-    assert [path for path in paths if private.search(path.read_text())] == [Path(internals.__file__)]
+    assert {path for path in paths if private.search(path.read_text())} == {
+        Path(internals.__file__),
+        Path(inserts.__file__),
+    }

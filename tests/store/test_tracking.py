@@ -12,7 +12,7 @@ import sys
 import pytest
 
 from scalemark.analysis.load import load
-from scalemark.store import database, internals, tracking
+from scalemark.store import database, inserts, internals, tracking
 from scalemark.store.records import Store
 from support.cli import scalemark
 from support.made import result, stored
@@ -92,7 +92,7 @@ def test_an_interrupted_sync_is_finished(tmp_path, monkeypatch):
     made = result()
     store = stored(tmp_path, made)
     with monkeypatch.context() as patch, pytest.raises(tracking.TrackingError):
-        patch.setattr(internals, "can_insert", lambda *_: False)
+        patch.setattr(inserts, "can_insert", lambda *_: False)
         patch.setattr(MlflowClient, "log_batch", None)
         tracking.sync(store)
     assert tracking.sync(store) == 1

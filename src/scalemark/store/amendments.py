@@ -6,8 +6,9 @@ import shutil
 from typing import TYPE_CHECKING
 
 from scalemark.protocol.result import Result
-from scalemark.store import database, entities, internals, sending, system_metrics
-from scalemark.store.internals import Amendment, LoggedRun
+from scalemark.store import database, entities, inserts, internals, sending, system_metrics
+from scalemark.store.inserts import Amendment
+from scalemark.store.internals import LoggedRun
 from scalemark.store.sync import Tracker
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ def upgrade(tracker: Tracker, experiment: str, runs: list[tuple[LoggedRun, Resul
 def apply(tracker: Tracker, experiment: str, amendments: list[Amendment]) -> None:
     amendments = [each for each in amendments if each.metrics or each.dropped or each.tags or each.ending]
     if amendments and tracker.folder and tracker.can_insert(experiment):
-        internals.amend_runs(tracker.folder / database.FILE, amendments)
+        inserts.amend_runs(tracker.folder / database.FILE, amendments)
     else:
         for amendment in amendments:
             send(tracker.client, amendment)
@@ -56,7 +57,7 @@ def send(client: "MlflowClient", amendment: Amendment) -> None:
 
     now = sending.millis(None)
     metrics = [
-        Metric(name, value, amendment.start + step if name.startswith(internals.SYSTEM) else now, step)
+        Metric(name, value, amendment.start + step if name.startswith(inserts.SYSTEM) else now, step)
         for name, value, step in [*amendment.metrics, *((name, math.nan, 0) for name in amendment.dropped)]
     ]
     if amendment.ending:

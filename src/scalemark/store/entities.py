@@ -15,7 +15,7 @@ from scalemark.protocol.findings import Code
 from scalemark.protocol.result import Result, Status
 from scalemark.protocol.verdicts import VerdictRecord
 from scalemark.store import measurements
-from scalemark.store.internals import USER_TAG, Dataset, Points
+from scalemark.store.inserts import USER_TAG, Dataset, Points
 from scalemark.terminal import count
 
 RUN_TAG = "scalemark.id"

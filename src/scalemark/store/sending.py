@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from scalemark import terminal
 from scalemark.files import read_json
 from scalemark.protocol.result import Result
-from scalemark.store import artifacts, entities, internals, system_metrics
-from scalemark.store.internals import Dataset, NewRun
+from scalemark.store import artifacts, entities, inserts, system_metrics
+from scalemark.store.inserts import Dataset, NewRun
 from scalemark.store.search import PARENT_TAG
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def send(client: "MlflowClient", experiment: str, new: NewRun, unfinished: "Run 
     client.log_batch(
         info.run_id,
         metrics=[
-            Metric(name, value, internals.timestamp(info.start_time, name, step), step)
+            Metric(name, value, inserts.timestamp(info.start_time, name, step), step)
             for name, value, step in new.metrics
         ],
         params=[Param(key, value) for key, value in new.params.items()],
@@ -74,7 +74,7 @@ def _log_dataset(client: "MlflowClient", run: str, dataset: Dataset) -> None:
     from mlflow.entities import DatasetInput, InputTag
 
     entity = Entity(dataset.name, dataset.digest, dataset.source_type, dataset.source, profile=dataset.profile)
-    client.log_inputs(run, [DatasetInput(entity, [InputTag(internals.CONTEXT_TAG, dataset.context)])])
+    client.log_inputs(run, [DatasetInput(entity, [InputTag(inserts.CONTEXT_TAG, dataset.context)])])
 
 
 def _series(path: Path) -> entities.Series:

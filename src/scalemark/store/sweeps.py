@@ -23,7 +23,8 @@ from scalemark.store.entities import (
     SWEEP_TAG,
     VERDICT_TAG,
 )
-from scalemark.store.internals import NAME_TAG, LoggedRun
+from scalemark.store.inserts import NAME_TAG
+from scalemark.store.internals import LoggedRun
 from scalemark.store.sending import REVISION_TAG
 from scalemark.store.sync import Tracker
 

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING
 
 from scalemark import terminal
 from scalemark.protocol.result import Result
-from scalemark.store import address, database, deletions, entities, failures, internals, search, sending
+from scalemark.store import address, database, deletions, entities, failures, inserts, internals, search, sending
 from scalemark.store.entities import RUN_TAG, SUMMARY_TAG, SWEEP_TAG
 from scalemark.store.failures import Explanation, Fault
-from scalemark.store.internals import NewRun, RunIds
+from scalemark.store.inserts import NewRun
+from scalemark.store.internals import RunIds
 from scalemark.store.ledger import Ledger, Revisions
 from scalemark.store.records import Store
 
@@ -105,7 +106,7 @@ class Tracker:
         parent, existing = search.in_sweep(self.client, experiment, first.sweep, [result.id for result in results])
         if parent is None:
             tags = {SWEEP_TAG: first.sweep, "mlflow.source.name": "scalemark"}
-            tags |= entities.texts({internals.USER_TAG: first.user and first.user[:200]})
+            tags |= entities.texts({inserts.USER_TAG: first.user and first.user[:200]})
             start = sending.millis(first.started_at)
             parent = self.client.create_run(experiment, start, tags, entities.sweep_name(first))
         elif SUMMARY_TAG in parent.data.tags and parent.info.lifecycle_stage == "active":
@@ -114,7 +115,7 @@ class Tracker:
         added = 0
         direct = self.folder if self.can_insert(experiment) else None
         for start in range(0, len(results), _BATCH):
-            batch, inserts, replaced = results[start : start + _BATCH], [], []
+            batch, new_runs, replaced = results[start : start + _BATCH], [], []
             for result in batch:
                 runs, revision = sorted(existing[result.id], key=sending.revision_of), revisions[result.id]
                 if (runs and runs[-1].info.lifecycle_stage != "active") or self._postponed([result]):
@@ -125,7 +126,7 @@ class Tracker:
                         folder, deleted = self.store.folder(result.id), result.id in to_delete
                         new = sending.describe(result, folder, parent.info.run_id, revision, deleted=deleted)
                         if direct and current is None:
-                            inserts.append(_readable(new))
+                            new_runs.append(_readable(new))
                         else:
                             sending.send(self.client, experiment, new, current)
                         added += 1
@@ -133,7 +134,7 @@ class Tracker:
                     if result.id in active and not existing[result.id]:  # a correction moved it from another sweep
                         replaced.append(active[result.id][1])
             if direct:
-                internals.insert_runs(direct / database.FILE, direct / "artifacts", experiment, inserts)
+                inserts.insert_runs(direct / database.FILE, direct / "artifacts", experiment, new_runs)
             for run_id in replaced:  # after sending, or a crash would look like a deletion by the user
                 self.client.delete_run(run_id)
             self._note_sent({result.id: revisions[result.id] for result in batch if result.id not in self.rejected})
@@ -144,7 +145,7 @@ class Tracker:
     def can_insert(self, experiment: str) -> bool:
         if not self.folder:
             return False
-        return internals.can_insert(self.folder / database.FILE, self.folder / "artifacts", experiment)
+        return inserts.can_insert(self.folder / database.FILE, self.folder / "artifacts", experiment)
 
     def _note_sent(self, revisions: Revisions) -> None:
         if not self.folder:

@@ -10,7 +10,7 @@ from scalemark.files import read_json_or_none
 from scalemark.protocol.ranks import HostSample
 from scalemark.protocol.result import Result
 from scalemark.store.entities import Series
-from scalemark.store.internals import SYSTEM
+from scalemark.store.inserts import SYSTEM
 
 _GPU_NAMES = {
     "utilisation": "utilization_percentage",
