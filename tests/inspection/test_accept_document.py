@@ -15,7 +15,7 @@ from scalemark.inspection import order
 from scalemark.inspection.accept import grid, output
 from scalemark.inspection.accept import page as document
 from scalemark.inspection.accept.actions import Step, actions, to_exclude, to_replace
-from scalemark.inspection.accept.judgement import TESTS, Accepted, Cell, Part
+from scalemark.inspection.accept.judgement import TESTS, AcceptJudgement, Cell, PartJudgement
 from scalemark.inspection.judgement import Check, Judgement, Suspect
 from support import browser
 from support.made_acceptance import accepted, gpu, inventory, node, trained
@@ -62,7 +62,7 @@ def test_a_gpu_that_is_slow_only_beside_its_neighbours_is_not_to_be_replaced():
 
 
 def test_a_second_visit_shows_what_the_first_found_and_asks_nothing_for_it():
-    judgement = accepted(parts=[Part("Soak", 0, Judgement([WRONG]))])
+    judgement = accepted(parts=[PartJudgement("Soak", 0, Judgement([WRONG]))])
     judgement.visits *= 2
     assert actions(judgement) == [] and document.page(judgement).count(WRONG.message) == 1
 
@@ -150,7 +150,7 @@ def test_the_first_action_has_the_verdict_and_every_failed_node_is_in_one(checks
 @given(st.lists(st.tuples(*[st.sampled_from(get_args(Cell))] * 2), min_size=1, max_size=40))
 def test_the_grid_is_short_and_shows_no_node_with_anothers_results(results):
     cells = {f"n{n}": dict.fromkeys(TESTS, "pass") | {"health": a, "soak": b} for n, (a, b) in enumerate(results)}
-    shown = grid.summary(Accepted(grid=cells))
+    shown = grid.summary(AcceptJudgement(grid=cells))
     assert len(shown.rows) <= 8 and sum(len(row.hosts) for row in shown.rows) + shown.left_out == len(cells)
     assert all(row.cells == tuple(cells[host].values()) for row in shown.rows for host in row.hosts)
     assert any("fail" in row.cells for row in shown.rows) == any("fail" in each for each in results)

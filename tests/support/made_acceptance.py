@@ -5,7 +5,7 @@ import uuid
 from scalemark.analysis.statistics import Estimate
 from scalemark.analysis.targets import FLEET, Target
 from scalemark.inspection import order
-from scalemark.inspection.accept.judgement import TESTS, Accepted, Visit
+from scalemark.inspection.accept.judgement import TESTS, AcceptJudgement, Visit
 from scalemark.inspection.judgement import WORST_FIRST, Check
 from scalemark.inspection.reference import Comparison, Outcome
 
@@ -51,4 +51,4 @@ def accepted(*checks, hosts=("n0", "n1", "n2", "n3"), **fields):
     ordered = order.lines(order.Order(len(hosts), "H100", 80, 8, 8), list(inventories.values()), len(hosts))
     visit = Visit("20260131-090000-ab12", "2026-01-31T09:00:00Z", "2026-01-31T09:29:00Z", list(hosts))
     own = {"grid": grid, "inventories": inventories, "order": ordered, "visits": [visit], "contract": "contract.csv"}
-    return Accepted([Check("health", FLEET, "pass", "As ordered."), *checks], **own | fields)
+    return AcceptJudgement([Check("health", FLEET, "pass", "As ordered."), *checks], **own | fields)

@@ -63,14 +63,14 @@ class Neighbours:
 
 
 @dataclass(frozen=True)
-class Part:
+class Forked:
     """What a child has beside an ordinary run's folder."""
 
     connect: Callable[[], Any]  # gives the torch.distributed store of its process group
     neighbours: Neighbours | None
 
 
-def serve(folder: Path, rank: int, run: Callable[[Path, int, int, Part], NoReturn]) -> int:
+def serve(folder: Path, rank: int, run: Callable[[Path, int, int, Forked], NoReturn]) -> int:
     """Returns the exit status. A child that fails ends the launch, since its partners may be waiting for it."""
     inputs: JointInput = read_json(folder / JOINT)
 
@@ -89,7 +89,7 @@ def serve(folder: Path, rank: int, run: Callable[[Path, int, int, Part], NoRetur
         report(f"window {window + 1} of {inputs['windows']}", window + 1)
         if turn := turns.get(window):
             own, others = folder / turn["folder"], [folder / name for name in turn["neighbours"]]
-            part = Part(functools.partial(meeting.store_of, turn, own), Neighbours(own, others) if others else None)
+            part = Forked(functools.partial(meeting.store_of, turn, own), Neighbours(own, others) if others else None)
             end = _take(turn, own, part, run)
             end["elapsed"] = time.monotonic() - began
             write_json(own / f"rank-{turn['rank']}.exit.json", end, durable=False)
@@ -122,7 +122,7 @@ def _own_name(folder: Path, rank: int, hosts: list[str]) -> str | None:
     return next((name for name in names if name in hosts), None)
 
 
-def _take(turn: Turn, folder: Path, part: Part, run: Callable[[Path, int, int, Part], NoReturn]) -> RankExit:
+def _take(turn: Turn, folder: Path, part: Forked, run: Callable[[Path, int, int, Forked], NoReturn]) -> RankExit:
     rank = turn["rank"]
     ended, held = os.pipe()  # closed when the child exits
     if not (child := os.fork()):

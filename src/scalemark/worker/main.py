@@ -57,7 +57,7 @@ def main() -> NoReturn:
     _run_and_report(folder, int(os.environ["RANK"]), int(os.environ["LOCAL_RANK"]))
 
 
-def _run_and_report(folder: Path, rank: int, local_rank: int, part: joint.Part | None = None) -> NoReturn:
+def _run_and_report(folder: Path, rank: int, local_rank: int, part: joint.Forked | None = None) -> NoReturn:
     try:
         if (folder / JOINT).exists():
             _exit(joint.serve(folder, rank, _run_and_report))
@@ -71,7 +71,7 @@ def _run_and_report(folder: Path, rank: int, local_rank: int, part: joint.Part |
         _exit(1)
 
 
-def run(folder: Path, rank: int, local_rank: int, part: joint.Part | None = None) -> NoReturn:
+def run(folder: Path, rank: int, local_rank: int, part: joint.Forked | None = None) -> NoReturn:
     """Ends the process itself: returning would run the loader's and the process group's destructors, which can hang."""
     inputs: RankInput = read_json(folder / "spec.json")
     spec = Spec.from_flat(inputs["spec"])
@@ -140,7 +140,7 @@ def run(folder: Path, rank: int, local_rank: int, part: joint.Part | None = None
     _exit(0)
 
 
-def _job(inputs: RankInput, spec: Spec, rank: int, local_rank: int, folder: Path, part: joint.Part | None) -> Job:
+def _job(inputs: RankInput, spec: Spec, rank: int, local_rank: int, folder: Path, part: joint.Forked | None) -> Job:
     listing = inputs["listing"]
     shard = (
         Shard.of(Path(listing), rank, spec.gpus, spec.seed, spec.data.first_label, spec.classes) if listing else None

@@ -50,7 +50,7 @@ class Timing:
         return max(5, 2 * self.patience)
 
 
-class Part(Protocol):
+class NodeLaunch(Protocol):
     """A node's part of a launch."""
 
     opened: bool  # the keeper has been told of it
@@ -115,7 +115,7 @@ class Link:
         self.failures = 0  # in a row
         self.keeper: str | None = None  # its folder
         self._boot_id: str | None = None
-        self.parts: dict[int, Part] = {}  # by launch
+        self.parts: dict[int, NodeLaunch] = {}  # by launch
         self.jobs = deque[Iterator[Frame]]()  # what is still to send, which is read only as the node takes it
         self.carried: dict[Path, object] = {}  # the version of each file that this keeper has
 

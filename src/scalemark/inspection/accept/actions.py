@@ -11,7 +11,7 @@ from scalemark.analysis.fault_table import Remedy
 from scalemark.analysis.grouping import grouped
 from scalemark.analysis.targets import Target
 from scalemark.inspection.accept.earlier import UNSETTLED
-from scalemark.inspection.accept.judgement import NOT_TESTED, TESTS, Accepted
+from scalemark.inspection.accept.judgement import NOT_TESTED, TESTS, AcceptJudgement
 from scalemark.inspection.accept.merging import NOT_RUN
 from scalemark.inspection.fabric.judgement import NetworkJudgement
 from scalemark.inspection.judgement import FAIL, INCONCLUSIVE, PASS, WORST_FIRST, Check, Suspect
@@ -114,7 +114,7 @@ class Action:
         return f"{noun}{'s' * (len(targets) > 1)} {indices} of {hosts[0]}"
 
 
-def actions(judgement: Accepted) -> list[Action]:
+def actions(judgement: AcceptJudgement) -> list[Action]:
     """The failures first, and among them the most drastic."""
     objections, common = [check for check in judgement.checks if check.verdict != PASS], _common(judgement)
     steps = [(_step(check, common), check) for check in _unexplained(objections)]
@@ -133,19 +133,19 @@ def actions(judgement: Accepted) -> list[Action]:
     return list(by_cause.values())
 
 
-def to_replace(judgement: Accepted) -> list[str]:
+def to_replace(judgement: AcceptJudgement) -> list[str]:
     """The nodes that failed by themselves. A link, or a group that failed together, singles out none."""
     failed = {check.target.host for check in _not_shared(judgement) if check.verdict == FAIL}
     return [host for host in judgement.grid if host in failed]
 
 
-def to_exclude(judgement: Accepted) -> list[str]:
+def to_exclude(judgement: AcceptJudgement) -> list[str]:
     """The nodes to replace, the suspects, and one end of each suspect link."""
     hosts = {*to_replace(judgement), *NetworkJudgement(_not_shared(judgement)).exclude}
     return [host for host in judgement.grid if host in hosts]
 
 
-def identities(action: Action, judgement: Accepted) -> list[str]:
+def identities(action: Action, judgement: AcceptJudgement) -> list[str]:
     """The serial number and UUID of each of the action's GPUs."""
     found = []
     for target in (target for target in action.targets if target.uuid):
@@ -165,7 +165,7 @@ def _kind(check: Check) -> Hashable:
     return check.test, check.subtest, check.target.kind
 
 
-def _common(judgement: Accepted) -> dict[Hashable, Step]:
+def _common(judgement: AcceptJudgement) -> dict[Hashable, Step]:
     """By kind, verdict and host, the objections that every tested node has, or every GPU of one node."""
     common: dict[Hashable, Step] = {}
     single = [check for check in judgement.checks if check.target.host and check.subtest != ORDER]
@@ -182,7 +182,7 @@ def _common(judgement: Accepted) -> dict[Hashable, Step]:
     return common
 
 
-def _not_shared(judgement: Accepted) -> list[Check]:
+def _not_shared(judgement: AcceptJudgement) -> list[Check]:
     common = _common(judgement)
     return [check for check in judgement.checks if check.verdict == PASS or _step(check, common) is not Step.SHARED]
 

@@ -10,7 +10,7 @@ from scalemark.errors import BadInput
 from scalemark.files import typed_path
 from scalemark.inspection.accept import output
 from scalemark.inspection.accept.brief import COMMAND, NOUN, Brief, Contract, options_of
-from scalemark.inspection.accept.judgement import Accepted
+from scalemark.inspection.accept.judgement import AcceptJudgement
 from scalemark.inspection.accept.plan import AcceptPlan
 from scalemark.inspection.accept.tally import Tally
 from scalemark.inspection.fabric.capacity import Links
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class AcceptCommand(Inspection[Accepted]):
+class AcceptCommand(Inspection[AcceptJudgement]):
     command, title, noun = COMMAND, "Acceptance", NOUN
     after_a_stop = "repeat the command with resume=true, or judge them with --sweep latest"
 
@@ -45,7 +45,7 @@ class AcceptCommand(Inspection[Accepted]):
     def can_judge(self, record: Result) -> bool:
         return bool(options_of(record))
 
-    def judge(self, stored: Stored) -> Accepted:
+    def judge(self, stored: Stored) -> AcceptJudgement:
         brief = Brief.of(stored.records)
         if self.options.sweep:
             brief = replace(brief.under(self._terms(brief.contract)), title=self.heading or brief.title)
@@ -61,18 +61,18 @@ class AcceptCommand(Inspection[Accepted]):
     def has_own_terms(self) -> bool:
         return self.baseline is not None or self.links is not None
 
-    def text(self, judgement: Accepted) -> str:
+    def text(self, judgement: AcceptJudgement) -> str:
         return output.text(judgement, self.options.out)
 
-    def json_keys(self, judgement: Accepted) -> dict[str, object]:
+    def json_keys(self, judgement: AcceptJudgement) -> dict[str, object]:
         return output.json_keys(judgement)
 
-    def page(self, judgement: Accepted) -> str:
+    def page(self, judgement: AcceptJudgement) -> str:
         from scalemark.inspection.accept import page
 
         return page.page(judgement)
 
-    def sections(self, judgement: Accepted) -> list["Section"]:
+    def sections(self, judgement: AcceptJudgement) -> list["Section"]:
         from scalemark.inspection.accept import evidence
 
         return evidence.sections(judgement)

@@ -9,10 +9,10 @@ from scalemark.analysis import faults, grouping
 from scalemark.analysis.formats import DASH, duration
 from scalemark.analysis.report.document import Block, Chart, Section, Table
 from scalemark.inspection.accept.actions import actions
-from scalemark.inspection.accept.judgement import Accepted, Part, Visit
+from scalemark.inspection.accept.judgement import AcceptJudgement, PartJudgement, Visit
 from scalemark.inspection.accept.output import notes, plain
 from scalemark.inspection.check import page as check_page
-from scalemark.inspection.check.judge import Acceptance
+from scalemark.inspection.check.judge import CheckJudgement
 from scalemark.inspection.fabric import page as fabric_page
 from scalemark.inspection.fabric.judgement import NetworkJudgement
 from scalemark.inspection.judgement import CPU_RANKS, FAIL, PASS, Check
@@ -28,7 +28,7 @@ from scalemark.terminal import count, some
 _OF_HARDWARE = {code.code for code in (*faults.DISTURBANCES, *faults.MAY_BE_BY_DESIGN)}
 
 
-def sections(judgement: Accepted) -> list[Section]:
+def sections(judgement: AcceptJudgement) -> list[Section]:
     method = [block for part in judgement.parts for block in _method(part)]
     scope = [each for each in judgement.scope if each != CPU_RANKS]  # the first page says that
     return [
@@ -49,14 +49,14 @@ def period(visit: Visit) -> str:
     return f"from {start:%Y-%m-%d %H:%M} UTC{took}"
 
 
-def remarks(judgement: Accepted) -> list[str]:
+def remarks(judgement: AcceptJudgement) -> list[str]:
     return [*_run_warnings(judgement), *notes(judgement)]
 
 
-def _run_warnings(judgement: Accepted) -> list[str]:
+def _run_warnings(judgement: AcceptJudgement) -> list[str]:
     """Each once, however many runs had it. What a failure or a fault of the hardware explains is left out."""
     by_code: dict[str, list[Result]] = defaultdict(list)
-    for own in (part.judgement for part in judgement.parts if isinstance(part.judgement, Acceptance)):
+    for own in (part.judgement for part in judgement.parts if isinstance(part.judgement, CheckJudgement)):
         failed = {run.id for each in own.outcomes if each.verdict == FAIL for run in each.comparison.runs}
         for run in (run for run in own.runs if run.id not in failed):
             for code in {each["code"] for each in run.warnings if run.valid} - _OF_HARDWARE:
@@ -68,7 +68,7 @@ def _run_warnings(judgement: Accepted) -> list[str]:
     ]
 
 
-def _findings(judgement: Accepted) -> Section:
+def _findings(judgement: AcceptJudgement) -> Section:
     """All that the checks say beyond the actions' own sentences."""
     said = {
         id(check) for each in actions(judgement) for check in each.checks[:1] if plain(each.evidence) == check.message
@@ -86,7 +86,7 @@ def _listed(caption: str, checks: Sequence[Check]) -> list[Block]:
     return [Table(caption, ["Where", "Test", "Verdict", "Evidence"], rows)] if rows else []
 
 
-def _visits(judgement: Accepted) -> Section:
+def _visits(judgement: AcceptJudgement) -> Section:
     rows = [
         [str(number), period(visit), visit.sweep, ", ".join(visit.hosts), visit.verdict or judgement.verdict]
         for number, visit in enumerate(judgement.visits, 1)
@@ -99,10 +99,10 @@ def _visits(judgement: Accepted) -> Section:
     return section
 
 
-def _figures(part: Part) -> list[Section]:
+def _figures(part: PartJudgement) -> list[Section]:
     """A part's measurements. Its machines, warnings and method are merged with those of the others."""
     match own := part.judgement:
-        case Acceptance():
+        case CheckJudgement():
             return check_page.figures(own)
         case NetworkJudgement():
             return [Section("Rates", [*own.healthy_rates]), *fabric_page.figures(own)]
@@ -111,9 +111,9 @@ def _figures(part: Part) -> list[Section]:
     return []
 
 
-def _method(part: Part) -> list[str]:
+def _method(part: PartJudgement) -> list[str]:
     match own := part.judgement:
-        case Acceptance() if own.outcomes:
+        case CheckJudgement() if own.outcomes:
             return [f"Training: {check_page.METHOD}"]
         case NetworkJudgement():
             return [f"Network: {fabric_page.METHOD}"]
@@ -122,7 +122,7 @@ def _method(part: Part) -> list[str]:
     return []
 
 
-def _of_part(part: Part, number: int, judgement: Accepted) -> Section:
+def _of_part(part: PartJudgement, number: int, judgement: AcceptJudgement) -> Section:
     """Charts are numbered, since two parts may use the same name."""
     blocks: list[Block] = [
         replace(block, name=f"{block.name}-{number}") if isinstance(block, Chart) else block
@@ -134,7 +134,7 @@ def _of_part(part: Part, number: int, judgement: Accepted) -> Section:
     return Section(title, [" ".join(scope), *blocks] if blocks and scope else blocks)
 
 
-def _inventory(judgement: Accepted) -> Section:
+def _inventory(judgement: AcceptJudgement) -> Section:
     """Nodes that are built alike share a row. Every GPU has its own."""
     place = {host: number for number, host in enumerate(judgement.grid)}
     inventories = sorted(judgement.inventories.items(), key=lambda item: place.get(item[0], len(place)))

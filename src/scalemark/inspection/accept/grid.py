@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from scalemark.analysis.grouping import grouped
-from scalemark.inspection.accept.judgement import NOT_TESTED, TESTS, Accepted, Cell
+from scalemark.inspection.accept.judgement import NOT_TESTED, TESTS, AcceptJudgement, Cell
 from scalemark.inspection.judgement import FAIL, INCONCLUSIVE
 from scalemark.terminal import count
 
@@ -35,11 +35,11 @@ class Grid:
     left_out: int = 0  # nodes for whose results there was no room
 
 
-def every_node(judgement: Accepted) -> list[Row]:
+def every_node(judgement: AcceptJudgement) -> list[Row]:
     return [Row([host], tuple(cells[test] for test in TESTS)) for host, cells in judgement.grid.items()]
 
 
-def summary(judgement: Accepted) -> Grid:
+def summary(judgement: AcceptJudgement) -> Grid:
     """A row for each node. In a larger fleet, nodes with the same results share one, and the worst come first."""
     rows = every_node(judgement)
     if len(rows) <= _MAX_ROWS:

@@ -25,7 +25,7 @@ class Visit:
 
 
 @dataclass(frozen=True)
-class Part:
+class PartJudgement:
     """One inspection's own judgement, whose checks keep their own names for their tests."""
 
     name: str  # such as "Network" or "Training: resnet50"
@@ -34,7 +34,7 @@ class Part:
 
 
 @dataclass
-class Accepted(Judgement):
+class AcceptJudgement(Judgement):
     """Each check's `test` is one of TESTS, and its `subtest` is the part's own name for it."""
 
     title: str | None = None  # the user's own text
@@ -43,4 +43,4 @@ class Accepted(Judgement):
     order: list[Line] = field(default_factory=list)
     inventories: dict[str, NodeInventory] = field(default_factory=dict)  # by host. A dead node has none.
     visits: list[Visit] = field(default_factory=list)  # the oldest first
-    parts: list[Part] = field(default_factory=list)
+    parts: list[PartJudgement] = field(default_factory=list)

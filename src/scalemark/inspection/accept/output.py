@@ -8,7 +8,7 @@ from scalemark import terminal
 from scalemark.inspection import output
 from scalemark.inspection.accept import grid
 from scalemark.inspection.accept.actions import Action, actions, identities, to_exclude, to_replace
-from scalemark.inspection.accept.judgement import TESTS, Accepted
+from scalemark.inspection.accept.judgement import TESTS, AcceptJudgement
 from scalemark.inspection.judgement import FAIL, INCONCLUSIVE, PASS
 from scalemark.inspection.order import Line
 from scalemark.terminal import count, first_sentences
@@ -18,7 +18,7 @@ _TYPED = re.compile(r"\s--\w|\w=\S|`")
 _COLLECTIVE = re.compile(r"\b(all_reduce|all_gather|reduce_scatter|alltoall|sendrecv)\b")
 
 
-def text(judgement: Accepted, out: Path | None) -> str:
+def text(judgement: AcceptJudgement, out: Path | None) -> str:
     shown = grid.summary(judgement)
     rows = [[row.label, *(cell.upper() if cell == FAIL else cell for cell in row.cells)] for row in shown.rows]
     todo = first_sentences([_line(action, judgement) for action in actions(judgement)])
@@ -38,7 +38,7 @@ def text(judgement: Accepted, out: Path | None) -> str:
     return "\n" + "\n\n".join(filter(None, paragraphs))
 
 
-def json_keys(judgement: Accepted) -> dict[str, object]:
+def json_keys(judgement: AcceptJudgement) -> dict[str, object]:
     return {
         "replace": to_replace(judgement),
         "exclude": to_exclude(judgement),
@@ -57,7 +57,7 @@ def json_keys(judgement: Accepted) -> dict[str, object]:
     }
 
 
-def node_summary(judgement: Accepted) -> str:
+def node_summary(judgement: AcceptJudgement) -> str:
     """How the nodes did. A verdict on the whole cluster is not counted against any node."""
     nodes = len(judgement.grid)
     if judgement.verdict == PASS:
@@ -75,7 +75,7 @@ def node_summary(judgement: Accepted) -> str:
     return f"Of {count(nodes, 'node')}, {' and '.join(parts)}."
 
 
-def notes(judgement: Accepted) -> list[str]:
+def notes(judgement: AcceptJudgement) -> list[str]:
     return list(dict.fromkeys(judgement.notes))
 
 
@@ -87,7 +87,7 @@ def delivered(line: Line) -> str:
     return ", ".join(values[:_MAX_VALUES]) + (" and others" if len(values) > _MAX_VALUES else "")
 
 
-def identity(action: Action, judgement: Accepted) -> str:
+def identity(action: Action, judgement: AcceptJudgement) -> str:
     """The first GPU's serial number and UUID. The inventory lists the others."""
     first, *others = identities(action, judgement) or [""]
     return first + (f" and {len(others):,} more" if others else "")
@@ -99,6 +99,6 @@ def plain(text: str) -> str:
     return " ".join([first, *(sentence for sentence in rest if not _TYPED.search(sentence))])
 
 
-def _line(action: Action, judgement: Accepted) -> str:
+def _line(action: Action, judgement: AcceptJudgement) -> str:
     named = identity(action, judgement)
     return f"{action.instruction}{f' ({named})' if named else ''}. {action.evidence}"

@@ -12,7 +12,7 @@ from scalemark.inspection import output
 from scalemark.inspection.accept import evidence
 from scalemark.inspection.accept.actions import actions, to_exclude
 from scalemark.inspection.accept.grid import Grid, Row, every_node, summary
-from scalemark.inspection.accept.judgement import TESTS, Accepted, Visit
+from scalemark.inspection.accept.judgement import TESTS, AcceptJudgement, Visit
 from scalemark.inspection.accept.output import delivered, identity, node_summary, plain
 from scalemark.inspection.judgement import CPU_RANKS
 from scalemark.protocol.verdicts import Verdict
@@ -58,14 +58,14 @@ class Sheet:
     every_node: list[Row]  # empty if the first page names them all
 
 
-def page(judgement: Accepted) -> str:
+def page(judgement: AcceptJudgement) -> str:
     sections, svgs = output.drawn(lambda: evidence.sections(judgement))
     title = judgement.title or "Acceptance test"
     document = Document(title, byline(), [], sections)
     return html.render(document, svgs, "acceptance.html", sheet=_sheet(judgement, title), tests=TESTS)
 
 
-def _sheet(judgement: Accepted, title: str) -> Sheet:
+def _sheet(judgement: AcceptJudgement, title: str) -> Sheet:
     items = [
         Item(each.verdict, each.instruction, identity(each, judgement), plain(each.evidence))
         for each in actions(judgement)
@@ -102,7 +102,7 @@ def _sheet(judgement: Accepted, title: str) -> Sheet:
     )
 
 
-def _facts(judgement: Accepted) -> list[str]:
+def _facts(judgement: AcceptJudgement) -> list[str]:
     visits = list(enumerate(judgement.visits, 1))
     facts = [_visit(f"Visit {number}" if len(visits) > 1 else "Tested", visit) for number, visit in visits]
     terms = f"The contract is {judgement.contract}." if judgement.contract else "No contract was given."

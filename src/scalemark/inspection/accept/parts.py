@@ -8,7 +8,7 @@ from scalemark.inspection.accept.brief import COMMAND, Contract, PartName
 from scalemark.inspection.accept.judgement import Test
 from scalemark.inspection.check import absolute, baselines
 from scalemark.inspection.check.command import CheckCommand
-from scalemark.inspection.check.judge import NO_TRAINING_ROW, Acceptance, judge
+from scalemark.inspection.check.judge import NO_TRAINING_ROW, CheckJudgement, judge
 from scalemark.inspection.check.plan import CheckPlan
 from scalemark.inspection.check.rates import Probed
 from scalemark.inspection.check.terms import Baseline, Terms
@@ -93,7 +93,7 @@ class Probes(_OfCheck):
     def plan(self, *, probes: bool = True, training: bool = False) -> CheckPlan:
         return super().plan(probes=probes, training=training)
 
-    def judge(self, stored: Stored) -> Acceptance:
+    def judge(self, stored: Stored) -> CheckJudgement:
         judgement = super().judge(stored)
         if self.alone:
             absolute.require(judgement)
@@ -109,7 +109,7 @@ class Training(_OfCheck):
     def plan(self, *, probes: bool = False, training: bool = True) -> CheckPlan:
         return super().plan(probes=probes, training=training)
 
-    def judge(self, stored: Stored) -> Acceptance:
+    def judge(self, stored: Stored) -> CheckJudgement:
         """It says nothing of the probes or the network, which are other parts."""
         judgement = judge(self._records(stored), self._terms(stored))
         if NO_TRAINING_ROW in judgement.not_checked:  # another part trains

@@ -12,9 +12,9 @@ from scalemark.files import digest
 from scalemark.inspection import order, skeleton
 from scalemark.inspection.accept import earlier, merging, parts
 from scalemark.inspection.accept.brief import COMMAND, EQUIPMENT, NOUN, PART, PARTS, Brief, PartName, options_of, tries
-from scalemark.inspection.accept.judgement import NOT_TESTED, Accepted, Part, Test, Visit
+from scalemark.inspection.accept.judgement import NOT_TESTED, AcceptJudgement, PartJudgement, Test, Visit
 from scalemark.inspection.accept.parts import TEST_OF, TITLES
-from scalemark.inspection.check.judge import Acceptance
+from scalemark.inspection.check.judge import CheckJudgement
 from scalemark.inspection.check.rates import Probed
 from scalemark.inspection.fabric.judgement import NetworkJudgement
 from scalemark.inspection.judgement import CPU_RANKS, FAIL, INCONCLUSIVE, PASS, Check, Judgement
@@ -39,7 +39,7 @@ class Tally:
         self._names = {host: host for host in brief.hosts}  # from any name of a node to the launcher's
         self._order, self._probed = brief.contract.order, Probed()
         self._records: list[Result] = []
-        self._parts: list[Part] = []
+        self._parts: list[PartJudgement] = []
         self._checks: list[list[Check]] = []  # of each part
         self._soak_checks: list[Check] = []
         self._tested: dict[Test, set[str]] = {}
@@ -113,7 +113,7 @@ class Tally:
         judgement = skeleton.judged(inspection, stored)
         if name == "health" and not only_failures:
             self._take_inventory(stored.records, judgement)
-        if name == "probes" and isinstance(judgement, Acceptance):
+        if name == "probes" and isinstance(judgement, CheckJudgement):
             self._probed = judgement.probed
         if name == "soak":
             self._require_length(stored.records[-1], judgement)
@@ -123,7 +123,7 @@ class Tally:
         if checks or not only_failures:
             model = f": {stored.records[0].spec.get('model')}" if name in ("training", "language") else ""
             title = (f"Training{model}" if model else TITLES[name]) + ", stopped" * only_failures
-            self._parts.append(Part(title, self._visit, judgement))
+            self._parts.append(PartJudgement(title, self._visit, judgement))
             self._checks.append(checks)
         out = self._left_out(checks, judgement)
         self.remaining = [host for host in self.remaining if host not in out]
@@ -235,13 +235,13 @@ class Tally:
         ended = max(filter(None, (each.ended for each in self._records)), default=None)
         return [*before, Visit(self._records[0].sweep, started, ended, self.brief.hosts)]
 
-    def conclude(self) -> Accepted:
+    def conclude(self) -> AcceptJudgement:
         brief, contract, before = self.brief, self.brief.contract, self.earlier and self.earlier.conclude()
         checks, explained = merging.merged(self._checks)
         checks += earlier.to_report([check for _, check in self._unsettled()], self._reach())
         own = [part.judgement for part in self._parts]
         unchecked = (line for each in own for line in each.not_checked)
-        accepted = Accepted(
+        accepted = AcceptJudgement(
             checks,
             not_checked=list(dict.fromkeys([*brief.not_checked, *explained, *contract.minimums.left_out, *unchecked])),
             notes=list(dict.fromkeys(note for each in own for note in _notes(each))),

@@ -9,7 +9,7 @@ from scalemark.analysis.compare.expectation import Answer
 from scalemark.analysis.scaling import rates
 from scalemark.analysis.targets import Target
 from scalemark.inspection.check import fleet, training
-from scalemark.inspection.check.judge import Acceptance, families
+from scalemark.inspection.check.judge import CheckJudgement, families
 from scalemark.inspection.judgement import PASS
 from scalemark.protocol.result import Result
 from scalemark.terminal import rate, some
@@ -17,7 +17,7 @@ from scalemark.terminal import rate, some
 _FULL_BATCH = 128  # under this, the host may launch kernels too slowly to fill a fast GPU
 
 
-def require(judgement: Acceptance) -> None:
+def require(judgement: CheckJudgement) -> None:
     """A low figure does not fail, since software and settings can cause it too."""
     cleared = judgement.probed.cleared
     answered = cleared | {check.target for check in judgement.checks if check.verdict != PASS}

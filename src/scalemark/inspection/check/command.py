@@ -11,7 +11,7 @@ from scalemark.errors import BadInput
 from scalemark.files import typed_path
 from scalemark.inspection import proof
 from scalemark.inspection.check import absolute, baselines, failures, network, rates, table
-from scalemark.inspection.check.judge import LONE_GPU, ONLY_PROBES, Acceptance, is_judged, judge, of_probes, tally
+from scalemark.inspection.check.judge import LONE_GPU, ONLY_PROBES, CheckJudgement, is_judged, judge, of_probes, tally
 from scalemark.inspection.check.plan import CheckPlan
 from scalemark.inspection.check.terms import FLEET_SIZE, Baseline, Terms
 from scalemark.inspection.probe.tables import SPREAD, spread
@@ -28,7 +28,7 @@ _MAX_PRINTED = 32  # rows
 
 
 @dataclass(frozen=True)
-class CheckCommand(Inspection[Acceptance]):
+class CheckCommand(Inspection[CheckJudgement]):
     command, title, noun = "check", "Acceptance", "run to judge"
     after_a_stop = "repeat the command with resume=true, or judge them with --sweep latest"
     judging_keys = (_EFFICIENCY,)
@@ -57,7 +57,7 @@ class CheckCommand(Inspection[Acceptance]):
             return is_judged(record) or (record.attempt is not None and record.attempt["command"] == self.command)
         return is_judged(record) if self._needs_training else record.kind in ("probe", "fabric")
 
-    def judge(self, stored: Stored) -> Acceptance:
+    def judge(self, stored: Stored) -> CheckJudgement:
         records, terms = self._records(stored), self._terms_of(stored)
         if stored.options.get(ONLY_PROBES):
             return of_probes(records, terms)
@@ -87,7 +87,7 @@ class CheckCommand(Inspection[Acceptance]):
             return probes
         return replace(probes, of_devices=("training",) * bool(baseline.points or fleet_check) + probes.of_devices)
 
-    def tables(self, judgement: Acceptance) -> list[str]:
+    def tables(self, judgement: CheckJudgement) -> list[str]:
         """A large check shows only its worst exceptions."""
         shown = judgement.outcomes
         if len(shown) > _MAX_PRINTED:
@@ -98,10 +98,10 @@ class CheckCommand(Inspection[Acceptance]):
         ]
         return [terminal.table(header, rows) for header, rows in both if rows]
 
-    def next_steps(self, judgement: Acceptance) -> list[str]:
+    def next_steps(self, judgement: CheckJudgement) -> list[str]:
         return [tally(judgement)]
 
-    def sections(self, judgement: Acceptance) -> list["Section"]:
+    def sections(self, judgement: CheckJudgement) -> list["Section"]:
         from scalemark.inspection.check import page
 
         return page.sections(judgement)

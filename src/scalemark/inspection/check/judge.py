@@ -25,7 +25,7 @@ _OF_PEERS = 0.85  # with a baseline, the least share of its fastest peer. Health
 
 
 @dataclass
-class Acceptance(Judgement):
+class CheckJudgement(Judgement):
     runs: list[Result] = field(default_factory=list)
     probed: Probed = field(default_factory=Probed)
 
@@ -34,7 +34,7 @@ class Acceptance(Judgement):
         return [check for check in self.checks if isinstance(check, Outcome)]
 
 
-def judge(records: Sequence[Result], terms: Terms) -> Acceptance:
+def judge(records: Sequence[Result], terms: Terms) -> CheckJudgement:
     baseline, sweep = terms.baseline, records[0].sweep
     runs = _without_repeated([run for run in records if is_judged(run)]) if baseline.needs_training else []
     if {run.id for run in runs} & {run.id for point in baseline.points for run in point.runs}:
@@ -67,9 +67,9 @@ def judge(records: Sequence[Result], terms: Terms) -> Acceptance:
     return judgement
 
 
-def of_probes(records: Sequence[Result], terms: Terms) -> Acceptance:
+def of_probes(records: Sequence[Result], terms: Terms) -> CheckJudgement:
     probed = rates.of(records, terms)
-    judgement = Acceptance(list(probed.checks), probed=probed)
+    judgement = CheckJudgement(list(probed.checks), probed=probed)
     judgement.not_checked += terms.baseline.left_out
     rates.add_what_is_left(probed, records, terms.baseline, judgement)
     return judgement
@@ -113,7 +113,7 @@ def _without_repeated(runs: list[Result]) -> list[Result]:
     ]
 
 
-def tally(judgement: Acceptance) -> str:
+def tally(judgement: CheckJudgement) -> str:
     verdicts = Counter(check.verdict for check in judgement.checks)
     text = ", ".join(f"{verdicts[verdict]:,} {verdict}" for verdict in WORST_FIRST if verdicts[verdict])
     outliers = sum(outcome.outlier for outcome in judgement.outcomes)
@@ -185,7 +185,7 @@ def _unmeasured(points: list[BaselinePoint], runs: Sequence[Result]) -> list[Com
     return comparisons
 
 
-def _describe_runs(judgement: Acceptance, points: list[BaselinePoint]) -> None:
+def _describe_runs(judgement: CheckJudgement, points: list[BaselinePoint]) -> None:
     runs = judgement.runs
     run = _first_valid(runs) or runs[0]
     work = labels.summarise({**identity.conditions(run), "batch": run.spec.get("batch")})

@@ -5,7 +5,7 @@ from matplotlib.text import Annotation
 from scalemark.analysis.report import appendix, charts
 from scalemark.analysis.report.document import Chart, Section, Study, Table
 from scalemark.inspection.check import table
-from scalemark.inspection.check.judge import Acceptance
+from scalemark.inspection.check.judge import CheckJudgement
 from scalemark.inspection.probe.tables import SPREAD, spread
 from scalemark.inspection.reference import Outcome
 
@@ -18,7 +18,7 @@ METHOD = (
 )
 
 
-def sections(judgement: Acceptance) -> list[Section]:
+def sections(judgement: CheckJudgement) -> list[Section]:
     results, probes = figures(judgement)
     if checks := [[check.name, check.verdict, check.message] for check in judgement.probed.checks]:
         probes.blocks.append(Table("Each GPU and node", ["Check", "Verdict", "Evidence"], checks, folded=True))
@@ -28,7 +28,7 @@ def sections(judgement: Acceptance) -> list[Section]:
     return [results, probes, appendix.flagged(study), appendix.machines(study), Section("Method", [METHOD])]
 
 
-def figures(judgement: Acceptance) -> list[Section]:
+def figures(judgement: CheckJudgement) -> list[Section]:
     results = Section("Results", [*_chart(judgement)])
     for caption, group in [("Exceptions", table.exceptions(judgement)), ("Passed", table.passes(judgement))]:
         if group:
@@ -37,7 +37,7 @@ def figures(judgement: Acceptance) -> list[Section]:
     return [results, Section("Probes", [Table("Probes, before any retest", SPREAD, rows)] if rows else [])]
 
 
-def _chart(judgement: Acceptance) -> list[Chart]:
+def _chart(judgement: CheckJudgement) -> list[Chart]:
     outcomes = judgement.outcomes
     verdicts = {id(o): row[-1] for o, row in zip(outcomes, table.rows(outcomes, judgement), strict=True)}
     rated = sorted(((o, o.ratio) for o in outcomes if o.ratio), key=lambda pair: pair[1].value / pair[0].limit)

@@ -5,26 +5,26 @@ from collections.abc import Sequence
 
 from scalemark.analysis.formats import DASH, formatted, share, small
 from scalemark.analysis.targets import Target
-from scalemark.inspection.check.judge import Acceptance
+from scalemark.inspection.check.judge import CheckJudgement
 from scalemark.inspection.judgement import PASS, WORST_FIRST, Check
 from scalemark.inspection.reference import Outcome
 from scalemark.terminal import rate
 
 
-def rows(outcomes: Sequence[Outcome], judgement: Acceptance) -> list[list[str]]:
+def rows(outcomes: Sequence[Outcome], judgement: CheckJudgement) -> list[list[str]]:
     """A row whose speed passes shows the verdict of any other test that its GPU did not pass."""
     objections = _objections(judgement)
     return [row(outcome, _worst_objection(outcome, objections)) for outcome in outcomes]
 
 
-def passes(judgement: Acceptance) -> list[Outcome]:
+def passes(judgement: CheckJudgement) -> list[Outcome]:
     """Those that are not exceptions."""
     objections = _objections(judgement)
     passed = (outcome for outcome in judgement.outcomes if outcome.verdict == PASS and not outcome.outlier)
     return [outcome for outcome in passed if not _worst_objection(outcome, objections)]
 
 
-def _objections(judgement: Acceptance) -> dict[Target, Check]:
+def _objections(judgement: CheckJudgement) -> dict[Target, Check]:
     """The worst check of each target, among those that have no row."""
     others = (check for check in judgement.exceptions if check.verdict != PASS and not isinstance(check, Outcome))
     return {check.target: check for check in reversed(list(others)) if check.target.hosts}
@@ -36,7 +36,7 @@ def _worst_objection(outcome: Outcome, objections: dict[Target, Check]) -> Check
     return None if worst is outcome else worst
 
 
-def exceptions(judgement: Acceptance) -> list[Outcome]:
+def exceptions(judgement: CheckJudgement) -> list[Outcome]:
     """Those that did not pass and the outliers, the worst first."""
     passed = set(map(id, passes(judgement)))
     rest = (outcome for outcome in judgement.outcomes if id(outcome) not in passed)
