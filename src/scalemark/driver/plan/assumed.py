@@ -13,6 +13,7 @@ from scalemark.driver.plan import models
 from scalemark.driver.plan.probe import Machine, probe
 from scalemark.errors import BadInput, ScalemarkError
 from scalemark.protocol.machine import ModelCost, Versions
+from scalemark.protocol.model_args import split_call
 from scalemark.terminal import count
 
 _GPUS_PER_NODE, _CORES_PER_GPU = 8, 8
@@ -95,6 +96,6 @@ def _from_login_node(points: list[Settings]) -> tuple[Versions, dict[str, ModelC
         if first.runtime.name == "host":
             here = probe(first.changed({"launcher.allocation": "local"}), keys, gpus=False)
             return here.software, here.models
-        if standard := [key for key in keys if key[0] in models.profiles()]:  # the same in any runtime
+        if standard := [key for key in keys if split_call(key[0])[0] in models.profiles()]:  # the same in any runtime
             return {"dali": "assumed"}, probe(compose([]).first, standard, gpus=False).models
     return {"dali": "assumed"}, {}

@@ -7,7 +7,7 @@ import yaml
 
 from scalemark.config.schema import Settings
 from scalemark.config.tree import CONF
-from scalemark.driver.plan import language, sizing
+from scalemark.driver.plan import language, own_model, sizing
 from scalemark.driver.plan.hardware import Placement
 from scalemark.driver.plan.probe import Machine, Model
 from scalemark.errors import BadInput
@@ -31,7 +31,7 @@ def profiles() -> dict[str, ModelProfile]:
 
 
 def key(settings: Settings) -> Model:
-    return settings.model, None if settings.image_size == "auto" else settings.image_size
+    return own_model.call(settings), None if settings.image_size == "auto" else settings.image_size
 
 
 def seq_len(settings: Settings) -> int | None:
@@ -43,12 +43,12 @@ def seq_len(settings: Settings) -> int | None:
 
 def cost(settings: Settings, machine: Machine) -> ModelCost:
     """The profile supplies whatever the probe did not measure."""
-    name, size = key(settings)
+    name, (call, size) = settings.model, key(settings)
     assumed = ModelCost(name=name, image_size=size or 224, unused=False, plain_stem=False)
     if tokens := seq_len(settings):
         return _DEFAULTS | assumed | language.cost(name, tokens)
     backend_has_model = not settings.backend.models or name in settings.backend.models
-    probed = machine.models.get(f"{name}@{size}", {}) if backend_has_model else {}
+    probed = machine.models.get(f"{call}@{size}", {}) if backend_has_model else {}
     if "problem" in probed:
         raise BadInput(probed["problem"])
     return _DEFAULTS | assumed | _from_profile(name, size) | probed
@@ -68,7 +68,8 @@ def default_batch(placement: Placement, cost: ModelCost, precision: str) -> int:
     if placement.cards:
         if profile := profiles().get(cost["name"]):
             batch *= profile.get("batch", 1)
-        cost = cost | _from_profile(cost["name"], cost["image_size"])
+        if not cost["id"]:  # a profile describes the model without arguments
+            cost = cost | _from_profile(cost["name"], cost["image_size"])
         most_that_fits = sizing.gpu_batch(min(card["memory"] for card in placement.cards), cost, precision)
         while batch > max(2, most_that_fits):
             batch //= 2

@@ -10,26 +10,28 @@ from torch.utils.flop_counter import FlopCounterMode
 from scalemark.errors import ScalemarkError
 from scalemark.files import digest
 from scalemark.protocol.machine import ModelCost
+from scalemark.protocol.model_args import Arguments
 from scalemark.worker.pytorch import models, zoo
 
 _BATCH = 2  # batch norm needs more than one value per channel
 
 
-def of(name: str, image_size: int) -> ModelCost:
+def of(name: str, image_size: int, arguments: Arguments | None = None) -> ModelCost:
+    standard = not zoo.is_custom(name) and not arguments
     try:
         with torch.device("meta"):
-            model = zoo.build(name, image_size)
-        return _count(name, model.to("meta"), image_size, "meta")
+            model = zoo.build(name, image_size, arguments)
+        return _count(name, model.to("meta"), image_size, "meta", standard)
     except Exception:  # data-dependent control flow cannot run on the meta device
         flash_was_enabled = torch.backends.cuda.flash_sdp_enabled()
         torch.backends.cuda.enable_flash_sdp(False)  # the FLOP counter cannot see into its CPU kernel
         try:
-            return _count(name, zoo.build(name, image_size), image_size, "cpu")
+            return _count(name, zoo.build(name, image_size, arguments), image_size, "cpu", standard)
         finally:
             torch.backends.cuda.enable_flash_sdp(flash_was_enabled)
 
 
-def _count(name: str, model: torch.nn.Module, image_size: int, device: str) -> ModelCost:
+def _count(name: str, model: torch.nn.Module, image_size: int, device: str, standard: bool) -> ModelCost:
     saved: dict[int, torch.Tensor] = {}
 
     def keep(tensor: torch.Tensor) -> torch.Tensor:
@@ -60,7 +62,7 @@ def _count(name: str, model: torch.nn.Module, image_size: int, device: str) -> M
         "activations": sum(tensor.numel() * tensor.element_size() for tensor in saved.values()) // _BATCH,
         "unused": any(parameter.requires_grad and parameter.grad is None for parameter in model.parameters()),
         "plain_stem": models.plain_stem(model) is not None and not zoo.is_custom(name),
-        "id": digest([shapes, forward, layers]) if zoo.is_custom(name) else None,  # changes if the user edits the model
+        "id": None if standard else digest([shapes, forward, layers]),  # changes if the user edits the model
     }
 
 

@@ -8,6 +8,7 @@ import torch
 
 from scalemark.errors import ScalemarkError, one_line
 from scalemark.protocol.machine import Gpu, ModelCost, ProbeAnswer, ProbeRequest
+from scalemark.protocol.model_args import split_call
 from scalemark.worker.pytorch import cost, device, rocm, zoo
 
 
@@ -35,12 +36,13 @@ def _gpus() -> tuple[list[Gpu], str | None]:
             return [], one_line(error, 200)
 
 
-def _model(requested: str, size: int | None) -> ModelCost:
+def _model(call: str, size: int | None) -> ModelCost:
+    requested, arguments = split_call(call)
     try:
         name = zoo.resolved(requested)
         native = zoo.native_size(name)
         model = ModelCost(name=name, image_size=size or native, weights=zoo.weight_urls(name))
-        return {**model, "software": zoo.software(name), **cost.of(name, size or native)}
+        return {**model, "software": zoo.software(name), **cost.of(name, size or native, arguments)}
     except ScalemarkError as error:
         return {"problem": str(error)}
     except Exception as error:  # a custom model may raise anything
