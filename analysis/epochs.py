@@ -1,8 +1,8 @@
 """The dataset that a run's training times refer to: the user's own if the run read it, and otherwise ImageNet."""
 
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
+from scalemark.protocol import dataset_name
 from scalemark.protocol.result import Result
 
 
@@ -32,9 +32,5 @@ def of(run: Result) -> Epoch | None:
 
 
 def _name(run: Result) -> str:
-    """The root's last folder, and the split unless it is train. The root may be the split's own folder."""
-    root, split = PurePosixPath(str(run.spec.get("data.root") or "")), run.spec.get("data.split") or "train"
-    if root.name in ("train", "val", split):
-        root, split = root.parent, root.name
-    name = root.name or "your dataset"
-    return name if split == "train" else f"{name}/{split}"
+    name, split = dataset_name.of(run.spec) or "your dataset", run.spec.get("data.split")
+    return name if split in (None, "train") else f"{name}/{split}"

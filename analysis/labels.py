@@ -8,7 +8,7 @@ from scalemark.analysis.scaling import Point
 from scalemark.config.keys import as_typed as as_typed
 from scalemark.config.schema import KEYS
 from scalemark.names import without_brand
-from scalemark.protocol import hooks
+from scalemark.protocol import dataset_name, hooks
 from scalemark.protocol.result import Result
 from scalemark.protocol.spec import Flat
 from scalemark.terminal import count, some
@@ -155,7 +155,8 @@ def _phrase(key: str, group: Flat) -> str:
     if key == "gpus":
         return ranks(value, group.get("gpu"))
     if key == "data" and group.get("dataset"):
-        return f"{value} ({group['dataset']} images)"
+        own = dataset_name.with_loader(group) if group["dataset"] == "real" else None
+        return own or f"{value} ({group['dataset']} images)"
     if key in ("window", "method"):
         return "short run" if key == "window" else f"method {value}"
     label = KEYS[key].label if key in KEYS else None

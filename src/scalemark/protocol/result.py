@@ -8,6 +8,7 @@ from datetime import datetime, timezone
 from typing import Any, Literal, TypedDict, cast
 
 from scalemark import __version__
+from scalemark.protocol import dataset_name
 from scalemark.protocol.diagnosis import ProbeRank, Role
 from scalemark.protocol.fabric import Doubt, NodeLinks, Outcome, Stage, Timing
 from scalemark.protocol.findings import Code, Finding
@@ -174,9 +175,9 @@ class Result:
 
     @property
     def data_label(self) -> str | None:
-        data = self.spec.get("data")
-        generated = self.dataset is not None and self.dataset.get("kind") == "generated"
-        return f"{data} (generated images)" if generated else data
+        data, kind = self.spec.get("data"), (self.dataset or {}).get("kind")
+        own = dataset_name.with_loader(self.spec) if kind == "real" else None
+        return f"{data} (generated images)" if kind == "generated" else own or data
 
     @property
     def techniques(self) -> list[str]:
