@@ -2,8 +2,10 @@
 
 import pytest
 
-from scalemark.analysis import epochs, labels
+from scalemark.analysis import epochs, labels, scaling
 from scalemark.analysis.epochs import IMAGENET, Epoch
+from scalemark.analysis.report.cost_section import energy_cost_time
+from scalemark.analysis.report.document import Study
 from support.made import result
 
 
@@ -32,3 +34,15 @@ def test_an_epoch_is_of_the_real_images_that_were_read_or_else_of_imagenet(run, 
 def test_labels_name_a_dataset_that_is_not_imagenet(root, named):
     run = on_images(root)
     assert ("flowers" in run.name, "flowers" in labels.summarise(labels.settings(run))) == (named, named)
+
+
+def test_the_report_times_each_result_on_its_own_dataset_and_leads_with_the_users():
+    runs = [on_images("/data/flowers", count=40), result(ips=200), result(ips=1000, host="b", sweep="another")]
+    curves = scaling.curves(runs)
+    section = energy_cost_time(Study(runs, curves, scaling.measurements(curves)))
+    assert [(row["epoch_images"], row["epoch_s"]) for row in section.csv["costs"]] == [
+        (1_281_167, 1281.167),
+        (40, 0.2),
+        (40, 0.4),
+    ]
+    assert "flowers takes 0.4" in section.blocks[1]
