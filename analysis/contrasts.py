@@ -11,15 +11,15 @@ from scalemark.analysis.scaling import Point, rates
 from scalemark.analysis.statistics import Estimate, ratio
 from scalemark.protocol import hooks
 from scalemark.protocol.result import Result
-from scalemark.protocol.spec import FOR_DDP, FOR_TENSOR_CORES, Flat
+from scalemark.protocol.spec import FOR_TENSOR_CORES, SET_BY_PARALLEL, Flat
 
 _LOADER_SOFTWARE = ("software.dali", "software.pillow", "software.decoder", "software.timed_code")
 DATA_KEYS = ("data", "data.", "dataset", "dataset.", *_LOADER_SOFTWARE)
 SOFTWARE_KEYS = ("runtime", "runtime.", "software.", "env.", "tuning.fused_optimizer")  # the last needs a recent torch
 FRAMEWORK_KEYS = [*SOFTWARE_KEYS, "backend", "preset", "preset.", "tool", "method", "launcher"]
 FRAMEWORK_KEYS += ["tuning.", "precision.", "data.prefetch"]
-PARALLEL_KEYS = ["parallel", "tuning.fused_optimizer", *(f"tuning.{name}" for name in FOR_DDP)]
-_WIDEST_FIRST = ["fp32", "tf32", "bf16", "fp16"]
+PARALLEL_KEYS = ["parallel", "tuning.fused_optimizer", *(f"tuning.{name}" for name in SET_BY_PARALLEL)]
+_WIDEST_FIRST = ["fp32", "tf32", "bf16", "fp16", "fp8"]
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,8 @@ def precision(points: Sequence[Point]) -> list[Contrast]:
         name = point.conditions["precision"]
         return _WIDEST_FIRST.index(name) if name in _WIDEST_FIRST else len(_WIDEST_FIRST)
 
-    families = _varying(points, lambda point: point.conditions.get("precision"), ("precision", "precision."))
+    keys = ("precision", "precision.", "software.torchao")
+    families = _varying(points, lambda point: point.conditions.get("precision"), keys)
     return [Contrast(sorted(family, key=position), min(family, key=position)) for family in families]
 
 

@@ -11,7 +11,7 @@ from scalemark.config.keys import KeyRole
 from scalemark.config.schema import KEYS
 from scalemark.protocol import hooks
 from scalemark.protocol.result import Result
-from scalemark.protocol.spec import CLASSES, DEFAULTS, FOR_DDP, Flat
+from scalemark.protocol.spec import CLASSES, DEFAULTS, SET_BY_PARALLEL, Flat
 
 Kind = Literal["workload", "software", "hardware"]
 Comparability = Literal["comparable", "may not be comparable", "not comparable"]
@@ -23,7 +23,8 @@ _REPORTED_IF_UNKNOWN = (*_WORK, "backend", "device", "gpus", "cpu")
 _BOOKKEEPING = ("window", "gpu", "source", "origin", "import")
 # If one of these keys differs, the keys with these prefixes differ as a result, and are not listed.
 _IMPLIED_BY = {"tuning": ("tuning.",), "dataset": ("dataset.",), "backend": ("tuning.", "env.MALLOC")}
-_IMPLIED_BY["parallel"] = tuple(f"tuning.{name}" for name in FOR_DDP)
+_IMPLIED_BY["precision"] = ("software.torchao",)
+_IMPLIED_BY["parallel"] = tuple(f"tuning.{name}" for name in SET_BY_PARALLEL)
 _WHY = {
     "data": "synthetic data skips reading and decoding, which often limit a run on real images",
     "batch": "a larger batch usually gives a higher throughput",

@@ -32,6 +32,7 @@ from scalemark.system.variables import VISIBLE_DEVICES
 _ROLES = {
     r"ranks|model\.id|dataset|dataset\.id|method": KeyRole.WORK,
     r"device|cpu|cores|hosts|power_limit_w|dataset\.file_system": KeyRole.HARDWARE,
+    r"parallel\.keeps": KeyRole.NONE,  # it follows from the memory that is left, and so varies along a scaling curve
     r"(software|env)\..*": KeyRole.SOFTWARE,
     r"table\.(recipe|tuning)": KeyRole.TECHNIQUE,
     r"table\.(.*_)?(driver|cuda|cudnn|nccl|(py)?torch|tensorflow|python|kernel|os|bios|vbios|firmware|image|container"
@@ -40,7 +41,8 @@ _ROLES = {
     r"table\..*": KeyRole.LAUNCH,
 }
 _DRIFTING = ("cpu", "power_limit_w", "dataset.id", "dataset.file_system", "origin", "import")  # as software does
-_LOADER_SOFTWARE = {"dali": "dali", "pillow": "imagenet"}  # libraries whose version matters only with this `data`
+# Libraries whose version matters only with one setting.
+_NEEDED_BY = {"dali": ("data", "dali"), "pillow": ("data", "imagenet"), "torchao": ("precision", "fp8")}
 _INERT_VARIABLES = (*VISIBLE_DEVICES, "CUDA_DEVICE_ORDER", "NCCL_DEBUG")
 
 
@@ -105,7 +107,7 @@ def conditions(result: Result) -> Flat:
     for name, version in (system.get("software") or {}).items():
         if name == timed_code.NAME:
             shared[f"software.{name}"] = version and timed_code.newest_alike(version, spec)
-        elif name != "scalemark" and _LOADER_SOFTWARE.get(name, spec.get("data")) == spec.get("data"):
+        elif name != "scalemark" and (name not in _NEEDED_BY or _NEEDED_BY[name] in spec.items()):
             shared[f"software.{name}"] = version
     for name, value in (system.get("environment") or {}).items():
         if name not in _INERT_VARIABLES:

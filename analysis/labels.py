@@ -159,6 +159,8 @@ def _phrase(key: str, group: Flat) -> str:
         return own or f"{value} ({group['dataset']} images)"
     if key in ("window", "method"):
         return "short run" if key == "window" else f"method {value}"
+    if (key, value) == ("activation_checkpointing", "selective"):
+        return "selective activation checkpointing"
     label = KEYS[key].label if key in KEYS else None
     if label is None:
         return f"{key}={as_typed(value)}" if key in KEYS and key in _DEFAULTS else str(value)

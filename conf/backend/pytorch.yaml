@@ -3,7 +3,7 @@
 name: pytorch
 install: pip install torch torchvision
 phases: [train, infer, eval, input, checkpoint]
-cpu_precisions: [fp32, bf16, fp16]
-gpu_precisions: [fp32, tf32, fp16, bf16]
+cpu_precisions: [fp32, bf16, fp16, fp8]
+gpu_precisions: [fp32, tf32, fp16, bf16, fp8]
 features: [accumulate, exchange, profile, batch=max, data.cache, data.copy, data.decode=gpu, data.workers=0,
   precision.loss_scale=dynamic, language, parallel, model_args]

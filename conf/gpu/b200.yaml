@@ -1,4 +1,4 @@
 name: b200
 match: '\bB200\b'
 batch: 256
-precisions: [fp16, bf16, tf32, fp32]
+precisions: [fp16, bf16, tf32, fp32, fp8]

@@ -1,4 +1,4 @@
 name: h20
 match: '\bH20\b'
 batch: 256
-precisions: [fp16, bf16, tf32, fp32]
+precisions: [fp16, bf16, tf32, fp32, fp8]

@@ -1,4 +1,4 @@
 name: l40s
 match: '\bL40S\b'
 batch: 256
-precisions: [fp16, bf16, tf32, fp32]
+precisions: [fp16, bf16, tf32, fp32, fp8]

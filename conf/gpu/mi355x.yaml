@@ -1,4 +1,4 @@
 name: mi355x
 match: '\bMI355X\b'
 batch: 256
-precisions: [fp16, bf16, fp32]
+precisions: [fp16, bf16, fp32, fp8]

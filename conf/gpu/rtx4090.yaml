@@ -1,4 +1,4 @@
 name: rtx4090
 match: '\bRTX 4090$'
 batch: 256
-precisions: [fp16, bf16, tf32, fp32]
+precisions: [fp16, bf16, tf32, fp32, fp8]

@@ -1,4 +1,4 @@
 name: rtxpro6000
 match: '\bRTX PRO 6000\b'
 batch: 256
-precisions: [fp16, bf16, tf32, fp32]
+precisions: [fp16, bf16, tf32, fp32, fp8]

@@ -1,5 +1,9 @@
 # @package _global_
-# A language model at every GPU count that fits this machine, with DDP beside FSDP. On a CPU, add model=llama_tiny.
+# A compiled language model at every GPU count that fits this machine, with DDP beside FSDP.
+# On a CPU, add model=llama_tiny.
+defaults:
+  - override /tuning: compiled
+
 model: llama_1b
 gpus: fit
 repeats: 3

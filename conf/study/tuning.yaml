@@ -16,6 +16,8 @@ cases:
   - {tuning: eager, tuning.huge_pages: false}
   - {tuning: eager, tuning.local_buffers: false}
   - {tuning: eager, tuning.bind: false}
+  - {tuning: eager, tuning.keep_gathered: false}
+  - {tuning: eager, tuning.expandable_segments: false}
   - {tuning: eager, tuning.pad_channels: true}
   - {tuning: eager, tuning.bucket_mb: 100}
   - {tuning: eager, tuning.compress: fp16}

@@ -10,3 +10,5 @@ keep_heap: true
 huge_pages: true
 local_buffers: true
 bind: true
+keep_gathered: true
+expandable_segments: true

@@ -130,7 +130,7 @@ def test_any_argument_is_read_or_refused_cleanly(key, text):
         ("timeout=nan", "timeout=nan"),
         ("devices=[0,0]", "different GPU indices"),
         ("devices=0,1", "such as [4,5,6,7]"),
-        ("precision=fp8", "The options: auto, bf16"),
+        ("precision=fp4", "The options: auto, bf16"),
         ("data=dail", "Did you mean dali?"),
         ("stpes=2", "Did you mean steps?"),
         ("+batch_size=2", "Did you mean batch?"),

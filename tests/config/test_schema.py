@@ -28,7 +28,7 @@ def batches(job, device):
 def test_every_key_that_affects_speed_reaches_the_ranks_and_the_record():
     recorded = set(spec().flat())
     assert {name for name, key in KEYS.items() if key.role is not KeyRole.NONE} - recorded == {"repeats"}
-    assert recorded - set(KEYS) == {"model.id"}
+    assert recorded - set(KEYS) == {"model.id", "parallel.keeps"}
 
 
 def test_a_record_that_predates_a_key_takes_the_keys_own_default():

@@ -210,4 +210,6 @@ def test_the_tuning_study_varies_every_technique_that_this_machine_has(planned):
         "tuning.channels_last=true",  # it is on already
         "tuning.keep_heap=false",
         "tuning.huge_pages=false",
+        "tuning.keep_gathered=false",  # this and the next are for language models
+        "tuning.expandable_segments=false",
     ]

@@ -1,6 +1,7 @@
 """Run under torchrun: trains llama_tiny in float64 with each `parallel`, and as one process on the joint batch.
 
-Rank 0 prints, for each, the largest relative difference in losses and weights, and its bytes of state.
+Rank 0 prints, for each, the largest relative difference in losses and weights, its bytes of state, and
+the bytes that FSDP gathered and reduced in a step.
 """
 
 import json
@@ -15,17 +16,25 @@ from scalemark.protocol.spec import Tuning
 from scalemark.worker.pytorch import language, workload
 from scalemark.worker.pytorch.llama import Llama
 from scalemark.worker.workload import Job
+from support import traffic
 from support.made import spec
 
 RANK, RANKS, DEVICE = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]), sys.argv[1]
-STEPS, BATCH, TOKENS, LR = 3, 2, 8, 0.001
+STEPS, BATCH, TOKENS, LR = 3, 2, 8, 0.1  # the rate is ramping up
 SHAPE = SHAPES["llama_tiny"]
 CASES = {
     "ddp": {"parallel": "ddp"},
     "fsdp": {"parallel": "fsdp"},
     "ddp, recomputing": {"parallel": "ddp", "activation_checkpointing": True, "accumulate": 2},
     "fsdp, recomputing": {"parallel": "fsdp", "activation_checkpointing": True, "accumulate": 2},
-    "hsdp, a node a rank": {"parallel": "hsdp", "nodes": RANKS, "accumulate": 2},
+    "fsdp, selective, weights": {
+        "parallel": "fsdp",
+        "activation_checkpointing": "selective",
+        "accumulate": 2,
+        "fsdp_keeps": "weights",
+    },
+    "fsdp, keeping all": {"parallel": "fsdp", "accumulate": 2, "fsdp_keeps": "weights and gradients"},
+    "hsdp, a node a rank": {"parallel": "hsdp", "nodes": RANKS, "accumulate": 2, "fsdp_keeps": "weights"},
 }
 
 
@@ -40,7 +49,8 @@ def one_process(initial, tokens):
     model = Llama(SHAPE, torch.float64)
     model.load_state_dict(dict(zip(model.state_dict(), initial, strict=True)))
     optimizer, losses = torch.optim.AdamW(model.parameters(), LR, (0.9, 0.95), weight_decay=0.1), []
-    for joint in tokens.flatten(1, 2):
+    for step, joint in enumerate(tokens.flatten(1, 2), 1):
+        optimizer.param_groups[0]["lr"] = LR * step / 200
         optimizer.zero_grad()
         logits = model.head(model(joint[:, :-1])[0])
         losses.append(torch.nn.functional.cross_entropy(logits.flatten(0, 1), joint[:, 1:].flatten()))
@@ -56,11 +66,16 @@ def ours(tokens, accumulate=1, **settings):
     run = spec(model="llama_tiny", lr=LR, tuning=tuning, **sizes, **place, **settings)
     training = workload.build(Job(run, RANK, RANK, None, 300))
     initial = whole(training.model)
+    sent = traffic.count(training.model)
     for batch in (part for step in tokens[:, RANK].to(training.device.torch) for part in step.chunk(accumulate)):
         training.step((batch[:, :-1], batch[:, 1:]))
     outcome = training.outcome()
     losses = torch.tensor(training.gather(outcome["losses"])).mean(0)
-    return initial, [losses, *whole(training.model)], outcome["state_bytes"]
+    return (
+        initial,
+        [losses, *whole(training.model)],
+        [outcome["state_bytes"], sent.gathered / STEPS, sent.reduced / STEPS],
+    )
 
 
 if __name__ == "__main__":
@@ -72,10 +87,10 @@ if __name__ == "__main__":
     tokens = torch.randint(SHAPE.vocabulary, (STEPS, RANKS, BATCH, TOKENS + 1), generator=seeded)
     answers, expected = {}, None
     for name, case in CASES.items():
-        initial, found, state_bytes = ours(tokens, **case)
+        initial, found, sizes = ours(tokens, **case)
         expected = expected or one_process(initial, tokens)  # from DDP's initial weights, which all must share
         differences = [float((a - b).abs().max() / b.abs().max()) for a, b in zip(found, expected, strict=True)]
-        answers[name] = [max(differences), state_bytes]
+        answers[name] = [max(differences), *sizes]
     if RANK == 0:
         print(json.dumps(answers), flush=True)
     dist.barrier()

@@ -1,55 +1,58 @@
-import dataclasses
 import json
 import subprocess
 import sys
-import types
 from pathlib import Path
 
 import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils.flop_counter import FlopCounterMode
 
 from scalemark.driver.plan.language import memory
 from scalemark.protocol.llama import SHAPES
 from scalemark.protocol.spec import Tuning
-from scalemark.worker.pytorch.language import Language, WithLoss
-from scalemark.worker.pytorch.llama import Llama, RMSNorm
-from scalemark.worker.workload import Job
-from support.made import spec
+from scalemark.worker.pytorch.llama import RMSNorm
+from support import language
 
 
 @pytest.mark.parametrize(("name", "published"), [("llama_1b", 1_235_814_400), ("llama_8b", 8_030_261_248)])
 def test_the_parameters_are_metas_and_the_flops_are_those_that_torch_counts(name, published):
     shape, tokens = SHAPES[name], 64
-    with torch.device("meta"), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
-        model = Llama(shape, torch.float32)
-        WithLoss(model, 1)(*torch.zeros(2, 1, tokens, dtype=torch.int64)).backward()
+    model = language.task(model=name, seq_len=tokens).with_loss()
     assert sum(weight.numel() for weight in model.parameters()) == shape.parameters == published
-    assert counter.get_total_flops() == tokens * shape.flops_per_token(tokens)
+    assert language.flops(model, tokens) == tokens * shape.flops_per_token(tokens)
 
 
 @pytest.mark.integration
-@pytest.mark.parametrize(("batch", "recompute"), [(4, False), (8, True)])
+@pytest.mark.parametrize(("batch", "recompute"), [(8, False), (8, "selective"), (8, True)])
 def test_the_memory_estimate_is_close_to_what_torch_tracks(batch, recompute):
-    from torch.distributed._tools.mem_tracker import MemTracker
+    tuning = Tuning("eager", fused_optimizer=True, bucket_views=True)
+    task = language.task(
+        model="llama_1b", seq_len=2048, gpu="h100", precision="bf16", tuning=tuning, activation_checkpointing=recompute
+    )
+    fixed, each = memory(task.job.spec)
+    assert fixed - 2e9 + batch * each == pytest.approx(language.peak_bytes(task, batch), rel=0.1)
 
-    with FakeTensorMode():
-        model, tracker = WithLoss(Llama(SHAPES["llama_1b"], torch.bfloat16, recompute=recompute), 1), MemTracker()
-        optimizer, tokens = torch.optim.AdamW(model.parameters()), torch.zeros(batch, 2048, dtype=torch.int64)
-        tracker.track_external(model, optimizer)
-        with tracker:
-            for _ in range(2):  # DDP keeps the gradients' memory between steps, and so does this
-                with torch.autocast("cpu", torch.bfloat16):
-                    loss = model(tokens, tokens)
-                loss.backward()
-                optimizer.step()
-                tracker.reset_mod_stats()
-    (peak,) = tracker.get_tracker_snapshot("peak").values()
-    run = spec(model="llama_1b", seq_len=2048, gpu="h100", precision="bf16", activation_checkpointing=recompute)
-    fixed, each = memory(dataclasses.replace(run, tuning=Tuning("eager", fused_optimizer=True, bucket_views=True)))
-    assert fixed - 2e9 + batch * each == pytest.approx(peak["Total"], rel=0.1)
+
+def test_selective_recomputation_repeats_no_matrix_product_and_full_repeats_the_layers():
+    shape, tokens = SHAPES["llama_tiny"], 16
+    plain, selective, full = (
+        language.flops(language.task(activation_checkpointing=mode).with_loss(), tokens, attention=False)
+        for mode in (False, "selective", True)
+    )
+    assert selective == plain
+    # Nothing needs the output of a layer's last product, so recomputing stops before it.
+    assert full - plain == 2 * tokens * shape.layers * (shape.block_weights - shape.width * shape.hidden)
+
+
+def test_the_learning_rate_ramps_up_and_starts_again_with_new_weights():
+    task, weight = language.task(lr=0.2), torch.nn.Linear(1, 1)
+    optimizer, rates = task.optimizer(weight), []
+    for step in range(301):
+        if step == 300:
+            task.materialise(task.with_loss())
+        optimizer.step()
+        rates.append(optimizer.param_groups[0]["lr"])
+    assert [rates[step] for step in (0, 99, 199, 299, 300)] == pytest.approx([0.001, 0.1, 0.2, 0.2, 0.001])
 
 
 def test_norms_stay_in_the_runs_precision_under_cuda_autocast():
@@ -63,8 +66,7 @@ def test_norms_stay_in_the_runs_precision_under_cuda_autocast():
 
 
 def test_no_batch_comes_twice_and_each_target_is_the_next_token():
-    job = Job(spec(model="llama_tiny", seq_len=16, batch=1), 0, 0, None, 60)
-    batches = Language(job, types.SimpleNamespace(torch=torch.device("cpu"), gpu=lambda: None)).batches()
+    batches = language.task(batch=1).batches()
     drawn = [next(batches) for _ in range(2000)]
     assert len({tuple(tokens[0].tolist()) for tokens, _ in drawn}) == 2000
     assert all(torch.equal(tokens[:, 1:], targets[:, :-1]) for tokens, targets in drawn)
@@ -86,6 +88,10 @@ def test_ddp_and_fsdp_train_as_one_process_does_and_fsdp_holds_half_the_state(de
     done = subprocess.run(line, cwd=Path(__file__).parents[1], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     answers = json.loads(done.stdout.splitlines()[-1])
-    assert len(answers) == 5 and all(difference < 1e-8 for difference, _ in answers.values()), answers
+    assert len(answers) == 7 and all(difference < 1e-8 for difference, *_ in answers.values()), answers
     assert answers["ddp"][1] == pytest.approx(4 * 8 * SHAPES["llama_tiny"].parameters, rel=0.001)
     assert answers["fsdp"][1] == pytest.approx(answers["ddp"][1] / 2, rel=0.001)
+    weights = 8 * SHAPES["llama_tiny"].parameters
+    assert answers["fsdp, keeping all"][2:] == [weights, weights]
+    assert answers["fsdp, selective, weights"][2:] == [weights, 2 * weights]
+    assert answers["fsdp, recomputing"][2] > 3 * weights

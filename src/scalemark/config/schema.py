@@ -67,7 +67,9 @@ def _loaders(backend: str) -> list[str]:
 
 class Precision(Group):
     name: Literal[Auto, spec.Precision] = work(
-        REQUIRED, "`fp32` has TF32 off. `auto` is fp16 on a card with tensor cores, otherwise fp32."
+        REQUIRED,
+        "`fp32` has TF32 off, and `fp8` is for language models. "
+        "`auto` is fp16 on a card with tensor cores, otherwise fp32.",
     )
     loss_scale: Annotated[Number, positive(2.0**100)] | Literal["dynamic"] = speed(
         "dynamic", "For fp16. With either kind, a step that overflows is skipped and counted."
@@ -121,6 +123,10 @@ class Tuning(Group):
     pad_channels: bool | Auto = speed(
         False, "A fourth input channel of zeros, for tensor cores. `auto` follows `channels_last`'s rule."
     )
+    keep_gathered: bool = speed(
+        False, "Where memory allows, FSDP gathers a language model's weights and reduces its gradients once a step"
+    )
+    expandable_segments: bool = speed(False, "For a language model, CUDA's allocator grows segments, to fragment less")
     compile: Literal["none", "default", "max-autotune"] = speed("none", "The mode for `torch.compile`")
     cuda_graphs: bool = speed(False, "Replay the compiled forward and backward passes as CUDA graphs. GPU only.")
     bucket_mb: Annotated[int, between(1, 100_000)] = speed(spec.DDP_BUCKET_MB, "DDP's bucket size")
@@ -210,9 +216,9 @@ class Settings(Group):
         label="seq_len {}",
         only_for="tokens",
     )
-    activation_checkpointing: bool = speed(
+    activation_checkpointing: bool | Literal["selective"] = speed(
         False,
-        "A language model recomputes each layer, to save memory",
+        "A language model recomputes each layer, to save memory. `selective` recomputes no matrix product.",
         label="activation checkpointing",
         only_for="tokens",
     )
@@ -235,8 +241,8 @@ class Settings(Group):
         syntax="texts",
         label="weights {}",
     )
-    lr: Annotated[Number, positive(1e12)] = other(
-        0.001, "For SGD, or a language model's AdamW. Low, so that small batches do not diverge."
+    lr: Annotated[Number, positive(1e12)] | Auto = other(
+        "auto", "`auto` is 0.001 for SGD, and 0.0003 for a language model's AdamW, which reaches it in 200 steps"
     )
 
     gpus: Annotated[int, between(1, 65_536)] | Literal["fit", "all"] = hardware(

@@ -12,7 +12,8 @@ from scalemark.protocol.units import Unit
 Flat = dict[str, Any]  # settings under the dotted keys that users type, as records hold them
 Phase = Literal["train", "infer", "eval", "input", "checkpoint"]
 Parallel = Literal["ddp", "fsdp", "hsdp"]
-Precision = Literal["fp32", "tf32", "fp16", "bf16"]
+Precision = Literal["fp32", "tf32", "fp16", "bf16", "fp8"]
+Kept = Literal["weights", "weights and gradients"]
 
 TRAINING_PHASES = ("train", "checkpoint")
 MOMENTUM = 0.9
@@ -27,12 +28,14 @@ MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 DDP_BUCKET_MB = 25  # PyTorch's own
 FOR_TENSOR_CORES = ("channels_last", "pad_channels")  # techniques whose `auto` follows the card and precision
 FOR_DDP = ("bucket_views", "static_graph", "local_buffers", "bucket_mb", "compress", "cuda_graphs")  # off under FSDP
+SET_BY_PARALLEL = (*FOR_DDP, "keep_gathered")  # the last is off under DDP
 _DOTTED = {  # the fields of Spec whose keys have other names
     "loss_scale": "precision.loss_scale",
     "image": "runtime.image",
     "python": "runtime.python",
     "checkpoint_dir": "checkpoint.dir",
     "model_id": "model.id",
+    "fsdp_keeps": "parallel.keeps",
     **{f"preset_{name}": f"preset.{name}" for name in ("program", "file", "args")},
 }
 
@@ -69,6 +72,8 @@ class Tuning:
     local_buffers: bool = False
     bind: bool = False
     pad_channels: bool = False
+    keep_gathered: bool = False
+    expandable_segments: bool = False
     compile: str = "none"
     cuda_graphs: bool = False
     bucket_mb: int = DDP_BUCKET_MB
@@ -109,8 +114,9 @@ class Spec:
     num_classes: int | None = None  # None for the usual CLASSES, so that such runs keep their identity
     model_args: str | None = None  # see model_args.py
     seq_len: int | None = None  # only a language model has this and the next
-    activation_checkpointing: bool | None = None
+    activation_checkpointing: bool | Literal["selective"] | None = None
     parallel: Parallel = "ddp"
+    fsdp_keeps: Kept | None = None  # whole on each rank through a step: what tuning.keep_gathered had room for
     checkpoint_dir: str | None = None
     preset: str | None = None  # the preset fields are for backend=external
     preset_program: str | None = None
@@ -141,6 +147,11 @@ class Spec:
     @property
     def unit(self) -> Unit:
         return Unit.of(self.seq_len)
+
+    @property
+    def value_bytes(self) -> int:
+        """The size of an activation, or of a gathered weight. With fp8 they are in bf16."""
+        return 4 if self.precision in ("fp32", "tf32") else 2
 
     @property
     def trains(self) -> bool:

@@ -20,6 +20,7 @@ def _loads_or_compiles_with_pytorch(spec: Flat) -> bool:
 # Each revision after the first, and the runs whose speed it may have changed.
 _CHANGES: dict[int, Callable[[Flat], bool]] = {
     2: _loads_or_compiles_with_pytorch,  # 0.2.0: other decoders, a stream for the loader, and a larger compiled graph
+    3: lambda spec: spec.get("seq_len") is not None,  # 0.3.0: a chunked loss, and a learning rate that ramps up
 }
 REVISION = str(max(_CHANGES))
 

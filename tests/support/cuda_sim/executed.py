@@ -25,6 +25,9 @@ WITH_CUDA_CODE += [
     "workload",
     "language",
     "llama",
+    "loss",
+    "recompute",
+    "sharded",
     "checkpoint",
 ]
 FILES = sorted(path.resolve() for pattern in WITH_CUDA_CODE for path in BACKEND.glob(f"{pattern}.py"))

@@ -97,5 +97,5 @@ def _from_login_node(points: list[Settings]) -> tuple[Versions, dict[str, ModelC
             here = probe(first.changed({"launcher.allocation": "local"}), keys, gpus=False)
             return here.software, here.models
         if standard := [key for key in keys if split_call(key[0])[0] in models.profiles()]:  # the same in any runtime
-            return {"dali": "assumed"}, probe(compose([]).first, standard, gpus=False).models
-    return {"dali": "assumed"}, {}
+            return {"dali": "assumed", "torchao": "assumed"}, probe(compose([]).first, standard, gpus=False).models
+    return {"dali": "assumed", "torchao": "assumed"}, {}

@@ -145,12 +145,14 @@ def _assumed(settings: Settings, gpus: int, machine: Machine) -> Placement:
         skip = f"a node has {count(machine.cards, 'GPU')}."
     elif gpus > len(candidates):
         skip = f"devices lists only {count(len(candidates), 'GPU')}."
-    name, precisions = None if profile.name == "auto" else profile.name, profile.precisions or precisions_of([8, 0])
+    name, precisions = None if profile.name == "auto" else profile.name, profile.precisions or precisions_of([9, 0])
     return Placement(profile, name, None, precisions, None if skip else tuple(candidates[:gpus]), skip=skip)
 
 
 def precisions_of(capability: list[int]) -> list[Precision]:
-    """The card's precisions, with the default first. Tensor cores came with 7.0, and TF32 and bfloat16 with 8.0."""
+    """The default comes first. Tensor cores came with 7.0, TF32 and bf16 with 8.0, and fp8 with 8.9."""
+    if capability >= [8, 9]:
+        return ["fp16", "bf16", "tf32", "fp32", "fp8"]
     if capability[0] >= 8:
         return ["fp16", "bf16", "tf32", "fp32"]
     return ["fp16", "fp32"] if capability[0] == 7 else ["fp32", "fp16"]

@@ -75,6 +75,10 @@ def _of_language_and_sharding(spec: Spec, placement: Placement, machine: Machine
         return f"{spec.model} has no phase={spec.phase}. Use phase=train or phase=checkpoint."
     if spec.sharded and not spec.trains:
         return f"parallel={spec.parallel} is for training, and not for phase={spec.phase}. Leave it out."
+    if spec.precision == "fp8" and not spec.is_language_model:
+        return "precision=fp8 is for language models. Use precision=fp16 or bf16."
+    if spec.precision == "fp8" and not machine.software.get("torchao"):
+        return "precision=fp8 needs torchao. Run `make setup EXTRAS=fp8`, or `pip install torchao` for the ranks."
     for setting, applies, minor in [
         (f"model={spec.model}", spec.is_language_model, 6),
         (f"parallel={spec.parallel}", spec.sharded, 6),

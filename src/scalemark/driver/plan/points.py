@@ -234,6 +234,7 @@ def resolve(
         num_classes=own_model.num_classes(settings),
         model_args=None if seq_len else settings.model_args,
         image_size=cost["image_size"],
+        lr=(0.0003 if seq_len else 0.001) if settings.lr == "auto" else settings.lr,
         gpu=placement.name,
         gpus=gpus,
         nodes=placement.nodes,
@@ -260,6 +261,8 @@ def resolve(
         spec = dataclasses.replace(
             spec, batch=language.default_batch(spec, obstacles.capacity(spec, placement, machine))
         )
+    if batch != "max":  # the largest batch takes all of the memory
+        spec = techniques.keeping_what_fits(spec, cost, obstacles.capacity(spec, placement, machine))
     spec = presets.applied(settings, dataclasses.replace(spec, steps=_steps(settings, spec, dataset)))
     smallest = dataclasses.replace(spec, batch=1) if batch == "max" else spec
     skip = placement.skip or (rocm.obstacle(spec) if rocm.is_amd(placement.cards) else None)

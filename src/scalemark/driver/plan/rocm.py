@@ -7,7 +7,7 @@ from scalemark.errors import ScalemarkError
 from scalemark.protocol.machine import Gpu
 from scalemark.protocol.spec import Precision, Spec
 
-_WITH_TF32 = ("gfx94", "gfx95")  # as torch.cuda.is_tf32_supported has it
+_WITH_TF32 = ("gfx94", "gfx95")  # as torch.cuda.is_tf32_supported has it. They have fp8 too.
 _WITH_MATRIX_CORES = ("gfx908", "gfx90a", *_WITH_TF32)  # the MI100 and later Instincts
 
 
@@ -18,7 +18,7 @@ def is_amd(cards: list[Gpu]) -> bool:
 def precisions(cards: list[Gpu]) -> list[Precision]:
     """The default comes first. A compute capability says nothing here: an MI250 reports 9.0, as an H100 does."""
     has_tf32 = all(card["gfx"].startswith(_WITH_TF32) for card in cards)
-    return ["fp16", "bf16", "tf32", "fp32"] if has_tf32 else ["fp16", "bf16", "fp32"]
+    return ["fp16", "bf16", "tf32", "fp32", "fp8"] if has_tf32 else ["fp16", "bf16", "fp32"]
 
 
 def has_matrix_cores(card: Gpu) -> bool:

@@ -3,20 +3,23 @@
 import dataclasses
 import re
 
+from scalemark import names
 from scalemark.config.schema import Settings
-from scalemark.driver.plan import rocm
+from scalemark.driver.plan import language, rocm
 from scalemark.driver.plan.probe import Machine
 from scalemark.protocol.machine import Gpu, ModelCost
-from scalemark.protocol.spec import FOR_DDP, FOR_TENSOR_CORES, Spec, Tuning
+from scalemark.protocol.spec import FOR_DDP, FOR_TENSOR_CORES, Kept, Spec, Tuning
 
 _NO_TENSOR_CORES = re.compile(r"\b(GTX 16\d\d|MX\d{3}|T\d{3,4})\b")  # Turing cards that lack them
-_GPU_ONLY = ("autotune", "overlap_copies", "cuda_graphs")
+_GPU_ONLY = ("autotune", "overlap_copies", "cuda_graphs", "expandable_segments")
 _CPU_ONLY = ("keep_heap", "huge_pages")
 _TRAINING_ONLY = ("fused_optimizer", "bucket_views", "static_graph", "local_buffers", "bucket_mb", "compress")
 # A language model is compiled a layer at a time, and its kernels are too long for CUDA graphs to gain anything.
 _IMAGES_ONLY = ("channels_last", "autotune", "overlap_copies", "local_buffers", "cuda_graphs")
+_LANGUAGE_ONLY = ("keep_gathered", "expandable_segments")
 # A replayed graph overwrites the gradients that it should add to, and static_graph fails under no_sync.
 _NOT_WITH_ACCUMULATE = ("static_graph", "cuda_graphs")
+_KEEPING_SHARE = 0.8  # of the memory. An optional gain must never run a GPU out of it.
 
 
 def requested(settings: Settings, *, auto: bool) -> Tuning:
@@ -44,18 +47,39 @@ def in_effect(spec: Spec, settings: Settings, machine: Machine, cost: ModelCost)
         (_NOT_WITH_ACCUMULATE, spec.accumulate > 1),
         (_TRAINING_ONLY, not spec.trains),
         (_IMAGES_ONLY, spec.is_language_model),
+        (_LANGUAGE_ONLY, not spec.is_language_model),
         (FOR_DDP, spec.sharded),
+        (("keep_gathered",), not spec.sharded),
+        (("expandable_segments",), not _maps_virtual_memory(machine)),
         (("cuda_graphs",), spec.tuning.compile == "none"),
         (("pad_channels",), not cost["plain_stem"]),
         (("fused_optimizer",), lacks_fused_sgd(machine)),
         (("fused_optimizer",), spec.sharded and not spec.is_language_model),  # fused SGD takes no sharded tensors
     ]
-    off = {name for names, ruled_out in rules if ruled_out for name in names}
+    off = {name for group, ruled_out in rules if ruled_out for name in group}
     kept = {name: getattr(spec.tuning, name) for name in settings.backend.techniques if name not in off}
     kept |= {name: True for name in settings.backend.always if name not in off}
     if spec.backend == "tensorflow" and spec.tuning.compile != "none":
         kept["compile"] = "default"  # XLA has no other mode
     return Tuning(spec.tuning.name, **kept)
+
+
+def _maps_virtual_memory(machine: Machine) -> bool:
+    """A vGPU may refuse the driver calls that expandable segments make."""
+    unsure = rocm.is_amd(machine.gpus) or any(names.is_slice(card["name"]) for card in machine.gpus)
+    return not unsure and not torch_before(machine, 2, 11)
+
+
+def keeping_what_fits(spec: Spec, cost: ModelCost, capacity: float | None) -> Spec:
+    """Settles tuning.keep_gathered, once the batch is known. Gradients are worth keeping only between batches."""
+    if not (spec.tuning.keep_gathered and capacity):
+        return spec
+    fixed, per_sequence = language.memory(spec)
+    spare = (_KEEPING_SHARE * capacity - fixed - spec.batch * per_sequence) / cost["parameters"]
+    kept: Kept | None = "weights" if spare >= spec.value_bytes else None
+    if spec.accumulate > 1 and spare >= spec.value_bytes + 4:  # they add up in fp32
+        kept = "weights and gradients"
+    return dataclasses.replace(spec, fsdp_keeps=kept)
 
 
 def lacks_fused_sgd(machine: Machine) -> bool:

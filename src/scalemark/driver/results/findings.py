@@ -19,6 +19,7 @@ from scalemark.terminal import count
 
 _MIN_STORAGE_SHARE = 90  # percent. The loader's queue shifts some 5% of the reads out of the window.
 _CPU_FLAGS = {"bf16": {"avx512_bf16", "amx_bf16", "bf16"}, "fp16": {"avx512_fp16", "amx_fp16", "asimdhp"}}
+_CPU_FLAGS["fp8"] = set()  # always emulated
 
 
 def of_plan(point: Planned) -> Iterator[Finding]:

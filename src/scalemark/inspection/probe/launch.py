@@ -72,7 +72,7 @@ def measure(
 
 def planned(base: Base, name: Microbenchmark, max_bytes: int | None = None, *, on: str | None = None) -> Probe:
     """On all of the base's GPUs, or on one host's."""
-    changes: Flat = {}
+    changes: Flat = {"precision": "bf16"} if base.point.spec.precision == "fp8" else {}  # no probe times fp8
     if name in ("copy", "node") and not base.point.spec.on_cpu:
         changes["tuning.bind"] = True  # a copy from another socket's memory can be three times slower
     if name in ("node", "p2p") and "fp16" in base.point.placement.precisions and not base.point.spec.on_cpu:

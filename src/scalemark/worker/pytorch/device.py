@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import platform
 import resource
 from collections.abc import Iterator
@@ -206,7 +207,15 @@ class CudaTimeline:
 def open_device(job: Job) -> Device:
     if rocm.version():
         rocm.configure(job.spec)
+    if job.spec.tuning.expandable_segments:
+        _expand_segments()
     return Cpu() if job.spec.on_cpu else Cuda(job.device_index(torch.cuda.device_count()))
+
+
+def _expand_segments() -> None:
+    """torch may have read its variables already. The user's own settings come last, and so win."""
+    own = os.environ.get("PYTORCH_CUDA_ALLOC_CONF") or os.environ.get("PYTORCH_ALLOC_CONF")
+    torch._C._accelerator_setAllocatorSettings(",".join(filter(None, ["expandable_segments:True", own])))
 
 
 def describe_gpu(index: int) -> Gpu:
@@ -232,5 +241,6 @@ def software(on_gpu: bool) -> Versions:
         "nccl": ".".join(map(str, torch.cuda.nccl.version())) if on_gpu and dist.is_nccl_available() else None,
         "dali": installed("nvidia-dali-cuda120", "nvidia-dali-cuda130", "nvidia-dali-cuda110"),
         "pillow": installed("pillow-simd", "pillow"),
+        "torchao": installed("torchao"),
         **(rocm.software() if on_gpu and rocm.version() else {}),
     }

@@ -11,13 +11,19 @@ from torch import nn
 
 from scalemark.protocol.llama import SHAPES
 from scalemark.protocol.machine import Versions
+from scalemark.worker.pytorch import fp8
 from scalemark.worker.pytorch.causal import CausalModel
 from scalemark.worker.pytorch.device import Batch, Device
 from scalemark.worker.pytorch.llama import Llama
+from scalemark.worker.pytorch.loss import NextTokenLoss
 from scalemark.worker.pytorch.precision import dtype_of
+from scalemark.worker.pytorch.recompute import recompute
 from scalemark.worker.workload import Job
 
 BETAS, WEIGHT_DECAY = (0.9, 0.95), 0.1
+# The learning rate rises over these steps. Without that, a wide model soon gives every token the same hidden state.
+RAMP_STEPS = 200
+_CPU_CHUNK, _GPU_CHUNK = 2**19, 2**27  # logits: few enough for a core's cache, or enough to hide a kernel's launch
 
 
 def build_network(job: Job, device: Device) -> CausalModel:
@@ -26,12 +32,12 @@ def build_network(job: Job, device: Device) -> CausalModel:
     dtype = dtype_of(spec)
     # Only flash attention (sm_80, 16 bits) has grouped queries. Elsewhere torch would take its slow math kernel.
     repeat_kv = gpu is not None and (dtype == torch.float32 or gpu["capability"][0] < 8)
-    return Llama(SHAPES[spec.model], dtype, recompute=bool(spec.activation_checkpointing), repeat_kv=repeat_kv)
+    return Llama(SHAPES[spec.model], dtype, repeat_kv=repeat_kv)
 
 
 class Language:
     def __init__(self, job: Job, device: Device) -> None:
-        self.job, self.device = job, device
+        self.job, self.device, self._updates = job, device, 0
         with torch.device("meta"):
             self._network = build_network(job, device)
 
@@ -49,7 +55,14 @@ class Language:
 
     def with_loss(self) -> nn.Module:
         """The model and its loss, on the meta device. materialise() allocates the weights."""
-        return WithLoss(self._network, self.job.spec.accumulate)
+        spec, network = self.job.spec, self._network
+        if spec.precision == "fp8":
+            fp8.convert(network.layers(), spec)
+        if spec.activation_checkpointing:
+            for layer in network.layers():
+                recompute(layer, selective=spec.activation_checkpointing == "selective")
+        chunk = None if spec.tuning.compile != "none" else _CPU_CHUNK if spec.on_cpu else _GPU_CHUNK
+        return WithLoss(network, NextTokenLoss(network.adjust, chunk), spec.accumulate)
 
     def parts_to_compile(self, module: Any) -> list[nn.Module]:
         """All blocks share one compiled graph, and FSDP's hooks stay outside it."""
@@ -74,33 +87,28 @@ class Language:
                 whole = whole[(self.job.rank % spec.shards) * rows_per_shard :][: len(tensor)]
             tensor.copy_(whole)
         torch.manual_seed(data_seed)
+        self._updates = 0
 
     def optimizer(self, model: nn.Module) -> torch.optim.Optimizer:
         spec = self.job.spec
         fused = spec.tuning.fused_optimizer or None
-        return torch.optim.AdamW(model.parameters(), spec.lr, BETAS, weight_decay=WEIGHT_DECAY, fused=fused)
+        optimizer = torch.optim.AdamW(model.parameters(), spec.lr, BETAS, weight_decay=WEIGHT_DECAY, fused=fused)
+        optimizer.register_step_pre_hook(self._ramp_up)
+        return optimizer
+
+    def _ramp_up(self, optimizer: torch.optim.Optimizer, *_: Any) -> None:
+        self._updates += 1
+        optimizer.param_groups[0]["lr"] = self.job.spec.lr * min(1, self._updates / RAMP_STEPS)
 
 
 class WithLoss(nn.Module):
-    def __init__(self, network: CausalModel, accumulate: int) -> None:
+    def __init__(self, network: CausalModel, loss: NextTokenLoss, accumulate: int) -> None:
         super().__init__()
-        self.network, self.loss = network, NextTokenLoss(accumulate)
+        self.network, self.loss, self.accumulate = network, loss, accumulate
 
     def forward(self, tokens: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         hidden, extra = self.network(tokens)
         embedding, head = self.network.ends()
         logits = nn.functional.linear(hidden, embedding.weight) if head is None else head(hidden)
-        loss: torch.Tensor = self.loss(self.network.adjust(logits), targets)
-        return loss if extra is None else loss + extra / self.loss.accumulate
-
-
-class NextTokenLoss(nn.Module):
-    """The loss as a module, so that it can be compiled. The fused kernel never stores the logits in fp32."""
-
-    def __init__(self, accumulate: int) -> None:
-        super().__init__()
-        self.accumulate = accumulate
-
-    def forward(self, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-        logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
-        return nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten()) / self.accumulate
+        loss: torch.Tensor = self.loss(logits, targets)
+        return (loss if extra is None else loss + extra) / self.accumulate

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.utils.checkpoint import checkpoint
 
 from scalemark.protocol.llama import Shape
 from scalemark.worker.pytorch.causal import CausalModel
@@ -17,12 +16,12 @@ ROPE_BASE, NORM_EPSILON, INITIAL_STD = 500_000.0, 1e-5, 0.02
 
 
 class Llama(CausalModel):
-    def __init__(self, shape: Shape, dtype: torch.dtype, *, recompute: bool = False, repeat_kv: bool = False) -> None:
+    def __init__(self, shape: Shape, dtype: torch.dtype, *, repeat_kv: bool = False) -> None:
         """dtype is the type of the activations. repeat_kv is for attention kernels without grouped-query support."""
         super().__init__()
         self.vocabulary, self.head_width, self.dtype = shape.vocabulary, shape.head_width, dtype
         self.embedding = nn.Embedding(shape.vocabulary, shape.width)
-        self.blocks = nn.ModuleList(Block(shape, recompute, repeat_kv) for _ in range(shape.layers))
+        self.blocks = nn.ModuleList(Block(shape, repeat_kv) for _ in range(shape.layers))
         self.norm = RMSNorm(shape.width)
         self.head = None if shape.tied else nn.Linear(shape.width, shape.vocabulary, bias=False)
 
@@ -48,9 +47,9 @@ class Llama(CausalModel):
 class Block(nn.Module):
     """The query, key and value projections are one matrix. SwiGLU's stay apart: joining their gradients costs more."""
 
-    def __init__(self, shape: Shape, recompute: bool, repeat_kv: bool) -> None:
+    def __init__(self, shape: Shape, repeat_kv: bool) -> None:
         super().__init__()
-        self.heads, self.kv_heads, self.recompute, self.repeat_kv = shape.heads, shape.kv_heads, recompute, repeat_kv
+        self.heads, self.kv_heads, self.repeat_kv = shape.heads, shape.kv_heads, repeat_kv
         self.attention_norm, self.mlp_norm = RMSNorm(shape.width), RMSNorm(shape.width)
         self.qkv = nn.Linear(shape.width, shape.width + 2 * shape.kv_width, bias=False)
         self.out = nn.Linear(shape.width, shape.width, bias=False)
@@ -59,12 +58,6 @@ class Block(nn.Module):
         self.down = nn.Linear(shape.hidden, shape.width, bias=False)
 
     def forward(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-        if self.recompute:
-            output: Tensor = checkpoint(self._layer, x, cos, sin, use_reentrant=False, preserve_rng_state=False)
-            return output
-        return self._layer(x, cos, sin)
-
-    def _layer(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
         x = x + self.out(self._attend(self.attention_norm(x), cos, sin))
         normed = self.mlp_norm(x)
         output: Tensor = x + self.down(functional.silu(self.gate(normed)) * self.up(normed))

@@ -1,4 +1,4 @@
-"""The four precisions, and fp16's loss scale."""
+"""The precisions, and fp16's loss scale."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import torch
 
 from scalemark.protocol.spec import Spec
 
-_AUTOCAST = {"fp16": torch.float16, "bf16": torch.bfloat16}
+_AUTOCAST = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp8": torch.bfloat16}  # fp8.py does the rest
 
 
 def dtype_of(spec: Spec) -> torch.dtype:

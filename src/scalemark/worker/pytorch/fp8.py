@@ -1,0 +1,30 @@
+"""precision=fp8, through torchao: the layers' matrix products take fp8 inputs, with one scale for each tensor."""
+
+from __future__ import annotations
+
+from torch import nn
+
+from scalemark.errors import ScalemarkError
+from scalemark.protocol.spec import Spec
+
+_MULTIPLE = 16  # of every dimension of an fp8 product
+
+
+def convert(layers: list[nn.Module], spec: Spec) -> None:
+    """The weights stay in fp32. Attention, the head and all else run in bf16."""
+    from torchao.float8 import Float8LinearConfig, convert_to_float8_training
+
+    if not any(_suits(module) for layer in layers for module in layer.modules()):
+        raise ScalemarkError(
+            f"{spec.model} has no nn.Linear whose sizes are multiples of {_MULTIPLE}, so nothing in it would run in "
+            "fp8. Use precision=bf16."
+        )
+    assert spec.seq_len
+    config = Float8LinearConfig(emulate=spec.on_cpu, pad_inner_dim=spec.batch * spec.seq_len % _MULTIPLE > 0)
+    for layer in layers:
+        convert_to_float8_training(layer, config=config, module_filter_fn=lambda module, _: _suits(module))
+
+
+def _suits(module: nn.Module) -> bool:
+    """A subclass of Linear, such as a router, has a forward pass of its own, which converting would lose."""
+    return type(module) is nn.Linear and not (module.in_features % _MULTIPLE or module.out_features % _MULTIPLE)

@@ -1,0 +1,28 @@
+"""activation_checkpointing: a layer keeps less for the backward pass, and computes the rest again."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from torch import nn
+from torch.utils.checkpoint import CheckpointPolicy, checkpoint, create_selective_checkpoint_contexts, noop_context_fn
+
+# Matrix products, and fused attention. bmm is left out: unfused attention's scores are too large to keep.
+_COSTLY = ("mm", "addmm", "_scaled_mm", "_grouped_mm", "_scaled_dot_product_")
+
+
+def recompute(layer: nn.Module, *, selective: bool) -> None:
+    """The layer keeps only its inputs, or if selective, the outputs of its costly operations too."""
+    forward = layer.forward
+    contexts = functools.partial(create_selective_checkpoint_contexts, _policy) if selective else noop_context_fn
+
+    def recomputed(*arguments: Any, **keywords: Any) -> Any:
+        return checkpoint(forward, *arguments, use_reentrant=False, context_fn=contexts, **keywords)
+
+    layer.forward = recomputed
+
+
+def _policy(context: Any, operation: Any, *_: Any, **__: Any) -> CheckpointPolicy:
+    costly = operation.__name__.startswith(_COSTLY)
+    return CheckpointPolicy.MUST_SAVE if costly else CheckpointPolicy.PREFER_RECOMPUTE
