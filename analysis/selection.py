@@ -31,7 +31,8 @@ def parse(terms: Sequence[str]) -> Filters:
         if not key or not text:
             raise BadInput(f"{one_line(term, 80)!r} is not KEY=VALUE. Write, for example, precision=fp16,bf16.")
         # Also accept the unsplit text, since a name or a list may hold commas.
-        filters.setdefault(key, []).extend(dict.fromkeys([text, *(part.strip() for part in text.split(","))]))
+        parts = [] if key == "model_args" else text.split(",")  # its commas separate arguments, not alternatives
+        filters.setdefault(key, []).extend(dict.fromkeys([text, *(part.strip() for part in parts)]))
     return filters
 
 

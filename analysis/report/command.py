@@ -9,12 +9,14 @@ from pathlib import Path
 
 import matplotlib
 
-from scalemark.analysis import faults, grouping, history, labels, scaling, selection, tables
+from scalemark.analysis import contrasts, faults, grouping, history, labels, scaling, selection, tables
 from scalemark.analysis.compare import published
 from scalemark.analysis.compare.decision import decide
 from scalemark.analysis.compare.price_list import read_prices
 from scalemark.analysis.compare.prices import Prices
 from scalemark.analysis.load import load_all
+from scalemark.analysis.plan.job import Job
+from scalemark.analysis.plan.options import plan
 from scalemark.analysis.report import (
     appendix,
     batch_section,
@@ -33,6 +35,7 @@ from scalemark.analysis.report import (
     markdown,
     model_section,
     odd_runs,
+    plan_section,
     probe_section,
     scaling_section,
     source_section,
@@ -87,6 +90,7 @@ def report(
     title: str = TITLE,
     workload: str | None = None,
     gpus: int | None = None,
+    job: Job | None = None,
     first_sections: Sequence[SectionBuilder] = (),
 ) -> None:
     """first_sections are the inspections' own, which this package may not import."""
@@ -100,6 +104,9 @@ def report(
     results, probes = _selected(stored, filters, with_published=with_published)
 
     subtitle = f"{byline()}. Only runs with {' '.join(terms)}" if terms else byline()
+
+    if job:
+        first_sections = [partial(_plan, job=job, on_ranked_workload=bool(workload)), *first_sections]
 
     def analyse(runs: list[Result]) -> tuple[Study, Document, dict[str, bytes]]:
         study = _study(runs, price_list, workload, gpus)
@@ -128,6 +135,14 @@ def report(
     for sentence in document.findings:
         say(f"- {sentence}")
     say(f"\nOpen {out / 'index.html'}. Markdown, CSV files and figures are beside it.")
+
+
+def _plan(study: Study, job: Job, *, on_ranked_workload: bool) -> Section:
+    runs = study.results
+    if on_ranked_workload and study.decision:
+        work = contrasts.workload(study.decision.chosen.points[0])
+        runs = [run for point in study.points if contrasts.workload(point) == work for run in point.runs]
+    return plan_section.plan_of_job(plan(runs, job, study.prices))
 
 
 def _selected(

@@ -17,3 +17,11 @@ def model(num_classes):
         if host == os.environ.get("SCALEMARK_FLIPS"):
             faulty.Fault(network, "weight", rank=None, call=12, seed=0, every=23, bit=20)
     return network
+
+
+def brisk(num_classes):
+    """A step of a little over a tenth of a second."""
+    network = faulty.small(num_classes)
+    if "RANK" in os.environ:
+        network.register_forward_pre_hook(lambda *_: time.sleep(0.1))
+    return network

@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Sequence
 
 from scalemark import __version__, terminal
-from scalemark.cli import health, inspections, launching, reading, submit
+from scalemark.cli import health, inspections, launching, plan, reading, submit
 from scalemark.cli.parsing import Parser
 from scalemark.driver import interrupts, lifetime
 from scalemark.errors import ScalemarkError
@@ -42,6 +42,8 @@ def _dispatch(arguments: list[str]) -> int:
         return health.main(words)
     if name == "submit":
         return submit.main(words)
+    if name == "plan":
+        return plan.main(_with_store_flag(words))
     if name in inspections.COMMANDS:
         return inspections.COMMANDS[name].main(words)
     if name in launching.COMMANDS:
@@ -72,5 +74,6 @@ def _parser() -> Parser:
         commands.add_parser(name, help=command.purpose)
     commands.add_parser("health", help=health.PURPOSE)
     commands.add_parser("submit", help=submit.PURPOSE)
+    commands.add_parser("plan", help=plan.PURPOSE)
     reading.add_to(commands)
     return parser

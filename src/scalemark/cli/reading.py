@@ -5,7 +5,7 @@ import dataclasses
 import json
 
 from scalemark import terminal
-from scalemark.cli import expect, history, stores
+from scalemark.cli import expect, history, plan, stores
 from scalemark.cli.parsing import DEFAULT_STORE, Parser, chosen_store, number, store_option
 from scalemark.datasets.tools import arguments as data_commands
 from scalemark.files import typed_path
@@ -36,6 +36,7 @@ def _report(options: argparse.Namespace) -> int:
         title=options.title,
         workload=options.workload,
         gpus=options.gpus,
+        job=plan.job_of(options),
         first_sections=[diagnoses],
     )
     return 0
@@ -78,7 +79,7 @@ def add_to(commands: "argparse._SubParsersAction[Parser]") -> None:
     stored = store_option()
 
     report = commands.add_parser(
-        "report", parents=[stored], help="which card to choose, with findings, figures and tables"
+        "report", parents=[stored, plan.job_options()], help="which card to choose, with findings, figures and tables"
     )
     report.add_argument("--out", type=typed_path, default="reports", metavar="DIR", help="default: reports")
     report.add_argument("filters", nargs="*", metavar="KEY=VALUE", help="only these runs, such as precision=fp16,bf16")

@@ -1,9 +1,9 @@
 """A job's wall time: as the user typed it, or the estimate with a margin."""
 
 import math
-import re
 from collections.abc import Sequence
 
+from scalemark.config import times
 from scalemark.config.schema import Settings
 from scalemark.driver.plan import duration
 from scalemark.driver.plan.duration import BATCH_TRIALS, Duration, Launches, clock
@@ -11,7 +11,6 @@ from scalemark.errors import BadInput, one_line
 from scalemark.protocol.result import Result
 
 MARGIN, SPARE_SECONDS = 1.5, 300
-_UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 
 
 def of_sweep(points: Sequence[tuple[Settings, int]], earlier: Sequence[Result]) -> Duration:
@@ -31,12 +30,7 @@ def with_margin(work: Duration) -> Duration:
 def parse(text: str) -> int:
     """1:30 is an hour and a half. A bare number is minutes, as in Slurm."""
     text = text.strip().lower()
-    seconds = 0
-    if match := re.fullmatch(r"(?:(\d{1,3})-)?(\d{1,4}):([0-5]?\d)(?::([0-5]?\d))?", text):
-        seconds = sum(int(part or 0) * unit for part, unit in zip(match.groups(), _UNITS.values(), strict=True))
-    elif re.fullmatch(r"(\d{1,6}(\.\d+)? ?(d|h|m|min|s) ?){1,4}|\d{1,6}", text):
-        parts = re.findall(r"([\d.]+) ?([dhms]?)", text)
-        seconds = round(sum(float(number) * _UNITS[unit or "m"] for number, unit in parts))
+    seconds = round(times.seconds(f"{text}m" if text.isdigit() else text) or 0)
     if seconds < 60:
         raise BadInput(
             f"--time {one_line(text, 40)} is not a time of a minute or more. Write 1:30, 1:30:00, 90m or 2h."

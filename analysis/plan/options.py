@@ -1,0 +1,173 @@
+"""Each way to run a job, with its time and cost, and the one to choose."""
+
+import functools
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from scalemark.analysis import contrasts, currencies, scaling
+from scalemark.analysis.compare import costs
+from scalemark.analysis.compare.prices import Offer, Prices
+from scalemark.analysis.plan import runs, speeds
+from scalemark.analysis.plan.job import Job
+from scalemark.analysis.plan.speeds import Speed, ends
+from scalemark.analysis.scaling import Point
+from scalemark.analysis.statistics import Estimate
+from scalemark.errors import BadInput
+from scalemark.protocol.result import Result
+
+# maybe: the estimate is within the limit, and part of its range is not. unknown: it has no price to hold to a budget.
+Meets = Literal["yes", "maybe", "unknown", "no"]
+_WORST_FIRST: list[Meets] = ["no", "unknown", "maybe", "yes"]
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Option:
+    job: Job
+    speed: Speed
+    offer: Offer | None = None
+    paid_gpus: int | None = None  # with the idle ones of a server that is not filled
+    hourly: float | None = None  # for all of them
+
+    @property
+    def device(self) -> str:
+        return contrasts.device(self.speed.point)
+
+    @property
+    def gpus(self) -> int:
+        return self.speed.gpus
+
+    @property
+    def idle_gpus(self) -> int:
+        return (self.paid_gpus or self.gpus) - self.gpus
+
+    @functools.cached_property
+    def hours(self) -> Estimate:
+        return self.speed.rate.map(self.job.hours)
+
+    @functools.cached_property
+    def cost(self) -> Estimate | None:
+        hourly = self.hourly or 0
+        return self.hours.map(lambda hours: hours * hourly) if hourly else None
+
+    @property
+    def gpu_hours(self) -> Estimate:
+        return self.hours.map(lambda hours: hours * self.gpus)
+
+    @property
+    def in_time(self) -> Meets:
+        return _within(self.hours, self.job.deadline_hours)
+
+    @property
+    def in_budget(self) -> Meets:
+        return _within(self.cost, self.job.budget)
+
+    @property
+    def meets(self) -> Meets:
+        return min(self.in_time, self.in_budget, key=_WORST_FIRST.index)
+
+    @property
+    def overrun(self) -> float:
+        """The largest ratio of an estimate to its limit."""
+        limits = (self.hours, self.job.deadline_hours), (self.cost, self.job.budget)
+        return max(((figure.value if figure else math.inf) / limit for figure, limit in limits if limit), default=0)
+
+
+@dataclass(frozen=True)
+class Plan:
+    job: Job
+    basis: runs.Basis
+    prices: Prices | None
+    options: list[Option]  # by card, quote and GPU count
+
+    @property
+    def suitable(self) -> list[Option]:
+        """The options whose whole range is within the limits."""
+        return [option for option in self.options if option.meets == "yes"]
+
+    @functools.cached_property
+    def recommended(self) -> Option | None:
+        return cheapest(self.suitable)
+
+    @functools.cached_property
+    def nearest(self) -> Option | None:
+        """If none is recommended, the one that comes closest."""
+        if self.recommended:
+            return None
+        least = min(option.overrun for option in self.options)
+        return cheapest(option for option in self.options if option.overrun <= least * (1 + _ROUNDING))
+
+    @property
+    def currency(self) -> str:
+        return self.prices.currency if self.prices else ""
+
+
+def plan(results: Sequence[Result], job: Job, prices: Prices | None = None) -> Plan:
+    """Raises BadInput if the runs or the prices cannot answer the question."""
+    if job.budget and not prices:
+        raise BadInput("A budget needs prices. Add --prices FILE, a table with the columns device and price_per_hour.")
+    if len(stated := currencies.distinct([job.budget_currency, prices.currency if prices else None])) > 1:
+        raise BadInput(f"The budget and the prices are in {' and '.join(stated)}. Convert one of them.")
+    basis = runs.choose(results, job)
+    cards = contrasts.by_card(scaling.measurements(scaling.curves(basis.runs)))
+    cards.sort(key=lambda points: contrasts.device(points[0]))
+    devices = [contrasts.device(points[0]) for points in cards]
+    options = [option for points in cards for option in _of_card(job, points, prices, devices)]
+    if job.budget and not any(option.cost for option in options):
+        raise BadInput(f"The price list has no usable price for {'; '.join(devices)}. Add one, or leave out --budget.")
+    return Plan(job, basis, prices, options)
+
+
+def cheapest(options: Iterable[Option]) -> Option | None:
+    """By cost, or by GPU-hours if none has a price. A tie goes to a measured count, and then to the faster."""
+    options = list(options)
+    options = [option for option in options if option.cost] or options
+    amounts = {option: (option.cost or option.gpu_hours).value for option in options}
+    least = min(amounts.values(), default=0)
+    level = (option for option in options if amounts[option] <= least * (1 + _ROUNDING))
+    return min(level, key=lambda option: (not option.speed.measured, option.hours.value), default=None)
+
+
+def _within(figure: Estimate | None, limit: float | None) -> Meets:
+    if limit is None:
+        return "yes"
+    if figure is None:
+        return "unknown"
+    limit *= 1 + _ROUNDING
+    return "yes" if ends(figure)[1] <= limit else "maybe" if figure.value <= limit else "no"
+
+
+def _of_card(job: Job, points: list[Point], prices: Prices | None, devices: Sequence[str]) -> list[Option]:
+    """Each of the card's offers at each count that it can supply, and then the counts that none can."""
+
+    @functools.cache
+    def speeds_of(own: tuple[Point, ...]) -> list[Speed]:
+        return speeds.of_card([run for point in own for run in point.runs])
+
+    by_offer = defaultdict(list)  # a quote may be for one of the machines only
+    for point in points:
+        for offer in costs.offers(point, prices, devices):
+            by_offer[offer].append(point)
+    priced = [
+        option
+        for offer, own in by_offer.items()
+        for speed in speeds_of(tuple(own))
+        if prices and (option := _priced(job, speed, offer, prices))
+    ]
+    counts = {option.gpus for option in priced}
+    return priced + [Option(job, speed) for speed in speeds_of(tuple(points)) if speed.gpus not in counts]
+
+
+def _priced(job: Job, speed: Speed, offer: Offer, prices: Prices) -> Option | None:
+    """Servers are paid for whole. Smaller ones than were measured would add a network that the speed leaves out."""
+    size = offer.server_gpus or 1
+    working = offer.per_gpu_hour(costs.watts(speed.point))
+    if not working or (prices.is_server(offer) and size < speed.per_node):
+        return None
+    unpowered = replace(offer, ownership=offer.ownership and replace(offer.ownership, per_kwh=0))
+    paid = size * math.ceil(speed.gpus / size)
+    idle = (paid - speed.gpus) * (unpowered.per_gpu_hour(None) or 0)
+    return Option(job, speed, offer, paid, working * speed.gpus + idle)

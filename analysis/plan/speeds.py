@@ -1,0 +1,104 @@
+"""One card's speed at each GPU count that was measured, and at those that the scaling model reaches beyond them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import median
+
+from scalemark.analysis import grouping, projection, scaling
+from scalemark.analysis.scaling import Mode, Point
+from scalemark.analysis.statistics import Estimate
+from scalemark.protocol.result import Result
+
+_USUAL_NODE = 8  # GPUs, for a result that does not say how many nodes it used
+
+
+@dataclass(frozen=True, eq=False)
+class Speed:
+    gpus: int
+    per_node: int  # the GPUs that work together in one machine
+    rate: Estimate  # in images or tokens a second
+    global_batch: int | None
+    point: Point  # whose settings give this speed
+    runs: list[Result]  # all that it rests on
+    measured: bool = True  # False for a projection
+
+
+def of_card(runs: Sequence[Result]) -> list[Speed]:
+    """In order of GPU count, each with the fastest settings."""
+    curves = scaling.curves(runs)
+    by_count = grouping.grouped(scaling.measurements(curves), lambda point: point.gpus)
+    measured = sorted(map(_measured, by_count), key=lambda speed: speed.gpus)
+    projected = [speed for curve in curves for line in curve.lines() for speed in _projected(line, curve.mode)]
+    beyond = grouping.grouped((speed for speed in projected if speed.gpus > measured[-1].gpus), lambda s: s.gpus)
+    return measured + sorted((_across_machines(_fastest_of_each(each)) for each in beyond), key=lambda s: s.gpus)
+
+
+def _measured(points: list[Point]) -> Speed:
+    speeds = [
+        Speed(point.gpus, _per_node(point), _with_runs(point), point.first.spec.get("global_batch"), point, point.runs)
+        for point in points
+    ]
+    # As in the ranking of cards, a count that fits one node is not judged by its speed across several.
+    return _across_machines(_fastest_of_each([each for each in speeds if each.per_node == each.gpus] or speeds))
+
+
+def _with_runs(point: Point) -> Estimate:
+    """The 95% interval of the mean, widened to hold every run: the job is one launch, and not the mean of many."""
+    bounds = [*ends(point.speed), *(run.speed for run in point.runs)]
+    return Estimate(point.speed.value, min(bounds), max(bounds)) if len(point.runs) > 1 else point.speed
+
+
+def _per_node(point: Point) -> int:
+    nodes = point.first.spec.get("nodes")
+    return math.ceil(point.gpus / nodes) if nodes else min(point.gpus, _USUAL_NODE)
+
+
+def _fastest_of_each(speeds: Sequence[Speed]) -> list[Speed]:
+    """One for each machine."""
+
+    def machine(speed: Speed) -> tuple[object, ...]:
+        run = speed.point.first
+        return grouping.hosts(run) or run.origin, grouping.devices(run)
+
+    return [max(own, key=lambda speed: speed.rate.value) for own in grouping.grouped(speeds, machine)]
+
+
+def _across_machines(speeds: Sequence[Speed]) -> Speed:
+    """The median machine, with a range that holds them all."""
+    ordered = sorted(speeds, key=lambda speed: speed.rate.value)
+    middle = ordered[(len(ordered) - 1) // 2]
+    if len(ordered) == 1:
+        return middle
+    lows, highs = zip(*(ends(speed.rate) for speed in ordered), strict=True)
+    rate = Estimate(median(speed.rate.value for speed in ordered), min(lows), max(highs))
+    return replace(middle, rate=rate, runs=[run for speed in ordered for run in speed.runs])
+
+
+def _projected(line: Sequence[Point], mode: Mode) -> list[Speed]:
+    """The range spans the forms that fit, widened by the best fit's error and by the last point's own range."""
+    if not (forecast := projection.project(line, mode)):
+        return []
+    last = line[-1]
+    slowest, fastest = (end / last.speed.value for end in ends(_with_runs(last)))
+    error = 1 + forecast.fits[0].error / 100
+    runs = [run for point in forecast.points for run in point.runs]
+    speeds = []
+    for gpus in forecast.counts:
+        rate = forecast.at(gpus).map(last.unit.from_samples)
+        low, high = ends(rate)
+        rate = Estimate(rate.value, low * slowest / error, high * fastest * error)
+        batch = last.first.spec.get("global_batch")
+        if batch and mode == "weak":
+            batch = batch // last.gpus * gpus
+        elif batch and batch % (gpus * (last.conditions.get("accumulate") or 1)):
+            continue  # it cannot be split over so many ranks
+        per_node = _per_node(last) if (last.first.spec.get("nodes") or 1) > 1 else gpus
+        speeds.append(Speed(gpus, per_node, rate, batch, last, runs, measured=False))
+    return speeds
+
+
+def ends(estimate: Estimate) -> tuple[float, float]:
+    """Both are above zero, and both are the value if it has no range."""
+    positive = estimate.map(float)
+    return positive.low or estimate.value, positive.high or estimate.value

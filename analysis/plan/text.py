@@ -1,0 +1,277 @@
+"""A plan in words, as a table and as JSON: for the terminal and the report alike."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from scalemark import terminal
+from scalemark.analysis import grouping, identity, labels, scaling, tables
+from scalemark.analysis.formats import DASH, duration, money, small
+from scalemark.analysis.plan import runs
+from scalemark.analysis.plan.options import Option, Plan, cheapest
+from scalemark.analysis.plan.speeds import ends
+from scalemark.analysis.statistics import Estimate
+from scalemark.errors import one_line
+from scalemark.names import without_brand
+from scalemark.protocol import hooks
+from scalemark.protocol.findings import wording
+from scalemark.protocol.spec import Flat
+from scalemark.terminal import count, rate, some
+
+_WORTH_NAMING = 0.9  # a faster option is named if it takes less than this share of the time
+_SCALES = {"trillion": 1e12, "billion": 1e9}
+
+
+def as_text(plan: Plan) -> str:
+    caption, header, rows = table(plan)
+    notes = "\n".join(f"- {note}" for note in caveats(plan))
+    return "\n\n".join([question(plan), f"{caption}\n{terminal.table(header, rows)}", notes, "\n".join(answer(plan))])
+
+
+def as_json(plan: Plan) -> dict[str, Any]:
+    job = plan.job
+    limits = {"deadline_hours": job.deadline_hours, "budget": job.budget}
+    return {
+        "job": {**plan.basis.model, job.unit.noun: job.size, "epochs": job.epochs, **limits},
+        "currency": plan.currency or None,
+        "options": list(map(record, plan.options)),
+        "recommended": plan.recommended and record(plan.recommended),
+        "nearest": plan.nearest and record(plan.nearest),
+        "answer": answer(plan),
+        "notes": caveats(plan),
+    }
+
+
+def record(option: Option) -> tables.Row:
+    speed, offer = option.speed, option.offer
+    return {
+        "device": option.device,
+        "gpus": option.gpus,
+        "measured": speed.measured,
+        **tables.columns("hours", option.hours),
+        **tables.columns("cost", option.cost),
+        "meets": option.meets,
+        "gpu_hours": option.gpu_hours.value,
+        "quote": offer and offer.quote,
+        "terms": offer and offer.terms,
+        "paid_gpus": option.paid_gpus,
+        "price_per_hour": option.hourly,
+        **speed.point.unit.figures(speed.rate.value / speed.point.unit.per_sample),
+        "global_batch": speed.global_batch,
+        **{key: speed.point.conditions.get(key) for key in ("precision", "data", "tuning", "parallel", "source")},
+        "run": speed.point.first.id,
+        "warnings": " ".join(_warnings(option)),
+    }
+
+
+def question(plan: Plan) -> str:
+    job = plan.job
+    size = next((f"{job.size / n:,.6g} {word}" for word, n in _SCALES.items() if job.size >= n), f"{job.size:,.0f}")
+    parts = [
+        f"{f'{job.epochs:,g} epochs of ' if job.epochs != 1 else ''}{size} {job.unit.noun}",
+        f"within {hours_text(job.deadline_hours)}" if job.deadline_hours else "",
+        f"for at most {_amount(plan, job.budget)}" if job.budget else "",
+    ]
+    return f"The job: {labels.joined(parts)}."
+
+
+def answer(plan: Plan) -> list[str]:
+    """The recommendation comes first, and then the alternatives that are worth knowing."""
+    best, limits = plan.recommended, labels.and_list(plan.job.limits)
+    if not best:
+        return _none_will_do(plan, limits)
+    measure = "the cheapest" if best.cost else "the fewest GPU-hours"
+    scope = f" within the {limits}" if limits else ""
+    sentences = [f"Recommended: {_described(plan, best)}. That is {measure}{scope}.{_doubts(plan, best)}"]
+    named = {best}
+
+    def mention(lead: str, option: Option | None) -> None:
+        if option and option not in named:
+            named.add(option)
+            sentences.append(f"{lead}: {_described(plan, option)}.")
+
+    if not best.speed.measured:
+        mention(f"The best measured{scope}", cheapest(each for each in plan.suitable if each.speed.measured))
+    if best.offer and best.offer.ownership:
+        rented = (each for each in plan.suitable if each.offer and not each.offer.ownership)
+        mention(f"The cheapest to rent{scope}", cheapest(rented))
+    risky = cheapest([best, *(each for each in plan.options if each.meets == "maybe")])
+    mention(f"If you can risk missing the {limits}", risky)
+    least = min(each.hours.value for each in plan.suitable)
+    if least < _WORTH_NAMING * best.hours.value:
+        mention(f"The fastest{scope}", cheapest(each for each in plan.suitable if each.hours.value == least))
+    return sentences
+
+
+def _none_will_do(plan: Plan, limits: str) -> list[str]:
+    job, nearest = plan.job, plan.nearest
+    if not nearest:
+        return []
+    if nearest.meets == "maybe":
+        lead, gap = f"No option is sure to meet the {limits}", "The estimate does, but part of its range does not."
+    else:
+        figures = [("deadline", nearest.hours, job.deadline_hours), ("budget", nearest.cost, job.budget)]
+        excesses = [f"{_over(x, limit)} the {name}" for name, x, limit in figures if x and limit and x.value > limit]
+        lead, gap = f"No option meets the {limits}", f"That is {labels.and_list(excesses)}."
+    sentences = [f"{lead}. The nearest: {_described(plan, nearest)}. {gap}{_doubts(plan, nearest)}"]
+    if job.deadline_hours:
+        timely = cheapest(option for option in plan.options if option.in_time == "yes")
+        if timely and timely is not nearest:
+            sentences.append(f"The cheapest within the deadline: {_described(plan, timely)}.")
+        if all(option.in_time == "no" for option in plan.options):
+            needed = f"{rate(job.work / job.deadline_hours / 3600)} {job.unit.rate}"
+            sentences.append(f"The deadline needs {needed}. A plan reaches further if you measure on more GPUs.")
+    return sentences
+
+
+def _over(figure: Estimate, limit: float) -> str:
+    ratio = figure.value / limit
+    return f"{small(ratio)} times" if ratio >= 2 else f"{small(100 * (ratio - 1))}% over"
+
+
+def _doubts(plan: Plan, option: Option) -> str:
+    """Sentences to append: its settings where the options differ in them, and what to check before spending."""
+    setting = _settings(plan.options)[1][plan.options.index(option)]
+    sentences = [f"Its settings: {setting}."] if setting else []
+    if not option.speed.measured:
+        sentences.append(f"That count was not measured: confirm it with a short run at `gpus={option.gpus}`.")
+    if option.offer and option.offer.ownership:
+        sentences.append("The cost is the job's share of the purchase, over the machine's life.")
+    if warnings := _warnings(option):
+        sentences.append(f"Take care: {'; '.join(map(wording, warnings))}.")
+    return "".join(f" {sentence}" for sentence in sentences)
+
+
+def _described(plan: Plan, option: Option) -> str:
+    hardware = f"{option.gpus:,} x {without_brand(option.device)}"
+    if option.speed.point.on_cpu:
+        hardware = f"{labels.ranks(option.gpus, 'cpu')} of {option.device}"
+    details = [
+        "" if option.speed.measured else "projected",
+        _terms(option) if plan.prices and plan.prices.has_quotes else "",
+        f"paying for {option.paid_gpus:,}" if option.idle_gpus else "",
+    ]
+    time = hours_text(option.hours.value) + _range(option.hours, hours_text)
+    cost = f"{small(option.gpu_hours.value)} GPU-hours"
+    if option.cost:
+        cost = _amount(plan, option.cost.value) + _range(option.cost, money([option.cost.value]))
+    return f"{labels.joined([hardware, *details])}, at {time} and {cost}"
+
+
+def _terms(option: Option) -> str:
+    """Such as "2 servers of 8 rented from Acme"."""
+    if not (offer := option.offer):
+        return ""
+    servers = offer.server_gpus and math.ceil(option.gpus / offer.server_gpus)
+    size = f"{count(servers, 'server')} of {offer.server_gpus}" if servers else ""
+    return labels.joined([size, offer.terms, f"from {one_line(offer.quote, 40)}" if offer.quote else ""], " ")
+
+
+def _range(figure: Estimate, style: Callable[[float], str]) -> str:
+    """Empty if both ends would read the same."""
+    low, high = map(style, ends(figure))
+    return "" if low == high else f" ({low} to {high})"
+
+
+def _amount(plan: Plan, amount: float) -> str:
+    figure = money([amount])(amount)
+    return f"{plan.currency}{figure}" if plan.currency.endswith("$") else f"{figure} {plan.currency}".rstrip()
+
+
+def hours_text(hours: float) -> str:
+    return duration(3600 * hours)
+
+
+def seller(plan: Plan, option: Option) -> str:
+    """The card, or the quote where the price list has them."""
+    if plan.prices and plan.prices.has_quotes and option.offer:
+        return plan.prices.label(option.offer, option.device)
+    return without_brand(option.device)
+
+
+def table(plan: Plan) -> tuple[str, list[str], list[list[str]]]:
+    """Its caption, header and rows."""
+    options, job = plan.options, plan.job
+    caption, settings = _settings(options)
+    on_cpu = options[0].speed.point.on_cpu
+    cost_style = money(option.cost.value for option in options if option.cost)
+    all_priced = all(option.cost for option in options)
+
+    def cells(option: Option, setting: str) -> dict[str, str]:
+        speed, cost = option.speed, option.cost
+        return {
+            "": "*" if option is plan.recommended else "",
+            "Quote" if plan.prices and plan.prices.has_quotes else "Device": seller(plan, option),
+            "Ranks" if on_cpu else "GPUs": f"{option.gpus:,}",
+            "Paid for": f"{option.paid_gpus:,}" if option.idle_gpus else "",
+            "Speed is": "measured" if speed.measured else "projected",
+            job.unit.heading: rate(speed.rate.value),
+            "Hours": small(option.hours.value) + _range(option.hours, small),
+            cost_heading(plan): cost_style(cost.value) + _range(cost, cost_style) if cost else DASH,
+            "GPU-hours": "" if all_priced else small(option.gpu_hours.value),
+            "Within limits": _verdict(option) if job.limits else "",
+            "Global batch": f"{speed.global_batch:,}" if speed.global_batch else "",
+            "Remarks": labels.joined([setting, *_warnings(option)], "; "),
+        }
+
+    rows = list(map(cells, options, settings))
+    header = [heading for heading in rows[0] if any(row[heading] not in ("", DASH) for row in rows)]
+    return caption, header, [[row[heading] for heading in header] for row in rows]
+
+
+def cost_heading(plan: Plan) -> str:
+    return f"Cost ({plan.currency})" if plan.currency else "Cost"
+
+
+def _verdict(option: Option) -> str:
+    if option.meets != "no":
+        return "no price" if option.meets == "unknown" else option.meets
+    return labels.joined(["late" * (option.in_time == "no"), "over budget" * (option.in_budget == "no")])
+
+
+def _settings(options: Sequence[Option]) -> tuple[str, list[str]]:
+    """A caption of the settings that all share, and each option's own. The batch has a column to itself."""
+
+    def shown(option: Option) -> Flat:
+        conditions = option.speed.point.conditions
+        kept = (key for key in conditions if identity.is_work(key) or key == hooks.KEY)
+        return {key: conditions[key] for key in kept if key not in ("batch", "global_batch")}
+
+    groups = grouping.grouped(options, lambda option: repr(sorted(shown(option).items())))
+    caption, names = labels.distinguish([shown(group[0]) for group in groups], with_device=False)
+    own = {option: name for group, name in zip(groups, names, strict=True) for option in group}
+    return caption, [own[option] for option in options]
+
+
+def _warnings(option: Option) -> list[str]:
+    return sorted(scaling.warning_codes(option.speed.runs))
+
+
+def caveats(plan: Plan) -> list[str]:
+    options, used = plan.options, plan.basis.runs
+    unpriced = grouping.grouped((option for option in options if not option.cost), lambda option: option.device)
+    priced = {option.device for option in options if option.cost}
+    missing = [without_brand(own[0].device) for own in unpriced if own[0].device not in priced]
+    too_large = [f"{o.gpus} x {without_brand(o.device)}" for own in unpriced for o in own if o.device in priced]
+    notes = [
+        (True, "Times are for training alone. Add start-up, validation, checkpoints and restarts."),
+        (options[0].speed.point.on_cpu, "These are CPU processes, and say nothing about any GPU."),
+        (used[0].source != "measured", f"These are {used[0].source} figures, which scalemark did not measure."),
+        (any(map(runs.is_synthetic, used)), "Speeds on synthetic data assume that your data loading keeps up."),
+        (
+            len({option.speed.global_batch for option in options}) > 1,
+            f"The global batches differ, and a larger one may need more {plan.job.unit.noun} to converge.",
+        ),
+        (
+            any(option.hours.low is None for option in options),
+            "A figure with no range rests on one run. Measure with `repeats=3` before you cut it fine.",
+        ),
+        (
+            not all(option.speed.measured for option in options),
+            "A projection cannot foresee a limit that the measured counts did not reach, such as a slower link.",
+        ),
+        (not plan.prices, "Add `--prices FILE` to compare by cost."),
+        (plan.prices and missing, f"No usable price for {some(missing)}, which may be cheaper."),
+        (too_large, f"No price for {some(too_large)}: no quoted server holds so many."),
+    ]
+    return [*(note for applies, note in notes if applies), *labels.unstated(used), *plan.basis.left_out]
