@@ -4,23 +4,30 @@ import functools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 from scalemark import names
+from scalemark.analysis.compare import language_figures
 from scalemark.analysis.compare.published import Citation, all_citations
-from scalemark.analysis.compare.recipes import RECIPES, Recipe
+from scalemark.analysis.compare.recipes import RECIPES, Effort, Recipe
 from scalemark.analysis.labels import and_list
 from scalemark.protocol.result import Result
+from scalemark.protocol.units import Unit
 from scalemark.terminal import count, rate
 
 Verdict = Literal["low", "normal", "high", "unknown"]
 
 _SOUND_SHARE = 0.75  # of the best rate per GPU. Software versions explain up to 20%.
 _MARGIN = 0.10  # around the healthy figures; doubled if the card's memory size differs
+_CONVERTED_MARGIN = 0.15  # the same, for figures of another language model or sequence length
 _LOSS_PER_DOUBLING = 0.03  # allowed for figures from under half as many GPUs
 _NODE = 8  # GPUs per node. Above this the network matters, so figures are extrapolated by 2x at most.
 _ENOUGH_SOURCES = 3
+# Utilisation carries over between language models that are within these factors, in FLOPs per token and in length.
+_OTHER_MODEL, _OTHER_LENGTH = 8, 4
+NOT_COMPILED = 0.15  # what a language model may lose by not compiling. torchtitan loses 14%.
+_LIGHTER_STEP = 0.10  # what a whole step may lose against one with no AdamW or embedding
 
 
 @dataclass(frozen=True)
@@ -30,12 +37,19 @@ class Workload:
     model: str = "resnet50"
     precision: str = "fp16"
     phase: str = "train"
-    image_size: int = 224
+    image_size: int | None = 224
+    seq_len: int | None = None  # only a language model has this and the rest
+    flops_per_token: float | None = None
+    compiled: bool = False
+
+    @property
+    def unit(self) -> Unit:
+        return Unit.of(self.seq_len)
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Rates are in images/s, scaled to the workload's GPU count."""
+    """Rates are in images/s or tokens/s, converted to the workload and scaled to its GPU count."""
 
     recipe: Recipe
     workload: Workload
@@ -46,7 +60,7 @@ class Evidence:
     differences: list[str]  # lesser ones
 
     def scaled(self, citation: Citation) -> float:
-        return citation.figure.ips * (self.workload.gpus / _gpus(citation))
+        return citation.speed * (self.workload.gpus / _gpus(citation))
 
     @functools.cached_property
     def low(self) -> float:
@@ -69,8 +83,12 @@ class Evidence:
     @functools.cached_property
     def rates(self) -> str:
         """The range, marked if it is not a measurement of this workload."""
-        scaled = _gpus(self.figures[0]) != self.workload.gpus
-        return span([self.low, self.high]) + (", not comparable" if self.obstacles else ", scaled" if scaled else "")
+        marks = {
+            ", not comparable": self.obstacles,
+            ", converted": _is_converted(self.figures[0], self.workload),
+            ", scaled": _gpus(self.figures[0]) != self.workload.gpus,
+        }
+        return span([self.low, self.high]) + next((mark for mark, applies in marks.items() if applies), "")
 
     @functools.cached_property
     def thin(self) -> bool:
@@ -84,10 +102,10 @@ class Evidence:
     def ceiling(self) -> float | None:
         return max((high for _, high in self.normal.values()), default=None)
 
-    def verdict(self, ips: float | None) -> Verdict:
-        if ips is None or self.floor is None or self.ceiling is None:
+    def verdict(self, speed: float | None) -> Verdict:
+        if speed is None or self.floor is None or self.ceiling is None:
             return "unknown"
-        return "low" if ips < self.floor else "high" if ips > self.ceiling else "normal"
+        return "low" if speed < self.floor else "high" if speed > self.ceiling else "normal"
 
     @functools.cached_property
     def caveats(self) -> list[str]:
@@ -103,6 +121,18 @@ class Evidence:
         return [*clauses, *(message.rstrip(".") for message in dict.fromkeys(warnings))]
 
 
+class _Distance(NamedTuple):
+    """How a figure differs from a workload. It sorts the nearest first."""
+
+    other_card_or_precision: bool
+    precision: int
+    other_form: bool
+    other_memory: bool
+    model_doublings: int
+    length: float
+    model: str  # so that the nearest are all of one model
+
+
 def span(rates: Sequence[float]) -> str:
     return " to ".join(dict.fromkeys(map(rate, (min(rates), max(rates)))))
 
@@ -111,6 +141,7 @@ def is_published(run: Result) -> bool:
     """Whether an imported run is itself a published figure, and so must not be judged against them."""
     return run.source == "imported" and any(
         _gpus(each) == run.spec.get("gpus")
+        and each.figure.unit == run.unit
         and math.isclose(each.figure.ips, run.ips, rel_tol=_rounding(each))
         and each.figure.spec["batch"] == run.spec.get("batch")
         for each in _by_chip().get(names.chip(run.system.get("device") or ""), [])
@@ -118,8 +149,10 @@ def is_published(run: Result) -> bool:
 
 
 def _rounding(citation: Citation) -> float:
-    """The short list's MLPerf figures are rounded for each GPU."""
-    return 1e-3 if citation.short_list and citation.recipe == "mlperf" else 1e-9
+    """Language models' figures, and the short list's from MLPerf, are rounded for each GPU."""
+    return (
+        1e-3 if citation.figure.spec.get("seq_len") or (citation.short_list and citation.recipe == "mlperf") else 1e-9
+    )
 
 
 def has_figures(card: str) -> bool:
@@ -128,12 +161,17 @@ def has_figures(card: str) -> bool:
 
 @functools.lru_cache(4096)
 def gather(workload: Workload) -> tuple[Evidence, ...]:
-    """One for each recipe that has figures for this chip and model, the least tuned first."""
+    """One for each recipe that has figures for this chip that can be set against the model, the least tuned first."""
     if workload.phase != "train" or names.is_mixed(workload.card):
         return ()
     by_recipe = defaultdict(list)
     for citation in _by_chip().get(names.chip(workload.card), []):
-        if citation.figure.spec["model"] == workload.model:
+        theirs = citation.figure.metrics.get("flops_per_token")
+        if theirs and workload.flops_per_token:
+            converted = replace(citation, factor=theirs / workload.flops_per_token)
+            if _other_work(converted, workload)[0] <= _OTHER_MODEL:
+                by_recipe[citation.recipe].append(converted)
+        elif not theirs and not workload.seq_len and citation.figure.spec["model"] == workload.model:
             by_recipe[citation.recipe].append(citation)
     return tuple(_evidence(RECIPES[name], workload, by_recipe[name]) for name in RECIPES if name in by_recipe)
 
@@ -141,20 +179,29 @@ def gather(workload: Workload) -> tuple[Evidence, ...]:
 @functools.cache
 def _by_chip() -> dict[frozenset[str], list[Citation]]:
     groups = defaultdict(list)
-    for citation in all_citations():
+    for citation in (*all_citations(), *language_figures.citations()):
         groups[names.chip(_card(citation))].append(citation)
     return dict(groups)
 
 
 def _evidence(recipe: Recipe, workload: Workload, citations: list[Citation]) -> Evidence:
-    def distance(citation: Citation) -> tuple[bool, int, bool, bool]:
+    def distance(citation: Citation) -> _Distance:
         card = _card(citation)
         form, memory = names.other_form(workload.card, card), names.other_memory(workload.card, card)
         precision = _precision_distance(workload.precision, citation.figure.spec["precision"])
-        return form or precision > 1, precision, form, memory
+        model, length = _other_work(citation, workload)
+        return _Distance(
+            form or precision > 1,
+            precision,
+            form,
+            memory,
+            int(math.log2(model)),
+            length,
+            citation.figure.spec["model"],
+        )
 
     least = min(map(distance, citations))
-    _, precision, other_form, other_memory = least
+    precision, other_form, other_memory = least.precision, least.other_form, least.other_memory
     pool = [citation for citation in citations if distance(citation) == least]
     sound = [citation for citation in pool if not _is_suspect(citation, pool)]
     gpus = _nearest_count(sound, workload.gpus)
@@ -163,21 +210,48 @@ def _evidence(recipe: Recipe, workload: Workload, citations: list[Citation]) -> 
 
     spec, cards = figures[0].figure.spec, and_list(sorted(set(map(_card, figures))))
     size, too_far = spec.get("image_size", 224), _too_far(gpus, workload.gpus)
+    atypical = list(dict.fromkeys(each.atypical for each in figures if each.atypical))
+    converted = _is_converted(figures[0], workload)
+    one_variant = recipe.language and names.is_more_specific(_card(figures[0]), workload.card)
+    their_work = f"{spec['model']} at {spec.get('seq_len') or 0:,} tokens"
     obstacles = [
-        (other_form, f"for {cards}"),
+        *((True, reason) for reason in atypical),
+        (other_form and not atypical, f"for {cards}"),
+        (least.length > _OTHER_LENGTH, f"of {their_work}"),
         (precision > 1, f"in {spec['precision'] or 'an unrecorded precision'}"),
-        (size != workload.image_size, f"at {size} px"),
+        (not workload.seq_len and size != workload.image_size, f"at {size} px"),
         (too_far, f"scaled from {count(gpus, 'GPU')}"),
     ]
     differences = [
+        (converted, f"converted from {their_work}, at the same model FLOP/s utilisation"),
         (gpus != workload.gpus and not too_far, f"scaled from {count(gpus, 'GPU')}"),
-        (other_memory and not other_form, f"the figures are for {cards}"),
+        ((other_memory or one_variant) and not other_form, f"the figures are for {cards}"),
         (precision == 1, f"the figures are in {spec['precision']}"),
         (figures[0].figure.method == "compute-only", "the figures leave out waits for data"),
     ]
+    not_compiled = recipe.language and recipe.effort == Effort.TUNED and not workload.compiled
     blocking, lesser = ([text for applies, text in each if applies] for each in (obstacles, differences))
-    normal = {} if blocking else _normal_rates(sound, workload.gpus, _MARGIN * (2 if other_memory else 1))
+    margin = 2 * _MARGIN if other_memory else _CONVERTED_MARGIN if converted else _MARGIN
+    normal = {} if blocking else _normal_rates(sound, workload.gpus, margin)
+    if normal and (not_compiled or recipe.lighter):
+        allowance = NOT_COMPILED if not_compiled else _LIGHTER_STEP
+        normal = {card: ((1 - allowance) * floor, ceiling) for card, (floor, ceiling) in normal.items()}
+        reason = "a run that is not compiled" if not_compiled else "their lighter step"
+        lesser.append(f"normal starts {allowance:.0%} lower, to allow for {reason}")
     return Evidence(recipe, workload, figures, suspects, normal, blocking, lesser)
+
+
+def _other_work(citation: Citation, workload: Workload) -> tuple[float, float]:
+    """The factors, at least 1, by which its model's FLOPs and its sequence length differ from the workload's."""
+    spec = citation.figure.spec
+    if not workload.seq_len:
+        return 1, 1
+    model, length = 1 if spec["model"] == workload.model else citation.factor, spec["seq_len"] / workload.seq_len
+    return max(model, 1 / model), max(length, 1 / length)
+
+
+def _is_converted(citation: Citation, workload: Workload) -> bool:
+    return (citation.figure.spec["model"], citation.figure.spec.get("seq_len")) != (workload.model, workload.seq_len)
 
 
 def _normal_rates(sound: list[Citation], gpus: int, margin: float) -> dict[str, tuple[float, float]]:
@@ -229,4 +303,4 @@ def _gpus(citation: Citation) -> int:
 
 
 def _per_gpu(citation: Citation) -> float:
-    return citation.figure.ips / _gpus(citation)
+    return citation.speed / _gpus(citation)

@@ -1,15 +1,14 @@
 """`scalemark expect`: reads the question, and gives the answer as text or JSON."""
 
-import dataclasses
 import functools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from scalemark import names
 from scalemark.analysis import grouping, labels, scaling
-from scalemark.analysis.compare import expectation, published
+from scalemark.analysis.compare import expectation, healthy, language_figures, published
 from scalemark.analysis.compare.command import THROUGHPUT_KEYS, TUNINGS, resolve
 from scalemark.analysis.compare.evidence import Evidence, has_figures
 from scalemark.analysis.compare.expectation import DEFAULTS, Answer
@@ -20,20 +19,31 @@ from scalemark.analysis.statistics import mean
 from scalemark.errors import BadInput, one_line, suggest
 from scalemark.files import typed_path
 from scalemark.importers import settings
+from scalemark.protocol.llama import SHAPES
 from scalemark.protocol.result import Result
-from scalemark.protocol.units import unit_of
+from scalemark.protocol.spec import Flat
+from scalemark.protocol.units import Unit
 from scalemark.store.records import Store
 from scalemark.terminal import rate, table
 
-_FIGURE = THROUGHPUT_KEYS[0]
-_ALIASES = {"total_ips": _FIGURE, "gpu": "device", "card": "device", "framework": "backend"}
+_IMAGES, _TOKENS, _BARE = THROUGHPUT_KEYS[0], "tokens_per_s", "the figure"  # the last is a number with no key
+_FIGURES = (_IMAGES, _TOKENS, _BARE)
+_ALIASES = {
+    "total_ips": _IMAGES,
+    "tokens_per_second": _TOKENS,
+    "gpu": "device",
+    "card": "device",
+    "framework": "backend",
+}
+_LANGUAGE_DEFAULTS: Flat = {"model": "llama_8b", "precision": "bf16", "seq_len": SHAPES["llama_8b"].seq_len}
 _CHOICES = {
-    "precision": ("fp16", "bf16", "tf32", "fp32"),
+    "precision": ("fp16", "bf16", "tf32", "fp32", "fp8"),
     "data": ("synthetic", "imagenet", "dali"),
     "tuning": TUNINGS,
     "recipe": tuple(RECIPES),
 }
-_KEYS = (_FIGURE, "device", "gpus", "nodes", "model", "phase", "batch", "image_size", "backend", "method", *_CHOICES)
+_KEYS = [_IMAGES, _TOKENS, "device", "gpus", "nodes", "model", "phase", "batch", "image_size", "seq_len"]
+_KEYS += ["backend", "method", *_CHOICES]
 _NUMBER = re.compile(r"(\d{1,9}|\d{1,3}(,\d{3}){1,2})(\.\d+)?")
 _EXAMPLE = "`scalemark expect 8xA100 images_per_second=9000`"
 
@@ -46,12 +56,11 @@ def ask(store: Store, terms: Sequence[str]) -> Answer:
         raise BadInput(f"Give one run, file or card, not {one_line(labels.and_list(words), 200)}. Try {_EXAMPLE}.")
     if words:
         runs = resolve(words[0], stored)
-    elif "device" not in values and _FIGURE not in values:  # the settings select a stored run
+    elif not values.keys() & {"device", *_FIGURES}:  # the settings select a stored run
         runs, values = resolve(" ".join(f"{key}={value}" for key, value in values.items()), stored), {}
 
     typed = {key: _value(key, text) for key, text in values.items()}
     spec = runs[0].spec if runs else {}
-    ips = mean(scaling.rates(runs)).value if runs else None
     gpus, card = names.counted_card(typed.pop("device", None) or (runs and runs[0].system.get("device")) or "")
     if not card:
         raise BadInput("The card is not known. Add it, as in device=A100.")
@@ -59,64 +68,97 @@ def ask(store: Store, terms: Sequence[str]) -> Answer:
         raise BadInput(f"{one_line(card, 80)} is not a card that scalemark knows. There are figures for: {_cards()}.")
     if gpus is not None and typed.setdefault("gpus", _value("gpus", str(gpus))) != gpus:
         raise BadInput(f"gpus={typed['gpus']} contradicts {gpus}x{card}. Give the count once.")
-    if runs and _FIGURE in typed:
-        raise BadInput(f"{words[0]} has its own figure. Leave out {_FIGURE}.")
-    ips = typed.pop(_FIGURE, ips)
-    spec = spec | typed
+    figures = {key: typed.pop(key) for key in _FIGURES if key in typed}
+    if runs and figures:
+        raise BadInput(f"{words[0]} has its own figure. Leave out {next(iter(figures))}.")
+    if len(figures) > 1:
+        raise BadInput(f"{labels.and_list(list(figures))} are each a figure. Give one.")
+    if spec.get("seq_len") and typed.get("seq_len", spec["seq_len"]) != spec["seq_len"]:
+        raise BadInput(f"{words[0]} ran with seq_len={spec['seq_len']}. Leave out seq_len.")
+    spec = {key: value for key, value in (spec | typed).items() if value is not None}
+    defaults = DEFAULTS | (_LANGUAGE_DEFAULTS if _is_language(spec, figures) else {})
+    assumed = [f"{key}={value}" for key, value in defaults.items() if key != "phase" and key not in spec]
+    spec = defaults | spec
+    if (named := RECIPES.get(typed.get("recipe", ""))) and named.language != ("seq_len" in spec):
+        raise BadInput(f"recipe={named.name} has no figures for {spec['model']}. Leave it out, or name another model.")
 
-    assumed = [f"{key}={value}" for key, value in DEFAULTS.items() if key != "phase" and spec.get(key) is None]
     warnings = expectation.warnings_of(runs) if runs else []
     warnings += [f"assuming {labels.and_list(assumed)}"] if assumed else []
-    return expectation.answer(card, spec, ips, warnings)
+    if not runs:
+        return expectation.answer(card, spec, next(iter(figures.values()), None), warnings)
+    speed = Unit.of(spec.get("seq_len")).from_samples(mean(scaling.rates(runs)).value)
+    return expectation.answer(card, spec, speed, warnings, flops_per_token=runs[0].metrics.get("flops_per_token"))
+
+
+def _is_language(spec: Flat, figures: Collection[str]) -> bool:
+    """Raises BadInput if the model and the figure's unit disagree."""
+    model = spec.get("model", "")
+    is_known = language_figures.shape_name(model) in SHAPES or model.startswith("hf:")
+    is_language = is_known or "seq_len" in spec or _TOKENS in figures
+    if is_language and any(each.figure.spec["model"] == model for each in published.citations()):
+        raise BadInput(f"{model} trains on images. Give {_IMAGES} and no seq_len, or a model such as llama_8b.")
+    if is_language and _IMAGES in figures:
+        raise BadInput(f"A language model's figure is in tokens. Give {_TOKENS}=N, the total over all GPUs.")
+    return is_language
+
+
+def _figure_key(unit: Unit) -> str:
+    return _TOKENS if unit.metric == _TOKENS else _IMAGES
 
 
 def as_lines(answer: Answer) -> list[str]:
-    work = answer.workload
+    work, unit = answer.workload, answer.workload.unit
+    length = f"seq_len {work.seq_len:,}" if work.seq_len else ""
     phase = "" if work.phase == "train" else work.phase
-    title = labels.joined([f"{work.gpus} x {work.card}", work.model, phase, work.precision])
-    unit = unit_of(answer.spec)
-    lines = [title if answer.ips is None else f"{title}: {rate(unit.from_samples(answer.ips))} {unit.rate}"]
+    title = labels.joined([f"{work.gpus} x {work.card}", work.model, phase, work.precision, length])
+    lines = [title if answer.speed is None else f"{title}: {rate(answer.speed)} {unit.rate}"]
+    probes = healthy.as_lines(work.card, work.precision)
     if not answer.evidence:
-        return [*lines, _why_nothing(answer)]
+        return [*lines, _why_nothing(answer), *probes]
 
-    header = ["recipe", "others got (images/s)", "normal from", "yours", "evidence"]
+    header = ["recipe", f"others got ({unit.rate})", "normal from", "yours", "evidence"]
     rows = [
-        [each.recipe.title, each.rates, _floor(each), each.verdict(answer.ips), each.sources]
+        [each.recipe.title, each.rates, _floor(each), each.verdict(answer.speed), each.sources]
         for each in answer.evidence
     ]
-    shown = [index for index, name in enumerate(header) if name != "yours" or answer.ips is not None]
+    shown = [index for index, name in enumerate(header) if name != "yours" or answer.speed is not None]
     verdict = [answer.sentence, expectation.take_care(answer.caveats), answer.advice]
-    if answer.ips is None:
-        verdict.append(f"Add {_FIGURE}=N, the total over all GPUs, to see where yours falls.")
+    if answer.speed is None:
+        verdict.append(f"Add {_figure_key(unit)}=N, the total over all GPUs, to see where yours falls.")
     lines += [*filter(None, verdict), "", table([header[i] for i in shown], [[row[i] for i in shown] for row in rows])]
     notes = [f"{each.recipe.title}: {'; '.join(each.caveats)}." for each in answer.evidence if each.caveats]
-    return [*lines, "", *notes] if notes else lines
+    return [*lines, *(["", *notes] if notes else []), *probes]
 
 
 def as_object(answer: Answer) -> dict[str, Any]:
-    work = dataclasses.asdict(answer.workload)
+    work = answer.workload
     return {
-        "device": work.pop("card"),
-        **work,
-        "images_per_second": answer.ips,
+        "device": work.card,
+        **{key: getattr(work, key) for key in ("gpus", "model", "precision", "phase", "image_size", "seq_len")},
+        "unit": work.unit.rate,
+        **dict.fromkeys((_IMAGES, _TOKENS)),
+        _figure_key(work.unit): answer.speed,
         "verdict": answer.verdict,
         "recipe": answer.nearest and answer.nearest.recipe.name,
         "summary": answer.sentence if answer.evidence else _why_nothing(answer),
         "caveats": answer.caveats,
         "advice": answer.advice,
-        "recipes": [_recipe_object(each, answer.ips) for each in answer.evidence],
+        "recipes": [_recipe_object(each, answer.speed) for each in answer.evidence],
+        "healthy": healthy.as_objects(work.card),
     }
 
 
-def _recipe_object(evidence: Evidence, ips: float | None) -> dict[str, Any]:
+def _recipe_object(evidence: Evidence, speed: float | None) -> dict[str, Any]:
     figures = [
         {
             "device": each.figure.system["device"],
-            **{key: each.figure.spec[key] for key in ("gpus", "batch", "precision", "data")},
-            "images_per_second": each.figure.ips,
+            **{key: each.figure.spec[key] for key in ("model", "gpus", "batch", "precision", "data")},
+            "seq_len": each.figure.spec.get("seq_len"),
+            _figure_key(each.figure.unit): each.figure.speed,
             "source": each.machine,
             "origin": each.figure.origin,
-            "suspect": each in evidence.suspects,
+            "conditions": each.source,
+            "suspect": each in evidence.suspects or bool(each.atypical),
         }
         for each in dict.fromkeys([*evidence.figures, *evidence.suspects])
     ]
@@ -126,7 +168,7 @@ def _recipe_object(evidence: Evidence, ips: float | None) -> dict[str, Any]:
         "n": evidence.n,
         "low": evidence.low,
         "high": evidence.high,
-        "verdict": evidence.verdict(ips),
+        "verdict": evidence.verdict(speed),
         "normal_from": evidence.floor,
         "normal_to": evidence.ceiling,
         "thin": evidence.thin,
@@ -152,12 +194,13 @@ def _split(terms: Sequence[str]) -> tuple[list[str], dict[str, str]]:
             if equals:
                 pairs.append((_ALIASES.get(key, key), value))
             elif has_subject and _NUMBER.fullmatch(part):
-                pairs.append((_FIGURE, part))
+                pairs.append((_BARE, part))
             elif has_figures(card) or names.is_known_card(card) or (gpus is not None and card.isalnum()):
                 pairs.append(("device", part))
             else:
                 words.append(part)
-    if {key for key, _ in pairs} & {_FIGURE, "device"} == {_FIGURE} and words and not _is_file(words[0]):
+    keys = {key for key, _ in pairs}
+    if keys & set(_FIGURES) and "device" not in keys and words and not _is_file(words[0]):
         pairs.append(("device", words.pop(0)))  # a run has its own figure, so this is meant as a card
     values: dict[str, str] = {}
     for key, value in pairs:
@@ -182,9 +225,9 @@ def _is_file(term: str) -> bool:
 
 def _value(key: str, text: str) -> Any:
     shown = f"{key}={one_line(text, 60)}"
-    if key not in _KEYS:
+    if key not in (*_KEYS, _BARE):
         raise BadInput(f"expect has no key {key}. {suggest(key, _KEYS, 'Use ' + ', '.join(_KEYS) + '.')}")
-    if key == _FIGURE:
+    if key in _FIGURES:
         if not _NUMBER.fullmatch(text) or not float(text.replace(",", "")):
             raise BadInput(f"{shown} is not valid. Write it like 9000 or 291.8.")
         return float(text.replace(",", ""))
@@ -202,14 +245,23 @@ def _why_nothing(answer: Answer) -> str:
     work, spec = answer.workload, answer.spec
     if spec.get("gpu") == "cpu" or names.names_card("cpu", work.card):
         return "There are no published figures for CPU runs."
-    if not has_figures(work.card) or names.is_mixed(work.card):
+    if (not has_figures(work.card) and not work.seq_len) or names.is_mixed(work.card):
         return f"This card has no published figures; `scalemark diagnose` works without them. These do: {_cards()}."
+    if work.seq_len and not work.flops_per_token:
+        ours = labels.and_list(list(SHAPES))
+        return f"The FLOPs of {work.model} are not known, unlike those of {ours}. Run it, and ask about sweep=latest."
+    if work.seq_len and work.phase == "train":
+        cards = _cards(language_figures.citations())
+        return (
+            f"No published figure is for this card and a model of about this size. Those in tokens/s are for: {cards}."
+        )
     return "There are no published figures for this workload on this card. Try model=resnet50 phase=train."
 
 
-def _cards() -> str:
-    """The shortest name of each chip."""
-    cards = {str(citation.figure.system["device"]) for citation in published.all_citations()}
+def _cards(citations: Sequence[published.Citation] = ()) -> str:
+    """The shortest name of each chip, by default of all that have any figure."""
+    citations = citations or (*published.all_citations(), *language_figures.citations())
+    cards = {str(citation.figure.system["device"]) for citation in citations}
     shortest = {names.chip(card): card for card in sorted(cards, key=lambda card: (-len(card), card))}
     return ", ".join(sorted(shortest.values()))
 

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from scalemark.analysis import labels, scaling
-from scalemark.analysis.compare import recipes
-from scalemark.analysis.compare.evidence import Evidence, Verdict, Workload, gather, is_published
+from scalemark.analysis.compare import language_figures, recipes
+from scalemark.analysis.compare.evidence import NOT_COMPILED, Evidence, Verdict, Workload, gather, is_published
 from scalemark.analysis.compare.recipes import Effort
 from scalemark.analysis.scaling import Point
 from scalemark.protocol.findings import wording
+from scalemark.protocol.llama import SHAPES
 from scalemark.protocol.result import Result
 from scalemark.protocol.spec import Flat
 from scalemark.terminal import rate
@@ -20,7 +21,7 @@ DEFAULTS: Flat = {"gpus": 1, "model": "resnet50", "precision": "fp16", "phase": 
 class Answer:
     workload: Workload
     spec: Flat
-    ips: float | None
+    speed: float | None  # in the workload's unit, over all its GPUs
     evidence: Sequence[Evidence]
     nearest: Evidence | None  # what the verdict rests on
     verdict: Verdict
@@ -30,7 +31,7 @@ class Answer:
     @property
     def sentence(self) -> str:
         """Where the figure falls."""
-        if self.ips is None or not self.evidence:
+        if self.speed is None or not self.evidence:
             return ""
         if not (nearest := self.nearest):
             return "No verdict: no published figure is close enough to judge it by."
@@ -39,8 +40,10 @@ class Answer:
             return f"Low for {others}: normal starts at {rate(nearest.floor or 0)}."
         if self.verdict != "unknown":
             return f"{self.verdict.capitalize()} for {others}."
-        place = {"low": "Below", "normal": "Level with", "high": "Above"}[nearest.verdict(self.ips)]
+        place = {"low": "Below", "normal": "Level with", "high": "Above"}[nearest.verdict(self.speed)]
         effort = recipes.effort_of(self.spec)
+        if place == "Below" and _is_other_architecture(self.workload):
+            return f"{place} {others}. No verdict, since another architecture may use the card less well."
         if effort is None and recipes.backend_of(self.spec) in ("pytorch", None):
             how = "import it again with `--set tuning=eager`" if self.imported else "add `tuning=eager`"
             return f"{place} {others}. No verdict: {how} (or stock, or compiled) to say how you ran it."
@@ -52,14 +55,22 @@ class Answer:
     def caveats(self) -> list[str]:
         """Clauses on the figure itself, and on how it differs from the nearest recipe's."""
         clauses = list(self.warnings)
-        if not self.nearest or self.ips is None:
+        if not self.nearest or self.speed is None:
             return clauses
-        low_for = [card for card, (floor, _) in self.nearest.normal.items() if self.ips < floor]
-        if low_for and self.nearest.verdict(self.ips) != "low":
+        low_for = [card for card, (floor, _) in self.nearest.normal.items() if self.speed < floor]
+        if low_for and self.nearest.verdict(self.speed) != "low":
             clauses.insert(0, f"it is low if the card is {' or '.join(low_for)}, so name the variant")
-        if self.nearest.verdict(self.ips) == "low":
+        may_be_compiled = self.nearest.recipe.language and recipes.effort_of(self.spec) is None
+        is_allowed_for = may_be_compiled and self.verdict == "normal" and self.nearest.recipe.effort == Effort.TUNED
+        if is_allowed_for and self.nearest.verdict((1 - NOT_COMPILED) * self.speed) == "low":
+            clauses.insert(0, "it is low if it was compiled, so add tuning=compiled or tuning=eager")
+        if self.nearest.verdict(self.speed) == "low":
             if batch := self._larger_batch(self.nearest):
-                clauses.append(f"their batch is {batch} or more, and yours {self.spec['batch']}")
+                ours = self.workload.unit.from_samples(self.spec["batch"])
+                tokens = " tokens" if self.workload.seq_len else ""
+                clauses.append(f"their batch is {batch:,.0f}{tokens} or more, and yours {ours:,.0f}")
+            if self.spec.get("activation_checkpointing"):
+                clauses.append("yours recomputes activations, which costs up to a quarter of the speed")
             synthetic = all(each.figure.spec["data"] == "synthetic" for each in self.nearest.figures)
             if synthetic and self.spec.get("data") not in (None, "synthetic"):
                 clauses.append("their data is synthetic, and yours is read and decoded")
@@ -72,20 +83,25 @@ class Answer:
     @property
     def advice(self) -> str:
         """What to try next."""
-        if self.ips is None or not self.nearest:
+        if self.speed is None or not self.nearest:
             return ""
         if self.verdict == "low":
             first = "Try batch=max, and then" if self._larger_batch(self.nearest) else "Try"
             return f"{first} `scalemark diagnose`, which finds the slow stage."
         if self.verdict == "high" and self.nearest.recipe.effort == Effort.BY_HAND:
-            return "Check the GPU count, the model and the image size."
+            size = "sequence length" if self.workload.seq_len else "image size"
+            return f"Check the GPU count, the model and the {size}."
         backends = (recipes.backend_of(self.spec) or "pytorch", None)
-        faster = [each for each in self.evidence if each.verdict(self.ips) == "low" and each.recipe.backend in backends]
+        faster = [
+            each for each in self.evidence if each.verdict(self.speed) == "low" and each.recipe.backend in backends
+        ]
         if not faster:
             return ""
         target = min(faster, key=lambda each: each.low)
         overrides = recipes.settings_to_try(self.spec, target.recipe)
         overrides += ["batch=max"] if self._larger_batch(target) else []
+        if target.recipe.language and not overrides:
+            return ""
         next_up = f"To approach {target.recipe.title} ({target.rates})"
         by_hand = " Their kernels are custom, so expect part of the gap to remain."
         return (
@@ -93,24 +109,47 @@ class Answer:
             f"{by_hand if target.recipe.effort == Effort.BY_HAND else ''}"
         )
 
-    def _larger_batch(self, evidence: Evidence) -> int | None:
-        """Their smallest batch, if ours is at most half of it."""
-        theirs = min(each.figure.spec["batch"] or 0 for each in evidence.figures)
-        return theirs if 0 < 2 * (self.spec.get("batch") or 0) <= theirs else None
+    def _larger_batch(self, evidence: Evidence) -> float | None:
+        """Their smallest batch, in images or tokens, if ours is at most half of it."""
+        theirs = min(each.figure.unit.from_samples(each.figure.spec["batch"] or 0) for each in evidence.figures)
+        return theirs if 0 < 2 * self.workload.unit.from_samples(self.spec.get("batch") or 0) <= theirs else None
 
 
-def answer(card: str, spec: Flat, ips: float | None, warnings: Sequence[str] = ()) -> Answer:
-    """Settings that the spec lacks are taken from DEFAULTS."""
+def answer(
+    card: str, spec: Flat, speed: float | None, warnings: Sequence[str] = (), *, flops_per_token: float | None = None
+) -> Answer:
+    """Settings that the spec lacks are taken from DEFAULTS. flops_per_token is for a model that is not built in."""
     spec = DEFAULTS | {key: value for key, value in spec.items() if value is not None}
     workload = Workload(card, image_size=spec.get("image_size", 224), **{key: spec[key] for key in DEFAULTS})
-    evidence = () if spec.get("gpu") == "cpu" else gather(workload)
-    nearest, verdict = (None, "unknown") if ips is None else _judge(evidence, spec, ips)
-    return Answer(workload, spec, ips, evidence, nearest, verdict, warnings)
+    if seq_len := spec.get("seq_len"):
+        model = language_figures.shape_name(workload.model)
+        flops = language_figures.flops_per_token(model, seq_len) or flops_per_token
+        compiled = (recipes.effort_of(spec) or Effort.UNTUNED) >= Effort.TUNED
+        workload = replace(
+            workload, model=model, image_size=None, seq_len=seq_len, flops_per_token=flops, compiled=compiled
+        )
+    is_changed = spec.get("num_classes") or spec.get("model_args")  # published figures are of the standard network
+    evidence = () if spec.get("gpu") == "cpu" or is_changed else gather(workload)
+    nearest, verdict = (None, "unknown") if speed is None else _judge(evidence, spec, speed)
+    if verdict == "low" and _is_other_architecture(workload):
+        verdict = "unknown"
+    return Answer(workload, spec, speed, evidence, nearest, verdict, warnings)
+
+
+def _is_other_architecture(workload: Workload) -> bool:
+    """A mixture of experts, for one, reaches far less of a card's peak than the dense models that were published."""
+    return bool(workload.seq_len) and workload.model not in SHAPES
 
 
 def _of_point(point: Point) -> Answer:
     run = point.first
-    found = answer(run.system.get("device") or "", run.spec, point.total_ips.value, warnings_of(point.runs))
+    found = answer(
+        run.system.get("device") or "",
+        run.spec,
+        point.speed.value,
+        warnings_of(point.runs),
+        flops_per_token=run.metrics.get("flops_per_token"),
+    )
     return replace(found, imported=run.source == "imported")
 
 
@@ -123,6 +162,13 @@ def of_points(points: Sequence[Point]) -> list[tuple[Point, Answer]]:
         (pair for pair in answers if pair[1].evidence),
         key=lambda pair: (not pair[0].measured, pair[0].short, pair[1].verdict != "low", -pair[0].gpus),
     )
+
+
+def by_unit(points: Sequence[Point]) -> list[list[tuple[Point, Answer]]]:
+    """of_points, with images apart from tokens."""
+    answers = of_points(points)
+    nouns = dict.fromkeys(point.unit.noun for point, _ in answers)
+    return [[pair for pair in answers if pair[0].unit.noun == noun] for noun in nouns]
 
 
 def warnings_of(runs: list[Result]) -> list[str]:
@@ -139,23 +185,25 @@ def take_care(clauses: Sequence[str]) -> str:
     return f"Take care: {labels.joined(clauses, '; ')}." if clauses else ""
 
 
-def _judge(evidence: Sequence[Evidence], spec: Flat, ips: float) -> tuple[Evidence | None, Verdict]:
+def _judge(evidence: Sequence[Evidence], spec: Flat, speed: float) -> tuple[Evidence | None, Verdict]:
     usable = {each.recipe: each for each in evidence if each.normal}
     effort = recipes.effort_of(spec)
     for recipe in recipes.resembled(spec):
         if nearest := usable.get(recipe):
-            verdict = nearest.verdict(ips)
+            verdict = nearest.verdict(speed)
             # Matching a less tuned recipe does not show that a tuned run is healthy.
-            return nearest, verdict if recipe.effort == effort or verdict == "low" else "unknown"
+            return nearest, verdict if recipe.effort >= (effort or 0) or verdict == "low" else "unknown"
 
     backend = recipes.backend_of(spec)
     candidates = [each for each in usable.values() if each.recipe.backend in (backend, None) or not backend]
     if not candidates:
         return None, "unknown"
-    matched = [each for each in candidates if each.verdict(ips) == "normal"]
-    beaten = sorted((each for each in candidates if each.verdict(ips) == "high"), key=lambda each: -each.high)
+    matched = [each for each in candidates if each.verdict(speed) == "normal"]
+    beaten = sorted((each for each in candidates if each.verdict(speed) == "high"), key=lambda each: -each.high)
     nearest = [*matched, *beaten, *candidates][0]
-    verdict = nearest.verdict(ips)
-    below_all = verdict == "low" and nearest.recipe.effort == Effort.UNTUNED
+    verdict = nearest.verdict(speed)
+    below_all = verdict == "low" and nearest.recipe.effort <= (
+        Effort.TUNED if nearest.recipe.language else Effort.UNTUNED
+    )
     above_all = len(beaten) == len(candidates) and nearest.recipe.effort == Effort.BY_HAND
     return nearest, verdict if below_all or above_all or (verdict == "normal" and effort is None) else "unknown"

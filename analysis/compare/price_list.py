@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from scalemark import names
+from scalemark.analysis import currencies
 from scalemark.analysis.compare.price_headings import (
     COLUMNS,
     HOST_COLUMN,
@@ -41,7 +42,6 @@ _LIMITS = {
     "watts_per_server": (100, 1_000_000, "the server's watts, such as 10200"),
 }
 _MOST_WATTS_PER_GPU = 2000  # for one GPU and its share of the server. More must be the whole server's.
-_CURRENCIES = {"€": "EUR", "£": "GBP"}
 
 # An unknown column is ignored, and named in the report. These would change the cost, so they are refused.
 _RUNNING_COST = re.compile(r"utili|usage|duty|electric|kwh|energy|watt|tdp|power|(^|[._])pue($|_)")
@@ -283,12 +283,9 @@ def _currency(table: Table, priced: list[tuple[Row, Offer]]) -> str:
         used = [name for name in used if row.headings[name] not in offer.unused]
         signs += [row.text("currency"), *(numerals.currency(row.text(name) or "") for name in used)]
         signs += [numerals.currency_in(row.headings[name]) for name in used]
-    currencies = {_CURRENCIES.get(sign, sign.upper().rstrip(".")) for sign in signs if sign}
-    if any(code.endswith("D") for code in currencies):
-        currencies.discard("$")  # it agrees with USD, CAD and the like
-    if len(currencies) > 1:
-        raise BadInput(f"{table.path} mixes {' and '.join(sorted(currencies))}. Convert the prices to one currency.")
-    return max(currencies, default="")
+    if len(found := currencies.distinct(signs)) > 1:
+        raise BadInput(f"{table.path} mixes {' and '.join(found)}. Convert the prices to one currency.")
+    return max(found, default="")
 
 
 def _large_number(row: Row, column: str) -> float:

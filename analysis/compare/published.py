@@ -24,6 +24,13 @@ class Citation:
     publisher: str
     machine: str  # figures that share this are not independent
     short_list: bool
+    atypical: str | None = None  # why it sets no norm, to follow "the figures are"
+    factor: float = 1  # converts it to another language model or sequence length
+
+    @property
+    def speed(self) -> float:
+        """In images/s or tokens/s, over all its GPUs."""
+        return self.figure.speed * self.factor
 
 
 def figures() -> list[Result]:

@@ -18,6 +18,8 @@ class Recipe:
     title: str
     backend: str | None  # None for several
     effort: Effort
+    language: bool = False  # it trains language models
+    lighter: bool = False  # its step leaves out some of the work of ours
 
 
 _ALL = [
@@ -29,6 +31,12 @@ _ALL = [
     Recipe("dali-example", "NVIDIA's DALI example", "pytorch", Effort.TUNED),
     Recipe("milabench", "milabench", "pytorch", Effort.TUNED),
     Recipe("mlperf", "hand-tuned MLPerf entries", None, Effort.BY_HAND),
+    Recipe("torchtitan-eager", "eager torchtitan", "pytorch", Effort.UNTUNED, language=True),
+    Recipe("transformers", "eager transformers", "pytorch", Effort.UNTUNED, language=True, lighter=True),
+    Recipe("torchtitan", "compiled torchtitan", "pytorch", Effort.TUNED, language=True),
+    Recipe("llm-foundry", "LLM Foundry", "pytorch", Effort.TUNED, language=True),
+    Recipe("nemo", "NVIDIA's NeMo", None, Effort.BY_HAND, language=True),
+    Recipe("primus", "AMD's Primus", None, Effort.BY_HAND, language=True),
 ]
 RECIPES = {recipe.name: recipe for recipe in _ALL}  # the least tuned first
 
@@ -46,6 +54,8 @@ def effort_of(spec: Flat) -> Effort | None:
         return Effort.UNTUNED
     if backend_of(spec) != "pytorch" or not spec.get("tuning"):
         return None
+    if spec.get("seq_len"):
+        return Effort.TUNED if _is_compiled(spec) else Effort.UNTUNED
     channels_last = spec.get("tuning.channels_last", spec["tuning"] != "stock" and spec.get("precision") != "fp32")
     return Effort.TUNED if channels_last or _is_compiled(spec) else Effort.UNTUNED
 
@@ -56,12 +66,18 @@ def resembled(spec: Flat) -> list[Recipe]:
         return [named]
     if (effort := effort_of(spec)) is None:
         return []
-    within_reach = [recipe for recipe in _ALL if recipe.backend == backend_of(spec) and recipe.effort <= effort]
-    return sorted(within_reach, key=lambda recipe: -recipe.effort)
+    language = bool(spec.get("seq_len"))
+    # Few eager figures exist for language models, so an eager run is also judged by tuned ones, with an allowance.
+    most = Effort.TUNED if language else effort
+    alike = [recipe for recipe in _ALL if (recipe.backend, recipe.language) == (backend_of(spec), language)]
+    return sorted((each for each in alike if each.effort <= most), key=lambda each: abs(each.effort - effort))
 
 
 def settings_to_try(spec: Flat, target: Recipe) -> list[str]:
     """The overrides that would bring the run closer to the target recipe."""
+    if target.language:
+        accumulates = target.effort == Effort.BY_HAND and (spec.get("accumulate") or 1) == 1
+        return ["tuning=compiled"] * (not _is_compiled(spec)) + ["accumulate=8"] * accumulates
     overrides = []
     if not _is_compiled(spec):
         eager_will_do = target.effort < Effort.BY_HAND and effort_of(spec) != Effort.TUNED

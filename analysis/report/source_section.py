@@ -16,6 +16,14 @@ from scalemark.analysis.statistics import Estimate, ratio
 from scalemark.terminal import count, rate, some
 
 _MAX_ROWS = 20  # the CSV files have the rest
+_IN_IMAGES = (
+    "Is it normal? Tuning changes a card's rate by a factor of 2 or 3, so each result is set against "
+    "published figures from the recipe nearest to its own."
+)
+_IN_TOKENS = (
+    "Is the language model normal? Each result is set against published figures from the recipe nearest to its own. "
+    "Those of another model or sequence length are converted at the same model FLOP/s utilisation."
+)
 
 
 @dataclass(frozen=True)
@@ -32,7 +40,7 @@ class Pair:
 
 def other_sources(study: Study) -> Section:
     section = Section("Other sources", findings=remarks.unstated(study.points))
-    if answers := expectation.of_points(study.points):
+    for answers in expectation.by_unit(study.points):
         _add_answers(section, answers)
     published_points = scaling.measurements(scaling.curves(published.figures()))
     measured, imported = ([p for p in study.points if p.first.source == source] for source in ("measured", "imported"))
@@ -57,7 +65,7 @@ def other_sources(study: Study) -> Section:
 
 
 def _add_answers(section: Section, answers: list[tuple[Point, Answer]]) -> None:
-    shown = answers[:_MAX_ROWS]
+    shown, unit = answers[:_MAX_ROWS], answers[0][0].unit
     caption, names = labels.of_points([point for point, _ in shown])
     rows = []
     for name, (point, answer) in zip(names, shown, strict=True):
@@ -65,20 +73,19 @@ def _add_answers(section: Section, answers: list[tuple[Point, Answer]]) -> None:
         theirs = [nearest.recipe.title, nearest.rates, nearest.sources] if nearest else [DASH] * 3
         remark = [answer.sentence] if answer.verdict == "unknown" else []
         remark.append(expectation.take_care(answer.all_caveats))
-        rows.append([name, rate(point.total_ips.value), answer.verdict, *theirs, labels.joined(remark, " ")])
-    header = ["Your result", "Images/s", "Verdict", "Nearest recipe", "Others got", "Evidence", "Remarks"]
+        rows.append([name, rate(point.speed.value), answer.verdict, *theirs, labels.joined(remark, " ")])
+    header = ["Your result", unit.heading, "Verdict", "Nearest recipe", "Others got", "Evidence", "Remarks"]
     section.blocks.append(
-        "Is it normal? Tuning changes a card's rate by a factor of 2 or 3, so each result is set against "
-        "published figures from the recipe nearest to its own. "
+        f"{_IN_TOKENS if answers[0][1].workload.seq_len else _IN_IMAGES} "
         f"`scalemark expect {shown[0][0].first.id}` shows every recipe for the first."
     )
     section.blocks.append(Table(caption or "Your results", header, rows).without_empty_columns())
     section.blocks += _rest(len(answers), "expected.csv")
-    section.csv["expected"] = [_answer_row(point, answer) for point, answer in answers]
+    section.csv.setdefault("expected", []).extend(_answer_row(point, answer) for point, answer in answers)
 
     point, answer = answers[0]
     subject = f"The {point.first.source} {point.conditions['device']} ({_settings(point)})"
-    sentences = [f"{subject} gives {rate(point.total_ips.value)} images/s.", answer.sentence]
+    sentences = [f"{subject} gives {rate(point.speed.value)} {unit.rate}.", answer.sentence]
     summary = labels.joined([*sentences, expectation.take_care(answer.all_caveats), answer.advice], " ")
     (section.findings if answer.verdict == "low" else section.asides).append(summary)
     if answer.nearest:
@@ -86,7 +93,7 @@ def _add_answers(section: Section, answers: list[tuple[Point, Answer]]) -> None:
 
 
 def _answer_row(point: Point, answer: Answer) -> tables.Row:
-    row = tables.point_row(point) | {"verdict": answer.verdict}
+    row = tables.point_row(point) | {"verdict": answer.verdict, "recipe_unit": point.unit.rate}
     if nearest := answer.nearest:
         row |= {"recipe": nearest.recipe.name, "recipe_sources": nearest.n, "recipe_low": nearest.low}
         row |= {"recipe_high": nearest.high, "normal_from": nearest.floor, "normal_to": nearest.ceiling}
@@ -171,10 +178,11 @@ def _settings(point: Point) -> str:
 
 
 def _chart(point: Point, answer: Answer) -> Chart:
-    bars = [remarks.bar(point, f"Yours, {point.first.source}", point.total_ips, rate(point.total_ips.value))]
+    bars = [remarks.bar(point, f"Yours, {point.first.source}", point.speed, rate(point.speed.value))]
     for each in answer.evidence:
         if each.normal:
             typical = statistics.median(each.scaled(figure) for figure in each.figures if figure not in each.suspects)
             bars.append(charts.Bar(f"Published: {each.recipe.title}", Estimate(typical), each.rates, hatched=True))
-    figure = charts.bars("images/s", [(f"{point.conditions['device']}, {_settings(point)}", bars)])
-    return Chart("other-sources", "Your result beside the median and range of each published recipe", figure)
+    figure = charts.bars(point.unit.rate, [(f"{point.conditions['device']}, {_settings(point)}", bars)])
+    name = "other-sources-tokens" if answer.workload.seq_len else "other-sources"
+    return Chart(name, "Your result beside the median and range of each published recipe", figure)

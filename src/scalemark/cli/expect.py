@@ -13,11 +13,12 @@ examples:
   scalemark expect 8xA100                          what others got
   scalemark expect 8xA100 images_per_second=9000   where a figure falls: the total over all GPUs
   scalemark expect device=rtx4090 gpus=2 precision=tf32 tuning=stock images_per_second=1300
+  scalemark expect 8xH100 model=llama_8b seq_len=8192 tokens_per_s=60000
   scalemark expect sweep=latest gpus=8             a stored run, by its settings or its id
   scalemark expect train.log device=V100           another tool's log, plus settings missing from it
 
-keys: images_per_second, device, gpus, nodes, model, phase, precision, tuning, recipe, backend, batch, data,
-      image_size, method"""
+keys: images_per_second, tokens_per_s, device, gpus, nodes, model, phase, precision, tuning, recipe, backend,
+      batch, data, image_size, seq_len, method"""
 
 
 def _expect(options: argparse.Namespace) -> int:

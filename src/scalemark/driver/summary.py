@@ -147,7 +147,9 @@ def closing(results: list[tuple[str, Result]]) -> None:
         say("\n" + text)
     if gains := tuning.gains(scaling.measurements(curves)):
         say("\n" + tuning.as_text(gains))
-    _against_published(scaling.measurements(curves))
+    by_unit = expectation.by_unit(scaling.measurements(curves))
+    for answers in by_unit:
+        _against_published(answers, _MAX_JUDGED // len(by_unit))
     unusable = [(label, result) for label, result in results if not result.valid]
     if unusable:
         say()
@@ -155,15 +157,12 @@ def closing(results: list[tuple[str, Result]]) -> None:
         say(f"{label} {tables.problem(result)}")
 
 
-def _against_published(points: list[scaling.Point]) -> None:
-    answers = expectation.of_points(points)
-    if not answers:
-        return
-    say("\nAgainst published figures, in images/s:")
-    shown = answers[:_MAX_JUDGED]
+def _against_published(answers: list[tuple[scaling.Point, expectation.Answer]], limit: int) -> None:
+    say(f"\nAgainst published figures, in {answers[0][0].unit.rate}:")
+    shown = answers[:limit]
     _, point_names = labels.of_points([point for point, _ in shown])
     for name, (point, answer) in zip(point_names, shown, strict=True):
-        say(f"  {labels.joined([name, rate(point.total_ips.value)], ': ')}. {answer.sentence}")
+        say(f"  {labels.joined([name, rate(point.speed.value)], ': ')}. {answer.sentence}")
         if caveats := answer.all_caveats:
             say(f"    {expectation.take_care(caveats)}")
     point, answer = answers[0]

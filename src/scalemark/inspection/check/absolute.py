@@ -28,8 +28,12 @@ def require(judgement: CheckJudgement) -> None:
         if not runs or runs[0].spec.get("gpu") == "cpu":
             continue
         ips, cards = statistics.fmean(rates(runs)), _cards(family)
-        answer = expectation.answer(runs[0].system.get("device") or "", runs[0].spec, ips)
         tested |= dict.fromkeys(cards)
+        if runs[0].spec.get(
+            "seq_len"
+        ):  # language models' figures are too few, and mostly converted, to accept a card by
+            continue
+        answer = expectation.answer(runs[0].system.get("device") or "", runs[0].spec, ips)
         if answer.verdict == "low":
             figure = f"With {labels.ranks(fewest, None)}, the fleet typically gives {rate(ips)} images/s."
             sentences = [figure, answer.sentence, expectation.take_care(answer.caveats), answer.advice]
@@ -59,14 +63,14 @@ def _cards(runs: Sequence[Result]) -> list[Target]:
 
 def _explaining_cap(runs: Sequence[Result], answer: Answer) -> float | None:
     """A limit on every card, if speed has fallen no more than in proportion to it."""
-    if not (limits := training.power_limits(runs)) or not answer.nearest or not answer.ips:
+    if not (limits := training.power_limits(runs)) or not answer.nearest or not answer.speed:
         return None
     share, watts = max((limit / (default or limit), limit) for limit, default in limits)
-    return watts if answer.nearest.verdict(answer.ips / share) != "low" else None
+    return watts if answer.nearest.verdict(answer.speed / share) != "low" else None
 
 
 def _may_be_the_settings(answer: Answer) -> bool:
     """The batch is small, the data is real, or a less tuned recipe is no faster."""
     if (answer.spec.get("batch") or _FULL_BATCH) < _FULL_BATCH or answer.spec.get("data") not in (None, "synthetic"):
         return True
-    return any(each.verdict(answer.ips) in ("normal", "high") for each in answer.evidence)
+    return any(each.verdict(answer.speed) in ("normal", "high") for each in answer.evidence)
