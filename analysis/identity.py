@@ -24,6 +24,7 @@ from scalemark.config.schema import KEYS
 from scalemark.files import digest
 from scalemark.protocol import timed_code
 from scalemark.protocol.findings import Code
+from scalemark.protocol.llama import HUGGING_FACE
 from scalemark.protocol.result import Result
 from scalemark.protocol.spec import CLASSES, Flat
 from scalemark.system.variables import VISIBLE_DEVICES
@@ -163,12 +164,15 @@ def resume_key(result: Result, *, anywhere: bool = False, any_batch: bool = Fals
 
 
 def overrides(result: Result) -> dict[str, str]:
-    """Each key with its value as typed. The run may come from another site, so no path or command is among them."""
+    """Each key with its value as typed. The run may come from another site, so no command is among them, and no
+    path but an hf: model's."""
     from scalemark.config.grammar import quoted  # here, so that reading a store does not import Hydra
 
     spec = result.spec
     if (result.dataset or {}).get("classes", CLASSES) != CLASSES:  # `auto` might follow the dataset
         spec = spec | {"num_classes": spec.get("num_classes") or CLASSES}
+    if str(spec.get("model")).startswith(HUGGING_FACE):  # the spec names its architecture, and not its config.json
+        spec = spec | {"model": result.requested.get("model", spec["model"])}
     keys = [name for name, key in KEYS.items() if key.portable and is_work(name)]
     keys += ["gpus", "gpu", "threads"] if spec.get("gpu") == "cpu" else ["gpus"]  # a CPU rank is its threads
     if result.source == "measured":

@@ -1,4 +1,5 @@
 name: a100
 match: '\bA100\b'
 batch: 256
+memory_gb: 85
 precisions: [fp16, bf16, tf32, fp32]

@@ -1,4 +1,5 @@
 name: l4
 match: '\bL4\b'
 batch: 256
+memory_gb: 23
 precisions: [fp16, bf16, tf32, fp32, fp8]

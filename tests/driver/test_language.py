@@ -16,7 +16,7 @@ RTX_4090 = ("NVIDIA GeForce RTX 4090", 25.4e9, [8, 9])
 def test_defaults_are_bf16_and_one_batch_for_every_count_and_way_of_sharding(planned):
     points = planned(machine(*[H100] * 8), "study=llm")
     assert [(p.spec.parallel, p.spec.gpus) for p in points] == [(p, n) for p in ("ddp", "fsdp") for n in (1, 2, 4, 8)]
-    assert {(p.spec.precision, p.spec.batch, p.spec.seq_len, p.skip) for p in points} == {("bf16", 4, 2048, None)}
+    assert {(p.spec.precision, p.spec.batch, p.spec.seq_len, p.skip) for p in points} == {("bf16", 8, 2048, None)}
     assert all(Spec.from_flat(point.spec.flat()) == point.spec for point in points)
     (old_card,) = planned(machine(V100), "model=llama_tiny")
     assert (old_card.spec.precision, old_card.spec.loss_scale) == ("fp16", "dynamic")

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from scalemark.driver.plan.language import memory
+from scalemark.driver.plan.language import memory, of_llama
 from scalemark.protocol.llama import SHAPES
 from scalemark.protocol.spec import Tuning
 from scalemark.worker.pytorch.llama import RMSNorm
@@ -29,7 +29,7 @@ def test_the_memory_estimate_is_close_to_what_torch_tracks(batch, recompute):
     task = language.task(
         model="llama_1b", seq_len=2048, gpu="h100", precision="bf16", tuning=tuning, activation_checkpointing=recompute
     )
-    fixed, each = memory(task.job.spec)
+    fixed, each = memory(task.job.spec, of_llama("llama_1b"))
     assert fixed - 2e9 + batch * each == pytest.approx(language.peak_bytes(task, batch), rel=0.1)
 
 

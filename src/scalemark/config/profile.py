@@ -15,6 +15,8 @@ from scalemark.config.keys import (
 from scalemark.config.values import (
     Check,
     Name,
+    Number,
+    positive,
 )
 from scalemark.protocol import spec
 from scalemark.protocol.microbenchmarks import OwnFigures
@@ -57,6 +59,9 @@ class Profile(Group):
     )
     precisions: Annotated[list[spec.Precision], Check("a list such as [fp16, fp32]")] = other(
         [], "The first is the default. If empty, the compute capability decides."
+    )
+    memory_gb: Annotated[Number, positive(100_000)] | None = unrecorded(
+        None, 'What `dry_run=true` assumes when it has no card to probe. An "80 GB" card has 85.'
     )
     peak_tflops: Annotated[list[dict[str, Any]], _rates("fp16: 989")] = unrecorded(
         [],

@@ -43,7 +43,7 @@ from scalemark.config.values import (
 )
 from scalemark.errors import BadInput, one_line, suggest
 from scalemark.protocol import spec
-from scalemark.protocol.llama import SHAPES
+from scalemark.protocol.llama import is_language_model
 from scalemark.protocol.spec import Flat, Phase, flatten
 
 MAX_STEPS = MAX_BATCH = 1_000_000
@@ -194,7 +194,7 @@ class Settings(Group):
     model: Name = work(
         "resnet50",
         "Any of torchvision's, `timm/NAME`, your own `package.module:function`, or a language model: "
-        "`llama_tiny`, `llama_1b`, `llama_8b`",
+        "`llama_tiny`, `llama_1b`, `llama_8b`, `llama_70b`, `hf:FOLDER` or `hf:OWNER/NAME`",
     )
     num_classes: Annotated[int, between(2, 10**7)] | Auto = work(
         "auto",
@@ -212,7 +212,7 @@ class Settings(Group):
     )
     seq_len: Annotated[int, between(2, 2**20)] | Auto = work(
         "auto",
-        "Tokens in a language model's sequence. `auto` is 2,048, or 128 for `llama_tiny`.",
+        "Tokens in a language model's sequence. `auto` is 2,048, or a model's lower limit: 128 for `llama_tiny`.",
         label="seq_len {}",
         only_for="tokens",
     )
@@ -324,7 +324,7 @@ class Settings(Group):
 
     @property
     def is_language_model(self) -> bool:
-        return self.model in SHAPES
+        return is_language_model(self.model)
 
     def flat(self) -> Flat:
         return flatten({**self.dump(), "tags": None}) | {"tags": self.tags}  # tags is one key, not a group

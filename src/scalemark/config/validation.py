@@ -7,7 +7,7 @@ from scalemark.config import node_paths, presets
 from scalemark.config.schema import KEYS, Settings
 from scalemark.errors import BadInput
 from scalemark.files import interpreter, typed_path
-from scalemark.protocol.llama import SHAPES
+from scalemark.protocol.llama import HUGGING_FACE, SHAPES
 from scalemark.protocol.spec import Flat
 
 _READ_ONLY_BY = {"launcher.hosts": "mpi", "runtime.image": "apptainer, docker or podman", "runtime.python": "python"}
@@ -113,6 +113,8 @@ def in_a_pod(settings: Settings) -> Flat:
 
 def _model(typed: str) -> str:
     source, colon, name = typed.partition(":")
+    if f"{source.lower()}{colon}" == HUGGING_FACE:
+        return f"{HUGGING_FACE}{name}"
     if source.lower() == "timm" or typed.lower().startswith("timm/"):
         return f"timm/{typed[5:].lower()}"
     if colon and (source.endswith(".py") or not all(word.isidentifier() for word in [*source.split("."), name])):
@@ -120,6 +122,8 @@ def _model(typed: str) -> str:
             f"model={typed} is not package.module:function. For make() in nets/mine.py, write nets.mine:make."
         )
     model = typed if colon else names.model(typed)
+    if "/" in model:
+        raise BadInput(f"model={typed} is not a model. For a language model's folder or hub name, write hf:{typed}.")
     if model.startswith("llama") and not colon and model not in SHAPES:
-        raise BadInput(f"model={typed} is not one of our language models. Use {', '.join(SHAPES)}.")
+        raise BadInput(f"model={typed} is not one of our language models. Use {', '.join(SHAPES)} or hf:OWNER/NAME.")
     return model

@@ -151,6 +151,7 @@ def prepare(
         trial=point.trial,
         decoder_reserve=point.decoder_reserve,
         unused_parameters=point.cost["unused"],
+        architecture=point.cost.get("architecture"),
         microbenchmark=microbenchmark,
         soak=soak,
     )

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+HUGGING_FACE = "hf:"  # begins the name of a model that transformers builds
+SEQ_LEN = 2048
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -14,8 +17,7 @@ class Shape:
     hidden: int  # of the feed-forward network
     vocabulary: int
     tied: bool  # the output layer shares the embedding's weights
-    seq_len: int  # the default
-    reference_gpus: int = 1  # the default batch is sized for weights that are sharded over this many GPUs
+    seq_len: int = SEQ_LEN  # the default
 
     @property
     def head_width(self) -> int:
@@ -49,27 +51,11 @@ class Shape:
 # llama_1b is Llama 3.2 1B, and the two larger are Llama 3 8B and 70B.
 SHAPES = {
     "llama_tiny": Shape(width=256, layers=4, heads=8, kv_heads=2, hidden=768, vocabulary=4096, tied=False, seq_len=128),
-    "llama_1b": Shape(2048, layers=16, heads=32, kv_heads=8, hidden=8192, vocabulary=128_256, tied=True, seq_len=2048),
-    "llama_8b": Shape(
-        4096,
-        layers=32,
-        heads=32,
-        kv_heads=8,
-        hidden=14_336,
-        vocabulary=128_256,
-        tied=False,
-        seq_len=2048,
-        reference_gpus=8,
-    ),
-    "llama_70b": Shape(
-        8192,
-        layers=80,
-        heads=64,
-        kv_heads=8,
-        hidden=28_672,
-        vocabulary=128_256,
-        tied=False,
-        seq_len=2048,
-        reference_gpus=64,
-    ),
+    "llama_1b": Shape(2048, layers=16, heads=32, kv_heads=8, hidden=8192, vocabulary=128_256, tied=True),
+    "llama_8b": Shape(4096, layers=32, heads=32, kv_heads=8, hidden=14_336, vocabulary=128_256, tied=False),
+    "llama_70b": Shape(8192, layers=80, heads=64, kv_heads=8, hidden=28_672, vocabulary=128_256, tied=False),
 }
+
+
+def is_language_model(name: str) -> bool:
+    return name in SHAPES or name.startswith(HUGGING_FACE)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Optional, TypedDict
+from typing import TYPE_CHECKING, Literal, Optional, TypedDict
 
 from scalemark.protocol.telemetry import BusReading, CardReading, HostReading
 
@@ -117,6 +117,34 @@ class RankInfo(TypedDict):
     bus: NotRequired[BusReading | None]
 
 
+Arithmetic = Literal["fp32", "autocast", "half"]  # the last two have 16-bit products, of fp32 and 16-bit weights
+
+
+class LanguageCost(TypedDict):
+    """A language model's sizes, from which its FLOPs and memory follow at any sequence length."""
+
+    seq_len: int  # the default
+    longest: int | None  # the size of its table of positions, if it has one
+    layers: int
+    width: int
+    vocabulary: int
+    block_weights: int  # in the largest layer
+    outer_weights: int  # outside the layers and any separate head: mostly the embedding
+    matrix_flops: int  # of a training step, for one token, without attention. Only active experts count.
+    attention_flops: float  # the same for attention, for each position that a token attends to
+    windows: list[int | None]  # the most positions that a layer attends to. None is all.
+    saved: dict[Arithmetic, float]  # bytes that all layers keep of one token for the backward pass
+    saved_per_position: dict[Arithmetic, float]  # more for each position, if attention's scores are kept
+
+
+class Architecture(TypedDict):
+    """What a rank needs to build a transformers model."""
+
+    config: str  # JSON
+    logit_scale: float  # the loss takes cap * tanh(scale * logits / cap)
+    logit_cap: float | None
+
+
 class ModelCost(TypedDict, total=False):
     """A model at one image size, or only `problem`. Backends other than PyTorch leave keys out."""
 
@@ -131,7 +159,10 @@ class ModelCost(TypedDict, total=False):
     software: Versions
     unused: bool  # some parameters get no gradient
     plain_stem: bool  # its first convolution can be padded to four channels
-    id: str | None  # a digest of a custom model's layers
+    id: str | None  # a digest of a custom model's layers, or of a config.json
+    seq_len: int  # a language model's, at which `flops` is for one sequence
+    language: LanguageCost
+    architecture: Architecture
 
 
 class ProbeRequest(TypedDict):
@@ -139,7 +170,7 @@ class ProbeRequest(TypedDict):
 
     backend: str
     gpus: bool
-    models: list[tuple[str, int | None]]  # name and image size; None for the model's own
+    models: list[tuple[str, int | None]]  # name and image size; None for the model's own. hf: is followed by a config.
     model_folders: list[str]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, TypedDict
 
+from scalemark.protocol.machine import Architecture
 from scalemark.protocol.microbenchmarks import MicrobenchmarkRequest
 from scalemark.protocol.soak import SoakRequest
 from scalemark.protocol.spec import Flat
@@ -32,6 +33,7 @@ class RankInput(TypedDict):
     trial: bool  # a batch=max trial, which must fit with headroom
     decoder_reserve: int  # GPU memory that torch must leave free, under batch=max
     unused_parameters: bool  # some of the model's parameters get no gradient
+    architecture: Architecture | None  # of a model that transformers builds
     microbenchmark: MicrobenchmarkRequest | None  # run this in place of the timing loop
     soak: SoakRequest | None  # or this
 

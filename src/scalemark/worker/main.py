@@ -157,6 +157,7 @@ def _job(inputs: RankInput, spec: Spec, rank: int, local_rank: int, folder: Path
         trial=inputs["trial"],
         decoder_reserve=inputs["decoder_reserve"],
         unused_parameters=inputs["unused_parameters"],
+        architecture=inputs["architecture"],
         scratch=folder / "scratch",
         connect=part.connect if part else None,
         only_own_gpu=_hide_other_gpus(spec),

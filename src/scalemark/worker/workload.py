@@ -13,7 +13,7 @@ from typing import Any, Protocol
 
 from scalemark.errors import ScalemarkError
 from scalemark.protocol.listing import Shard
-from scalemark.protocol.machine import Gpu, Versions
+from scalemark.protocol.machine import Architecture, Gpu, Versions
 from scalemark.protocol.ranks import Outcome
 from scalemark.protocol.spec import Spec
 from scalemark.system import host
@@ -37,6 +37,7 @@ class Job:
     scratch: Path | None = None  # a folder that all of the run's ranks share
     connect: Callable[[], Any] | None = None  # in a joint launch, gives its process group's store
     only_own_gpu: bool = False  # the node's other GPUs were hidden from this rank
+    architecture: Architecture | None = None
 
     def device_index(self, visible: int) -> int:
         """This rank's index among the visible GPUs. A scheduler may show a task all GPUs, or only its own."""

@@ -1,4 +1,4 @@
-"""The cluster that a plan assumes on a login node, where there is no allocation to probe."""
+"""The cluster that a plan assumes on a login node or a laptop, where there is no GPU or allocation to probe."""
 
 import contextlib
 import contextvars
@@ -6,12 +6,15 @@ import os
 from collections.abc import Iterator
 
 from scalemark.config.compose import compose
+from scalemark.config.profile import Profile
 from scalemark.config.schema import Settings
 from scalemark.driver.launch import allocation, node_files
 from scalemark.driver.launch.allocation import Allocation
 from scalemark.driver.plan import models
 from scalemark.driver.plan.probe import Machine, probe
+from scalemark.driver.plan.sizing import GB
 from scalemark.errors import BadInput, ScalemarkError
+from scalemark.protocol.llama import HUGGING_FACE
 from scalemark.protocol.machine import ModelCost, Versions
 from scalemark.protocol.model_args import split_call
 from scalemark.terminal import count
@@ -35,6 +38,17 @@ def applies(settings: Settings) -> bool:
     return _for_job.get() or (settings.dry_run and not in_job.get(settings.launcher.allocation, True))
 
 
+def lacks_its_card(settings: Settings, found: Machine) -> bool:
+    """Whether it is a dry run for a named card, on a machine that has no GPU."""
+    named = settings.dry_run and settings.gpu.name not in ("auto", "cpu")
+    return named and found.allocation.local and not found.gpus and not found.cards
+
+
+def card_memory(profile: Profile) -> float | None:
+    """In bytes. A job is never refused on this guess, since it finds its own cards."""
+    return profile.memory_gb * GB if profile.memory_gb and not _for_job.get() else None
+
+
 def machine(points: list[Settings], default_nodes: int) -> Machine:
     """The smallest cluster that fits every point. They share a launcher, runtime and backend."""
     first, notes = points[0], []
@@ -48,7 +62,7 @@ def machine(points: list[Settings], default_nodes: int) -> Machine:
         stated = [p.gpus // p.nodes for p in points if isinstance(p.gpus, int) and isinstance(p.nodes, int)]
         per_node = max(stated) if len(stated) == len(points) else max([_GPUS_PER_NODE, *stated])
         notes.append(f"a node has {count(per_node, 'GPU')}; site.gpus_per_node=N changes that")
-    if first.launcher.allocation == "local":
+    if first.launcher.allocation == "local" and _for_job.get():
         hosts: tuple[str, ...] = ("node1",)
     elif listed:
         hosts = listed.hosts
@@ -59,7 +73,11 @@ def machine(points: list[Settings], default_nodes: int) -> Machine:
             if _for_job.get() and default_nodes > 1:
                 raise BadInput("The job's nodes cannot be counted. Add nodes=N: how many to test.")
             notes.append(f"the job has {count(nodes, 'node')}; nodes=N changes that")
-    if any(point.gpu.name != "cpu" for point in points):
+    sized = [point.gpu for point in points if card_memory(point.gpu)]
+    if sized:
+        sizes = ", and ".join(dict.fromkeys(f"each {gpu.name} has {gpu.memory_gb:g} GB" for gpu in sized))
+        notes.append(f"{sizes}; gpu.memory_gb=N changes that")
+    if any(point.gpu.name != "cpu" and point.gpu not in sized for point in points):
         card = "tensor cores and " if first.gpu.name == "auto" else ""
         notes.append(f"the GPUs have {card}memory for the batch shown; the job resolves auto settings on its own cards")
     threads = max(point.threads if isinstance(point.threads, int) else 1 for point in points)
@@ -96,6 +114,10 @@ def _from_login_node(points: list[Settings]) -> tuple[Versions, dict[str, ModelC
         if first.runtime.name == "host":
             here = probe(first.changed({"launcher.allocation": "local"}), keys, gpus=False)
             return here.software, here.models
-        if standard := [key for key in keys if split_call(key[0])[0] in models.profiles()]:  # the same in any runtime
+        if standard := [key for key in keys if _same_in_any_runtime(key[0])]:
             return {"dali": "assumed", "torchao": "assumed"}, probe(compose([]).first, standard, gpus=False).models
     return {"dali": "assumed", "torchao": "assumed"}, {}
+
+
+def _same_in_any_runtime(call: str) -> bool:
+    return call.startswith(HUGGING_FACE) or split_call(call)[0] in models.profiles()

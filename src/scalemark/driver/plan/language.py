@@ -1,116 +1,149 @@
 """Planning for a language model: its cost, its memory, a batch that fits, and what to change when none does."""
 
 import dataclasses
+import statistics
 from collections.abc import Iterator
 
 from scalemark.config.keys import as_typed
 from scalemark.protocol.llama import SHAPES
-from scalemark.protocol.machine import ModelCost
+from scalemark.protocol.machine import Arithmetic, LanguageCost, ModelCost
 from scalemark.protocol.spec import Flat, Spec
 
 GB = 1e9
 _MAX_TOKENS = 16_384  # in a default batch. Larger batches do not raise GPU utilisation.
 _SAFE_SHARE = 0.85  # of the memory, for a batch that we choose or advise. The rest is for fragmentation, and our error.
-_SHORTEST_ADVISED, _GPU_FACTORS = 256, (2, 4, 8, 16, 32, 64, 128)
+_REFERENCE_SHARD = 1.25e9  # parameters: the default batch is sized for enough GPUs that none holds more
+_SELECTIVE_SHARE = 0.55  # of a layer's saved activations: its input, and the outputs of its products
+_LOSS_CHUNKS = 1.1 * GB  # the eager loss works on two fp32 chunks of the logits
+_SHORTEST_ADVISED, _GPU_FACTORS = 256, [2**power for power in range(1, 11)]
 
 
-def cost(name: str, seq_len: int) -> ModelCost:
+def of_llama(name: str) -> ModelCost:
     shape = SHAPES[name]
-    flops = seq_len * shape.flops_per_token(seq_len)
-    return ModelCost(image_size=0, parameters=shape.parameters, flops=flops, forward_flops=flops // 3)
+    # Saved for the backward pass: the norms' inputs and outputs, attention's inputs and outputs, and SwiGLU's four.
+    values = shape.layers * (8 * shape.width + 3 * shape.kv_width + 4 * shape.hidden)
+    sizes = LanguageCost(
+        seq_len=shape.seq_len,
+        longest=None,
+        layers=shape.layers,
+        width=shape.width,
+        vocabulary=shape.vocabulary,
+        block_weights=shape.block_weights,
+        outer_weights=shape.embedding_weights,
+        matrix_flops=shape.flops_per_token(0),
+        attention_flops=shape.flops_per_token(1) - shape.flops_per_token(0),
+        windows=[None],
+        saved={"fp32": 4 * values, "autocast": 2 * values, "half": 2 * values},
+        saved_per_position={"fp32": 0, "autocast": 0, "half": 0},
+    )
+    return ModelCost(name=name, parameters=shape.parameters, language=sizes)
 
 
-def memory(spec: Spec) -> tuple[float, float]:
-    """Estimates a rank's memory in bytes, as (fixed, per sequence)."""
+def flops(sizes: LanguageCost, seq_len: int) -> int:
+    """Of a training step, for one sequence."""
+    attended = statistics.fmean(min(seq_len, window or seq_len) for window in sizes["windows"])
+    return seq_len * round(sizes["matrix_flops"] + sizes["attention_flops"] * attended)
+
+
+def memory(spec: Spec, cost: ModelCost) -> tuple[float, float]:
+    """Estimates a rank's memory in bytes, as (fixed, per sequence). It leaves out what FSDP keeps if there is room."""
     assert spec.seq_len
-    value_bytes = 2 if spec.precision in ("fp16", "bf16") else 4
-    state, activations = _state_bytes(spec, value_bytes), spec.seq_len * _bytes_per_token(spec, value_bytes)
+    state, activations = _state_bytes(spec, cost), spec.seq_len * _bytes_per_token(spec, cost["language"])
     if spec.on_cpu:  # the framework takes 0.7 GB, and a heap that is never trimmed grows past the live tensors
         return 0.7 * GB + state, 1.5 * activations
-    return 2 * GB + state, activations  # the CUDA context and NCCL take 2 GB
+    loss = _LOSS_CHUNKS if spec.tuning.compile == "none" else 0
+    return 2 * GB + loss + state, activations  # the CUDA context and NCCL take 2 GB
 
 
-def _state_bytes(spec: Spec, value_bytes: int) -> float:
-    shape = SHAPES[spec.model]
+def _state_bytes(spec: Spec, cost: ModelCost) -> float:
+    sizes = cost["language"]
     # An fp32 weight, its gradient and two moments are 16 bytes. Unfused AdamW adds a temporary of 4.
     per_parameter = 16 if spec.tuning.fused_optimizer else 20
     if spec.sharded:
-        unsharded_parameters = shape.embedding_weights + 2 * shape.block_weights  # at any one time
-        per_unsharded = 2 * value_bytes + 4  # the weight, its gradient, and that in fp32
-        return per_parameter * shape.parameters / spec.shards + per_unsharded * unsharded_parameters
-    per_parameter += 2 if value_bytes == 2 else 0  # autocast's copy
+        unsharded_parameters = sizes["outer_weights"] + 2 * sizes["block_weights"]  # at any one time
+        per_unsharded = 2 * spec.value_bytes + 4  # the weight, its gradient, and that in fp32
+        return per_parameter * cost["parameters"] / spec.shards + per_unsharded * unsharded_parameters
+    per_parameter += 2 if spec.value_bytes == 2 else 0  # autocast's copy
     per_parameter += 0 if spec.tuning.bucket_views else 4
-    return per_parameter * shape.parameters + 4 * shape.embedding_weights  # the last is a temporary gradient
+    return per_parameter * cost["parameters"] + 4 * sizes["vocabulary"] * sizes["width"]  # a temporary gradient
 
 
-def _bytes_per_token(spec: Spec, value_bytes: int) -> float:
-    shape = SHAPES[spec.model]
-    # Saved for the backward pass: the norms' inputs and outputs, attention's inputs and outputs, and SwiGLU's four.
-    one_layer = value_bytes * (8 * shape.width + 3 * shape.kv_width + 4 * shape.hidden)
-    all_layers = shape.layers * one_layer
-    if spec.activation_checkpointing:  # each layer's input, and the one that is being recomputed
-        all_layers = shape.layers * value_bytes * shape.width + one_layer
-    # The eager loss holds three fp32 copies of the logits. The compiled one holds only the logits and their gradient.
-    per_logit = 12 if spec.tuning.compile == "none" else 2 * value_bytes
-    return all_layers + per_logit * shape.vocabulary
+def _bytes_per_token(spec: Spec, sizes: LanguageCost) -> float:
+    assert spec.seq_len
+    kind: Arithmetic = "fp32" if spec.value_bytes == 4 else "half" if spec.sharded else "autocast"
+    saved = sizes["saved"][kind] + spec.seq_len * sizes["saved_per_position"][kind]
+    recomputed = saved / sizes["layers"]  # one layer at a time
+    if spec.activation_checkpointing == "selective":
+        saved = _SELECTIVE_SHARE * saved + recomputed
+    elif spec.activation_checkpointing:  # each layer's input
+        saved = sizes["layers"] * spec.value_bytes * sizes["width"] + recomputed
+    # The eager loss overwrites the logits with their gradient. The compiled one holds both.
+    copies = 1 if spec.tuning.compile == "none" else 2
+    return saved + copies * spec.value_bytes * sizes["vocabulary"]
 
 
-def _need(spec: Spec) -> float:
-    fixed, per_sequence = memory(spec)
+def need(spec: Spec, cost: ModelCost) -> float:
+    fixed, per_sequence = memory(spec, cost)
     return fixed + spec.batch * per_sequence
 
 
-def default_batch(spec: Spec, capacity: float | None) -> int:
+def default_batch(spec: Spec, cost: ModelCost, capacity: float | None) -> int:
     """The largest power of two that fits both the reference setup and this one. On CPU, at most spec.batch."""
     assert spec.seq_len
     batch = spec.batch if spec.on_cpu else 2 ** (max(1, _MAX_TOKENS // spec.seq_len).bit_length() - 1)
-    for setup in (_reference_setup(spec), spec):
-        while batch > 1 and capacity and _need(dataclasses.replace(setup, batch=batch)) > _SAFE_SHARE * capacity:
+    for setup in (_reference_setup(spec, cost), spec):
+        while batch > 1 and capacity and need(dataclasses.replace(setup, batch=batch), cost) > _SAFE_SHARE * capacity:
             batch //= 2
     return batch
 
 
-def _reference_setup(spec: Spec) -> Spec:
+def _reference_setup(spec: Spec, cost: ModelCost) -> Spec:
     """A fixed setup for sizing the default batch, so that gpus, parallel and tuning do not change that batch."""
-    gpus = SHAPES[spec.model].reference_gpus
-    tuning = dataclasses.replace(spec.tuning, compile="none", fused_optimizer=True, bucket_views=True)
+    gpus = 2 ** int(cost["parameters"] // _REFERENCE_SHARD).bit_length()
+    tuning = dataclasses.replace(spec.tuning, compile="default", fused_optimizer=True, bucket_views=True)
     spec = dataclasses.replace(spec, tuning=tuning, activation_checkpointing=False)
     return dataclasses.replace(spec, gpus=gpus, nodes=1, parallel="fsdp" if gpus > 1 else "ddp")
 
 
-def too_large(spec: Spec, capacity: float) -> str | None:
+def too_large(spec: Spec, cost: ModelCost, capacity: float) -> str | None:
     """If a rank needs more than `capacity` bytes, says so and suggests settings that fit. Otherwise None."""
-    if (need := _need(spec)) <= capacity:
+    if (needed := need(spec, cost)) <= capacity:
         return None
-    mildest: dict[tuple[str, ...], Flat] = {}  # by the keys that it changes
-    for changes in _remedies(spec):
-        if _need(dataclasses.replace(spec, **changes)) <= _SAFE_SHARE * capacity:
-            mildest.setdefault(tuple(changes), changes)
-    fewest = min(map(len, mildest), default=0)
-    options = [_as_typed(changes) for changes in mildest.values() if len(changes) == fewest][:3]
+    fitting = [
+        changes
+        for changes in _remedies(spec)
+        if need(dataclasses.replace(spec, **changes), cost) <= _SAFE_SHARE * capacity
+    ]
+    same_work = [changes for changes in fitting if "seq_len" not in changes] or fitting
+    not_recomputing = [changes for changes in same_work if "activation_checkpointing" not in changes]
+    options = dict.fromkeys(map(_as_typed, same_work[:1] + not_recomputing[:1]))
     advice = f"It should fit with {', or '.join(options)}." if options else "Use a smaller model, such as llama_tiny."
     room = "a rank, but its share of the free memory is" if spec.on_cpu else "per GPU, but the card has"
     return (
         f"{spec.model} at batch={spec.batch} seq_len={spec.seq_len} parallel={spec.parallel} needs about "
-        f"{need / GB:,.0f} GB {room} {capacity / GB:,.0f} GB. {advice}"
+        f"{needed / GB:,.0f} GB {room} {capacity / GB:,.0f} GB. {advice}"
     )
 
 
 def _remedies(spec: Spec) -> Iterator[Flat]:
-    """Settings to change. Of those that change the same keys, the mildest comes first."""
+    """Settings to change, the cheapest first: by GPUs, then by recomputation, and then by the size of a batch."""
     assert spec.seq_len
-    shardings: list[Flat] = [{}, {"parallel": "fsdp"}]
-    shardings += [{"parallel": "fsdp", "gpus": spec.gpus * factor} for factor in _GPU_FACTORS if not spec.on_cpu]
-    savings: list[Flat] = [{}, {"activation_checkpointing": True}]
-    savings += [{"batch": batch} for batch in _halvings(spec.batch, least=1)]
-    savings += [{"batch": 1, "activation_checkpointing": True}]
-    savings += [{"batch": 1, "seq_len": length} for length in _halvings(spec.seq_len, least=_SHORTEST_ADVISED)]
-    for sharding in shardings:
-        for saving in savings:
-            yield {key: value for key, value in (sharding | saving).items() if value != getattr(spec, key)}
+    counts = [spec.gpus] if spec.on_cpu else [spec.gpus * factor for factor in (1, *_GPU_FACTORS)]
+    recomputation = [False, "selective", True]
+    candidates: Iterator[Flat] = (
+        {"parallel": parallel, "gpus": gpus, "activation_checkpointing": recompute, "batch": batch, "seq_len": seq_len}
+        for seq_len in _halvings(spec.seq_len, least=_SHORTEST_ADVISED)
+        for gpus in counts
+        for recompute in recomputation[recomputation.index(spec.activation_checkpointing or False) :]
+        for batch in _halvings(spec.batch, least=1)
+        for parallel in ([spec.parallel, "fsdp"] if gpus == spec.gpus else ["fsdp"])
+    )
+    for candidate in candidates:
+        yield {key: value for key, value in candidate.items() if value != getattr(spec, key)}
 
 
 def _halvings(number: int, *, least: int) -> Iterator[int]:
+    yield number
     while (number := number // 2) >= least:
         yield number
 

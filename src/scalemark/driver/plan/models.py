@@ -7,11 +7,11 @@ import yaml
 
 from scalemark.config.schema import Settings
 from scalemark.config.tree import CONF
-from scalemark.driver.plan import language, own_model, sizing
+from scalemark.driver.plan import hugging_face, language, own_model, sizing
 from scalemark.driver.plan.hardware import Placement
 from scalemark.driver.plan.probe import Machine, Model
 from scalemark.errors import BadInput
-from scalemark.protocol.llama import SHAPES
+from scalemark.protocol.llama import HUGGING_FACE, SHAPES
 from scalemark.protocol.machine import ModelCost
 
 _DEFAULTS = ModelCost(parameters=0, activations=1, flops=None, forward_flops=None, weights={}, software={}, id=None)
@@ -31,22 +31,39 @@ def profiles() -> dict[str, ModelProfile]:
 
 
 def key(settings: Settings) -> Model:
+    if settings.model.startswith(HUGGING_FACE):
+        if "language" not in settings.backend.features:
+            raise BadInput(f"backend={settings.backend.name} has no language models. Use backend=pytorch.")
+        return f"{HUGGING_FACE}{hugging_face.config(settings.model)}", None
     return own_model.call(settings), None if settings.image_size == "auto" else settings.image_size
 
 
-def seq_len(settings: Settings) -> int | None:
-    """None for an image model."""
-    if not settings.is_language_model:
-        return None
-    return SHAPES[settings.model].seq_len if settings.seq_len == "auto" else settings.seq_len
+def at_seq_len(settings: Settings, model: ModelCost) -> ModelCost:
+    """A language model's cost for the sequences that the settings ask for."""
+    sizes = model["language"]
+    seq_len = sizes["seq_len"] if settings.seq_len == "auto" else settings.seq_len
+    if seq_len > (sizes["longest"] or seq_len):
+        raise BadInput(f"model={settings.model} has only {sizes['longest']} positions. Use that as seq_len, or less.")
+    flops = language.flops(sizes, seq_len)
+    return model | ModelCost(image_size=0, seq_len=seq_len, flops=flops, forward_flops=flops // 3)
+
+
+def _language_model(settings: Settings, machine: Machine) -> ModelCost:
+    if settings.model in SHAPES:
+        return language.of_llama(settings.model)
+    counted = machine.models.get("{}@{}".format(*key(settings)), {})
+    if "language" not in counted:
+        problem = counted.get("problem") or "It needs torch and transformers on this machine, to count its size."
+        raise BadInput(f"model={settings.model}: {problem}")
+    return counted
 
 
 def cost(settings: Settings, machine: Machine) -> ModelCost:
     """The profile supplies whatever the probe did not measure."""
     name, (call, size) = settings.model, key(settings)
     assumed = ModelCost(name=name, image_size=size or 224, unused=False, plain_stem=False)
-    if tokens := seq_len(settings):
-        return _DEFAULTS | assumed | language.cost(name, tokens)
+    if settings.is_language_model:
+        return _DEFAULTS | assumed | at_seq_len(settings, _language_model(settings, machine))
     backend_has_model = not settings.backend.models or name in settings.backend.models
     probed = machine.models.get(f"{call}@{size}", {}) if backend_has_model else {}
     if "problem" in probed:
@@ -62,15 +79,15 @@ def _from_profile(name: str, size: int | None) -> ModelCost:
     return ModelCost(image_size=size, parameters=profile["parameters"], activations=activations)
 
 
-def default_batch(placement: Placement, cost: ModelCost, precision: str) -> int:
+def default_batch(placement: Placement, cost: ModelCost, precision: str, card_memory: float | None) -> int:
     """The card's batch, halved until training should fit the smallest card."""
     batch = placement.profile.batch
-    if placement.cards:
+    if card_memory:
         if profile := profiles().get(cost["name"]):
             batch *= profile.get("batch", 1)
         if not cost["id"]:  # a profile describes the model without arguments
             cost = cost | _from_profile(cost["name"], cost["image_size"])
-        most_that_fits = sizing.gpu_batch(min(card["memory"] for card in placement.cards), cost, precision)
+        most_that_fits = sizing.gpu_batch(card_memory, cost, precision)
         while batch > max(2, most_that_fits):
             batch //= 2
     return batch

@@ -1,7 +1,7 @@
 """Why a valid point cannot run here, which makes it `skipped`."""
 
 from scalemark.config.schema import Settings
-from scalemark.driver.plan import checkpoints, language, sizing, techniques
+from scalemark.driver.plan import assumed, checkpoints, language, sizing, techniques
 from scalemark.driver.plan.hardware import Placement
 from scalemark.driver.plan.probe import Machine
 from scalemark.protocol.machine import ModelCost
@@ -44,7 +44,7 @@ def first(
         if not machine.allocation.shared:
             return f"DALI is not installed on {machine.host}. Use data=imagenet, or `pip install nvidia-dali-cuda120`."
         return "DALI is not installed. Run `make setup`, or `pip install nvidia-dali-cuda120`."
-    if reason := _of_language_and_sharding(spec, placement, machine):
+    if reason := _of_language_and_sharding(spec, placement, machine, cost):
         return reason
     if spec.checkpoint_dir and not spec.exchange:
         return "with exchange=false the ranks' weights differ, so they have no one checkpoint. Leave it out."
@@ -64,13 +64,20 @@ def first(
 
 
 def capacity(spec: Spec, placement: Placement, machine: Machine) -> float | None:
-    """The memory available to one rank, in bytes. None if the machine was not probed."""
+    """The memory available to one rank, in bytes. None if it is unknown."""
     if spec.on_cpu:
         return machine.memory and machine.memory / spec.per_node
+    return card_memory(placement, machine)
+
+
+def card_memory(placement: Placement, machine: Machine) -> float | None:
+    """The smallest card's, in bytes."""
+    if machine.assumed:
+        return assumed.card_memory(placement.profile)
     return min((card["memory"] for card in placement.cards), default=None)
 
 
-def _of_language_and_sharding(spec: Spec, placement: Placement, machine: Machine) -> str | None:
+def _of_language_and_sharding(spec: Spec, placement: Placement, machine: Machine, cost: ModelCost) -> str | None:
     if spec.is_language_model and not spec.trains:
         return f"{spec.model} has no phase={spec.phase}. Use phase=train or phase=checkpoint."
     if spec.sharded and not spec.trains:
@@ -89,4 +96,4 @@ def _of_language_and_sharding(spec: Spec, placement: Placement, machine: Machine
         if applies and techniques.torch_before(machine, 2, minor):
             return f"{setting} needs torch 2.{minor} or later, and the ranks have {machine.software['torch']}."
     room = capacity(spec, placement, machine)
-    return language.too_large(spec, room) if spec.is_language_model and room else None
+    return language.too_large(spec, cost, room) if spec.is_language_model and room else None

@@ -12,6 +12,7 @@ from scalemark.config import node_paths
 from scalemark.config.schema import Settings
 from scalemark.errors import BadInput
 from scalemark.protocol import model_args
+from scalemark.protocol.llama import is_language_model
 from scalemark.protocol.order import CARRIED
 from scalemark.protocol.spec import CLASSES
 
@@ -39,7 +40,7 @@ def call(settings: Settings) -> str:
 
 def sources(settings: Settings, *calls: str) -> Sources:
     """It is imported from the current folder, as with `python -m`. Nodes that cannot see that get copies."""
-    models = [call.partition("(")[0] for call in calls]
+    models = [call.partition("(")[0] for call in calls if not is_language_model(call)]
     modules = [model.partition(":")[0] for model in models if ":" in model]
     if not modules:
         return Sources()

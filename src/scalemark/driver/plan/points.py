@@ -213,7 +213,7 @@ def resolve(
     cost = models.cost(settings, machine)
     placement = hardware.place(settings, gpus, machine, profiles)
     cpu = placement.name == "cpu"
-    training, seq_len = settings.phase in TRAINING_PHASES, models.seq_len(settings)
+    training, seq_len = settings.phase in TRAINING_PHASES, cost.get("seq_len")
     precision = backends.precision(settings, placement.precisions, cpu)
     threads = settings.threads
     if threads == "auto":
@@ -227,6 +227,7 @@ def resolve(
     batch = settings.global_batch // (gpus * accumulate) if settings.global_batch else settings.batch
     warmup = sizing.default_warmup(on_cpu=cpu, is_language_model=bool(seq_len))
     checkpoint_dir = settings.checkpoint.dir if settings.phase == "checkpoint" else None
+    card_memory = None if cpu else obstacles.card_memory(placement, machine)
     spec = dataclasses.replace(
         Spec(**_fields_from(settings, Spec), loss_scale=None),
         model=cost["name"],
@@ -240,7 +241,7 @@ def resolve(
         nodes=placement.nodes,
         devices=placement.devices,
         threads=threads,
-        batch=batch if isinstance(batch, int) else models.default_batch(placement, cost, precision),
+        batch=batch if isinstance(batch, int) else models.default_batch(placement, cost, precision, card_memory),
         accumulate=accumulate,
         exchange=settings.exchange or not training,
         precision=precision,
@@ -259,7 +260,7 @@ def resolve(
     spec = dataclasses.replace(spec, tuning=techniques.in_effect(spec, settings, machine, cost))
     if seq_len and not isinstance(batch, int):
         spec = dataclasses.replace(
-            spec, batch=language.default_batch(spec, obstacles.capacity(spec, placement, machine))
+            spec, batch=language.default_batch(spec, cost, obstacles.capacity(spec, placement, machine))
         )
     if batch != "max":  # the largest batch takes all of the memory
         spec = techniques.keeping_what_fits(spec, cost, obstacles.capacity(spec, placement, machine))
@@ -326,14 +327,19 @@ def _probe_all(points: list[Point], default_nodes: int) -> list[Machine]:
     groups: dict[str, list[Settings]] = {}
     for key, point in zip(keys, points, strict=True):
         groups.setdefault(key, []).append(point.settings)
-    machines = {}
+    machines, supposed = {}, {}
     for key, group in groups.items():
         if assumed.applies(group[0]):
             machines[key] = assumed.machine(group, default_nodes)
             continue
         model_keys = list(dict.fromkeys(map(models.key, group)))
         machines[key] = probe(group[0], model_keys, gpus=any(settings.gpu.name != "cpu" for settings in group))
-    return [machines[key] for key in keys]
+        if elsewhere := [settings for settings in group if assumed.lacks_its_card(settings, machines[key])]:
+            supposed[key] = assumed.machine(elsewhere, default_nodes)
+    return [
+        (supposed if assumed.lacks_its_card(point.settings, machines[key]) else machines)[key]
+        for key, point in zip(keys, points, strict=True)
+    ]
 
 
 def locate(settings: Settings) -> find.Location | None:

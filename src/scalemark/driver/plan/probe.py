@@ -65,7 +65,7 @@ class Machine:
 
 
 def probe(settings: Settings, models: list[Model], *, gpus: bool) -> Machine:
-    models = [model for model in models if model[0] not in SHAPES]  # a language model's cost follows from its shape
+    models = [model for model in models if model[0] not in SHAPES]  # our Llamas' cost follows from their shapes
     changes: Flat = {"timeout": _TIMEOUT}
     if settings.backend.name == "external":  # none of our code runs in its runtime
         changes |= {"runtime.command": ["{python}"], "runtime.remove": []}

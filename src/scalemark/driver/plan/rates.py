@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from scalemark.config import cards
 from scalemark.config.schema import Settings
-from scalemark.driver.plan import models
+from scalemark.driver.plan import language, models
 from scalemark.protocol.llama import SHAPES
 from scalemark.protocol.machine import ModelCost
 
-_UNKNOWN_CARD = "Tesla V100-SXM2-16GB"
+_UNKNOWN_CARD, _UNKNOWN_LANGUAGE_MODEL = "Tesla V100-SXM2-16GB", "llama_8b"
 _PASSES = 20  # a step takes as long as moving its activations this many times at the memory's peak rate
 _LANGUAGE_SHARE = 0.45  # of a large product's rate, which a language model reaches without compiling
 _HOST_SECONDS = 0.02  # to launch a step's kernels
@@ -43,8 +43,9 @@ def slowest_card(settings: Settings, found: list[str]) -> cards.Variant:
 
 def step_seconds(settings: Settings, rank: Rank, batch: float, probed: ModelCost | None = None) -> float:
     """batch is the images or sequences that the rank trains on in a step."""
-    if seq_len := models.seq_len(settings):
-        flops = batch * seq_len * SHAPES[settings.model].flops_per_token(seq_len)
+    if settings.is_language_model:
+        stand_in = language.of_llama(settings.model if settings.model in SHAPES else _UNKNOWN_LANGUAGE_MODEL)
+        flops = batch * ((probed or models.at_seq_len(settings, stand_in))["flops"] or 0)
         if not rank.card:
             return flops / _cpu_flops(rank)
         return _HOST_SECONDS + flops / (_LANGUAGE_SHARE * 1e12 * _tflops(rank.card, rank.precision))

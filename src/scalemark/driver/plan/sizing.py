@@ -47,7 +47,7 @@ def fitting_batch(spec: Spec, cost: ModelCost, memory: float) -> float:
     """The batch that should fill this many bytes."""
     if not spec.on_cpu and not spec.is_language_model:
         return gpu_batch(memory, cost, spec.precision)
-    fixed, per_sample = language.memory(spec) if spec.is_language_model else cpu_memory(spec, cost)
+    fixed, per_sample = language.memory(spec, cost) if spec.is_language_model else cpu_memory(spec, cost)
     return (memory - fixed) / per_sample
 
 

@@ -74,7 +74,7 @@ def keeping_what_fits(spec: Spec, cost: ModelCost, capacity: float | None) -> Sp
     """Settles tuning.keep_gathered, once the batch is known. Gradients are worth keeping only between batches."""
     if not (spec.tuning.keep_gathered and capacity):
         return spec
-    fixed, per_sequence = language.memory(spec)
+    fixed, per_sequence = language.memory(spec, cost)
     spare = (_KEEPING_SHARE * capacity - fixed - spec.batch * per_sequence) / cost["parameters"]
     kept: Kept | None = "weights" if spare >= spec.value_bytes else None
     if spec.accumulate > 1 and spare >= spec.value_bytes + 4:  # they add up in fp32

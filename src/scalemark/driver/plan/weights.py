@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from scalemark import terminal
+from scalemark.driver.plan.hugging_face import from_hub
 from scalemark.errors import BadInput, one_line
 from scalemark.files import typed_path, write_atomic
 
@@ -25,7 +26,7 @@ def find(text: str, model: str, urls: tuple[tuple[str, str], ...], *, fetch: boo
     """urls has (name, URL) for each of torchvision's weights for the model, with the default first."""
     available = dict(urls)
     if text.startswith("hf:"):
-        return Weights(text, _from_hub(text.removeprefix("hf:")) if fetch else None)
+        return Weights(text, from_hub(text.removeprefix("hf:"), "model.safetensors") if fetch else None)
     path = typed_path(text)
     if path.is_file():
         with path.open("rb") as file:  # by content, so that an updated checkpoint counts as different
@@ -62,19 +63,3 @@ def _from_torchvision(url: str) -> Path:
         except OSError as error:
             raise BadInput(f"Cannot write {path}: {error.strerror}. Set TORCH_HOME to another folder.") from None
     return path
-
-
-def _from_hub(repository: str) -> Path:
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    try:
-        from huggingface_hub import hf_hub_download
-    except ImportError:
-        raise BadInput("hf: weights need two more packages. Run `pip install huggingface-hub safetensors`.") from None
-    terminal.say(f"Getting {repository} from huggingface.co, or from its cache.")
-    try:
-        return Path(hf_hub_download(repository, "model.safetensors"))
-    except Exception as error:  # its HTTP library's errors come through as they are
-        raise BadInput(
-            f"Cannot get model.safetensors from hf:{repository} ({one_line(error, 150)}). "
-            "Check the name, or download the file elsewhere and give its path."
-        ) from None

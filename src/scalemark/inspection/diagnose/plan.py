@@ -25,7 +25,7 @@ from scalemark.inspection.skeleton import Options
 from scalemark.names import model as model_name
 from scalemark.protocol import hooks
 from scalemark.protocol.diagnosis import ProbeResult, Role, Rung
-from scalemark.protocol.llama import SHAPES
+from scalemark.protocol.llama import is_language_model
 from scalemark.protocol.microbenchmarks import Microbenchmark
 from scalemark.protocol.result import Result
 from scalemark.protocol.spec import Flat
@@ -57,7 +57,7 @@ class DiagnosisPlan(Plan):
     @classmethod
     def of(cls, options: Options, minutes: float, *, try_remedies: bool) -> Self:
         began = time.monotonic()
-        if model_name(options.settings().model) in SHAPES:
+        if is_language_model(model_name(options.settings().model)):
             base, command = _own_run(options, {})
         else:
             base, command = _with_loader(options)

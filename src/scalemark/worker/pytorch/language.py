@@ -11,7 +11,7 @@ from torch import nn
 
 from scalemark.protocol.llama import SHAPES
 from scalemark.protocol.machine import Versions
-from scalemark.worker.pytorch import fp8
+from scalemark.worker.pytorch import fp8, hugging_face
 from scalemark.worker.pytorch.causal import CausalModel
 from scalemark.worker.pytorch.device import Batch, Device
 from scalemark.worker.pytorch.llama import Llama
@@ -30,6 +30,8 @@ def build_network(job: Job, device: Device) -> CausalModel:
     """Called on the meta device."""
     spec, gpu = job.spec, device.gpu()
     dtype = dtype_of(spec)
+    if job.architecture:
+        return hugging_face.Transformer(job.architecture, dtype)
     # Only flash attention (sm_80, 16 bits) has grouped queries. Elsewhere torch would take its slow math kernel.
     repeat_kv = gpu is not None and (dtype == torch.float32 or gpu["capability"][0] < 8)
     return Llama(SHAPES[spec.model], dtype, repeat_kv=repeat_kv)
@@ -51,7 +53,7 @@ class Language:
             yield tokens[:, :-1].contiguous(), tokens[:, 1:].contiguous()
 
     def software(self) -> Versions:
-        return {}
+        return hugging_face.software() if self.job.architecture else {}
 
     def with_loss(self) -> nn.Module:
         """The model and its loss, on the meta device. materialise() allocates the weights."""

@@ -7,9 +7,10 @@ import warnings
 import torch
 
 from scalemark.errors import ScalemarkError, one_line
+from scalemark.protocol.llama import HUGGING_FACE
 from scalemark.protocol.machine import Gpu, ModelCost, ProbeAnswer, ProbeRequest
 from scalemark.protocol.model_args import split_call
-from scalemark.worker.pytorch import cost, device, rocm, zoo
+from scalemark.worker.pytorch import cost, device, hugging_face_cost, rocm, zoo
 
 
 def probe(request: ProbeRequest) -> ProbeAnswer:
@@ -36,7 +37,19 @@ def _gpus() -> tuple[list[Gpu], str | None]:
             return [], one_line(error, 200)
 
 
+def _transformer(config: str) -> ModelCost:
+    torch.set_num_threads(1)  # its many small operations are ten times slower when threads wait for busy cores
+    try:
+        return hugging_face_cost.of(config)
+    except ScalemarkError as error:
+        return {"problem": str(error)}
+    except Exception as error:
+        return {"problem": f"transformers cannot run it ({one_line(error, 300)}). Check its config.json."}
+
+
 def _model(call: str, size: int | None) -> ModelCost:
+    if call.startswith(HUGGING_FACE):
+        return _transformer(call.removeprefix(HUGGING_FACE))
     requested, arguments = split_call(call)
     try:
         name = zoo.resolved(requested)

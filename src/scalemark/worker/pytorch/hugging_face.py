@@ -1,0 +1,163 @@
+"""model=hf:NAME: a causal language model that transformers builds from a config.json, with random weights."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from scalemark.errors import ScalemarkError
+from scalemark.protocol.machine import Architecture, Versions
+from scalemark.worker.pytorch.causal import CausalModel
+
+_EXPERTS = "grouped_mm_under_autocast"
+_INSTALL = "Run `pip install 'transformers>=5'`, which is scalemark's `hf` extra."
+
+
+@functools.cache
+def library() -> Any:
+    # Where the `kernels` package is installed, some layers would download code.
+    os.environ.update(HF_HUB_OFFLINE="1", USE_HUB_KERNELS="0")
+    try:
+        transformers = importlib.import_module("transformers")
+    except ImportError:
+        raise ScalemarkError(f"It needs transformers where the ranks run. {_INSTALL}") from None
+    if int(transformers.__version__.split(".")[0]) < 5:
+        raise ScalemarkError(f"transformers {transformers.__version__} is too old. {_INSTALL}")
+    transformers.logging.set_verbosity_error()
+    moe = importlib.import_module("transformers.integrations.moe")
+    grouped = moe.grouped_mm_experts_forward
+    moe.ExpertsInterface.register(_EXPERTS, lambda experts, *args, **named: grouped(_Cast(experts), *args, **named))
+    return transformers
+
+
+def software() -> Versions:
+    return {"transformers": library().__version__}
+
+
+def read_config(text: str) -> Any:
+    """Of a multimodal model, only the language model's part."""
+    transformers, kind = library(), json.loads(text)["model_type"]
+    if kind not in transformers.CONFIG_MAPPING:
+        raise ScalemarkError(
+            f"transformers {transformers.__version__} has no model_type {kind!r}, and a model's own code is never run. "
+            "Try a later transformers."
+        )
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "config.json").write_text(text)
+        whole = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    config = whole.get_text_config()
+    is_encoder = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
+    if whole.is_encoder_decoder or is_encoder or type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+        raise ScalemarkError(f"{kind} is not a causal language model. Give a decoder's config, such as Qwen's.")
+    config.use_cache = False
+    if getattr(config, "router_aux_loss_coef", 0):  # published configs are set for inference, which has no such loss
+        config.output_router_logits = True
+    return config
+
+
+def on_meta(config: Any) -> Any:
+    with torch.device("meta"):
+        return library().AutoModelForCausalLM.from_config(config, dtype=torch.float32, trust_remote_code=False).train()
+
+
+class Transformer(CausalModel):
+    """Runs the model's own forward pass, with a stand-in for its head."""
+
+    def __init__(self, architecture: Architecture, dtype: torch.dtype) -> None:
+        super().__init__()
+        self._architecture = architecture
+        self.model = on_meta(read_config(architecture["config"]))
+        if self.model.config._experts_implementation != "eager":
+            self.model.config._experts_implementation = _EXPERTS
+        head = self.model.get_output_embeddings()
+        if not isinstance(head, nn.Linear):
+            raise ScalemarkError(f"{type(self.model).__name__} has no single linear head, which the loss needs.")
+        self.vocabulary = min(head.out_features, self.model.get_input_embeddings().num_embeddings)
+        self._head_name = next(name for name, module in self.model.named_modules() if module is head)
+        self.head = None if head.weight is self.model.get_input_embeddings().weight else head
+        self.model.set_submodule(self._head_name, _HeadInput(dtype))
+        self._layer_names = _layer_names(self.model)
+
+    @property
+    def stand_in(self) -> Any:
+        return self.model.get_submodule(self._head_name)
+
+    def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor | None]:
+        balance = getattr(self.model(input_ids=tokens, return_dict=True), "aux_loss", None)
+        weight = getattr(self.model.config, "router_aux_loss_coef", 0)
+        return self.stand_in.seen.pop(), weight * balance if weight and isinstance(balance, Tensor) else None
+
+    def layers(self) -> list[nn.Module]:
+        return list(map(self.model.get_submodule, self._layer_names))
+
+    def ends(self) -> tuple[nn.Embedding, nn.Linear | None]:
+        return self.model.get_input_embeddings(), self.head
+
+    def adjust(self, logits: Tensor) -> Tensor:
+        scale, cap = self._architecture["logit_scale"], self._architecture["logit_cap"]
+        if cap:
+            return torch.tanh(logits * (scale / cap)) * cap
+        return logits if scale == 1 else logits * scale
+
+    def first_values(self, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
+        """The architecture's own initialisation runs on an unsharded twin, of which one part at a time has memory."""
+        twin = on_meta(self.model.config)
+        layers = [list(twin.get_submodule(name).named_modules(prefix=name)) for name in self._layer_names]
+        in_layers = {name for layer in layers for name, _ in layer}
+        rest = [(name, module) for name, module in twin.named_modules() if name not in in_layers]
+        for part in [rest, *layers]:
+            for _, module in part:
+                module.to_empty(device=device, recurse=False)
+            above = {name.rsplit(".", depth)[0] for name, _ in part for depth in range(name.count(".") + 1)} | {""}
+            for name, module in twin.named_modules():  # a parent may draw its children's weights, as GPT-2's do
+                module._is_hf_initialized = name not in above
+            twin.initialize_weights()
+            for name, module in part:
+                ours = self.head if name == self._head_name else self.model.get_submodule(name)
+                for key, value in [*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)]:
+                    if ours is not None:
+                        yield getattr(ours, key), value
+                module.to_empty(device="meta", recurse=False)
+
+
+class _HeadInput(nn.Module):
+    """Keeps the hidden states that the head would take, and gives no logits."""
+
+    def __init__(self, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.weight = torch.empty(0, dtype=dtype)  # some models cast the hidden states to its type
+        self.seen: list[Tensor] = []
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        self.seen[:] = [hidden]
+        return hidden.new_empty((*hidden.shape[:-1], 0))
+
+
+class _Cast:
+    """A layer's experts, with their weights in autocast's type. transformers multiplies in the weights' own type,
+    which under DDP is fp32 and would leave the tensor cores idle."""
+
+    def __init__(self, experts: nn.Module) -> None:
+        self._experts = experts
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self._experts, name)
+        if isinstance(value, nn.Parameter) and torch.is_autocast_enabled(value.device.type):
+            return value.to(torch.get_autocast_dtype(value.device.type))
+        return value
+
+
+def _layer_names(model: nn.Module) -> list[str]:
+    """The members of the list of modules that has the most weights."""
+    lists = {name: module for name, module in model.named_modules() if isinstance(module, nn.ModuleList)}
+    largest = max(lists, key=lambda name: sum(weight.numel() for weight in lists[name].parameters()))
+    return [f"{largest}.{index}" for index in range(len(lists[largest]))]
