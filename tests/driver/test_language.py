@@ -1,9 +1,12 @@
 """Planning and running language models, alone and beside image models."""
 
+import json
 import re
 
 import pytest
 
+from scalemark.driver.plan import assumed, hugging_face
+from scalemark.driver.plan.language import of_llama
 from scalemark.errors import BadInput
 from scalemark.protocol.spec import Spec
 from support.cli import codes, records, rows, scalemark, tiny
@@ -81,6 +84,10 @@ def test_an_old_torch_is_named(planned):
     [
         ("seq_len=512", "only a language model reads it"),
         ("model=llama_13b", "Use llama_tiny, llama_1b, llama_8b, llama_70b"),
+        ("model=hf:/no/such/folder", "names no folder"),
+        ("model=hf:/", "Cannot read /config.json"),
+        ("model=Qwen/Qwen3-8B", "write hf:Qwen/Qwen3-8B"),
+        ("model=hf:a/b backend=tensorflow", "has no language models"),
         ("parallel=zero", "parallel=zero is not valid"),
         ("phase=checkpoint", "Add checkpoint.dir"),
         ("checkpoint.dir=.", "Add phase=checkpoint"),
@@ -117,3 +124,65 @@ def test_a_diagnosis_gives_the_share_of_an_fsdp_step_that_communication_takes(tm
     done = scalemark("diagnose", "--minutes=0", *settings)
     assert done.returncode == 0 and "Tokens/s" in done.stdout and "images/s" not in done.stdout.lower(), done.text
     assert re.search(r"share of a step lost to communication is -?\d", done.stdout)
+
+
+@pytest.mark.parametrize(
+    ("settings", "advice"),
+    [
+        ("gpus=8", "parallel=fsdp"),
+        ("gpus=8 parallel=fsdp batch=4", "batch=2"),
+        ("gpus=4 parallel=fsdp seq_len=8192", "activation_checkpointing=true, or gpus=16"),
+        ("gpus=4 parallel=fsdp seq_len=32768", "activation_checkpointing=true"),
+    ],
+)
+def test_the_remedy_with_the_fewest_gpus_comes_first_and_keeps_the_sequence_length(planned, settings, advice):
+    (point,) = planned(machine(*[H100] * 8), "model=llama_8b", *settings.split())
+    assert point.skip.endswith(f"It should fit with {advice}.")
+
+
+def test_a_machine_with_no_gpu_says_whether_a_model_fits_a_named_card(planned, monkeypatch):
+    monkeypatch.setattr(assumed, "probe", lambda *_, **__: machine())
+    settings = ["model=llama_70b", "parallel=fsdp", "activation_checkpointing=true", "gpu=h100"]
+    few, many = planned(machine(), *settings, "gpus=8,64", "dry_run=true")
+    assert "but the card has 85 GB" in few.skip and many.skip is None and many.spec.nodes == 8
+    (smaller,) = planned(machine(), *settings, "gpus=64", "dry_run=true", "gpu.memory_gb=30")
+    assert "but the card has 30 GB" in smaller.skip
+    assert "no NVIDIA GPU" in planned(machine(), *settings)[0].skip
+
+
+def saved(folder, text):
+    folder.mkdir()
+    (folder / "config.json").write_bytes(text if isinstance(text, bytes) else json.dumps(text).encode())
+    return f"hf:{folder}"
+
+
+def test_copies_of_a_config_are_one_model_and_name_no_code(tmp_path):
+    plain = {"model_type": "qwen2", "hidden_size": 64, "text_config": {"limit": {"__float__": "Infinity"}}}
+    loading = {"auto_map": {"AutoModel": "mine.Model"}, "_attn_implementation": "someone/kernel", "dtype": "bfloat16"}
+    loading |= {"quantization_config": {"bits": 4}, "transformers_version": "4.40", "_name_or_path": "/a"}
+    copy = json.dumps({**loading, **plain, "text_config": plain["text_config"] | loading}, indent=2)
+    first = hugging_face.config(saved(tmp_path / "a", plain))
+    assert json.loads(first) == plain
+    assert hugging_face.config(saved(tmp_path / "b", copy.encode("utf-8-sig"))) == first
+    assert hugging_face.config(f"hf:{tmp_path}/a/config.json") == first
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [(b"{", "not valid JSON"), ([], "no model_type"), ({"dim": 8}, "no model_type"), (b" " * 2**23, "over 4 MiB")],
+    ids=["cut", "list", "other", "large"],
+)
+def test_a_file_that_is_no_config_is_refused(tmp_path, text, message):
+    with pytest.raises(BadInput, match=message):
+        hugging_face.config(saved(tmp_path / "model", text))
+
+
+def test_a_counted_model_is_planned_from_its_count(planned, tmp_path):
+    model = saved(tmp_path / "my model (2)", {"model_type": "gpt2"})
+    counted = of_llama("llama_tiny") | {"name": "hf:gpt2-5M", "id": "abc"}
+    counted["language"] |= {"seq_len": 64, "longest": 64}
+    node = machine(H100, models={f"hf:{hugging_face.config(model)}@None": counted})
+    (point,) = planned(node, f"model='{model}'")
+    assert (point.spec.model, point.spec.model_id, point.spec.seq_len, point.skip) == ("hf:gpt2-5M", "abc", 64, None)
+    with pytest.raises(BadInput, match="only 64 positions"):
+        planned(node, f"model='{model}'", "seq_len=65")

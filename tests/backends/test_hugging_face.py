@@ -1,0 +1,141 @@
+"""model=hf:FOLDER, against transformers' own way of building and running the same config."""
+
+import json
+import types
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from scalemark.driver.plan.language import flops
+from scalemark.protocol.llama import SHAPES
+from scalemark.worker.pytorch import hugging_face, hugging_face_cost
+from scalemark.worker.pytorch.language import Language
+from scalemark.worker.pytorch.probe import probe
+from scalemark.worker.workload import Job
+from support.cli import records, scalemark, tiny
+from support.made import spec
+
+pytestmark = pytest.mark.needs("transformers")
+
+SMALL = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "vocab_size": 97, "pad_token_id": None}
+SMALL |= {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 8, "max_position_embeddings": 16}
+GPT2 = {"model_type": "gpt2", "n_embd": 32, "n_layer": 2, "n_head": 4, "vocab_size": 97, "n_positions": 16}
+GEMMA = {**SMALL, "model_type": "gemma2", "final_logit_softcapping": 0.2, "sliding_window": 4}
+GRANITE = {**SMALL, "model_type": "granite", "logits_scaling": 8.0}
+MIXTRAL = {**SMALL, "model_type": "mixtral", "num_local_experts": 16, "num_experts_per_tok": 2}
+MIXTRAL |= {"router_aux_loss_coef": 0.5}
+
+
+def cost(config):
+    return hugging_face_cost.of(json.dumps(config))
+
+
+def ours(config):
+    run = spec(model="hf:any", seq_len=8, batch=2, precision="fp32", gpu="cpu")
+    job = Job(run, 0, 0, None, 60, architecture=cost(config)["architecture"])
+    task = Language(job, types.SimpleNamespace(torch=torch.device("cpu"), gpu=lambda: None))
+    model = task.with_loss()
+    task.materialise(model)
+    return model, next(task.batches())
+
+
+@pytest.mark.parametrize("config", [GPT2, GEMMA, GRANITE, MIXTRAL], ids=lambda config: config["model_type"])
+def test_the_first_weights_the_loss_and_the_gradients_are_those_of_transformers(config):
+    model, (tokens, targets) = ours(config)
+    library, training = hugging_face.library(), {"output_router_logits": True} if config is MIXTRAL else {}
+    theirs = library.AutoModelForCausalLM.from_config(library.AutoConfig.for_model(**config, **training))
+    weights = dict(model.network.model.named_parameters())
+    if model.network.head:
+        weights["lm_head.weight"] = model.network.head.weight
+    assert weights.keys() == dict(theirs.named_parameters()).keys()
+    for name, weight in theirs.named_parameters():
+        assert weights[name].mean().item() == pytest.approx(weight.mean().item(), abs=0.005), name
+        assert weights[name].std().item() == pytest.approx(weight.std().item(), rel=0.25), name
+        weight.data.copy_(weights[name])
+
+    torch.manual_seed(0)  # for GPT-2's dropout
+    loss = model(tokens, targets)
+    torch.manual_seed(0)
+    expected = theirs(input_ids=tokens, labels=targets, shift_labels=targets).loss
+    (loss + expected).backward()
+    torch.testing.assert_close(loss, expected)
+    for name, weight in theirs.named_parameters():
+        torch.testing.assert_close(weights[name].grad, weight.grad, msg=name)
+
+
+def test_experts_with_fp32_weights_multiply_in_the_runs_precision():
+    types_seen = set()
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, func, _, args=(), kwargs=None):
+            if "grouped_mm" in func.__name__:
+                types_seen.update(tensor.dtype for tensor in args[:2])
+            return func(*args, **kwargs or {})
+
+    model, batch = ours(MIXTRAL)
+    with torch.autocast("cpu", torch.bfloat16), Watch():
+        model(*batch)
+    assert types_seen == {torch.bfloat16}
+
+
+def test_a_llamas_config_counts_as_our_llama_does():
+    shape = SHAPES["llama_tiny"]
+    sizes = {"hidden_size": shape.width, "intermediate_size": shape.hidden, "vocab_size": shape.vocabulary}
+    heads = {"num_attention_heads": shape.heads, "num_key_value_heads": shape.kv_heads}
+    counted = cost({"model_type": "llama", "num_hidden_layers": shape.layers, **sizes, **heads})
+    assert (counted["name"], counted["parameters"]) == ("hf:llama-5.11M", shape.parameters)
+    assert flops(counted["language"], 8192) == 8192 * shape.flops_per_token(8192)
+
+
+@pytest.mark.parametrize(
+    ("config", "feed_forward", "attended"),
+    [
+        (MIXTRAL, 2 * 3 * 48 + 16, 1000 + 1000),  # two experts, and the router
+        ({**MIXTRAL, "model_type": "llama4_text", "num_experts_per_tok": 1}, 2 * 3 * 48 + 16, 2000),  # one is shared
+        (GEMMA, 3 * 48, 4 + 1000),  # one of its layers has a window
+    ],
+    ids=["mixtral", "llama4", "gemma2"],
+)
+def test_only_active_experts_and_positions_in_the_window_count(config, feed_forward, attended):
+    weights = 32 * (2 * (32 + 16 + 16 + 32 + feed_forward) + 97)
+    assert flops(cost(config)["language"], 1000) == 1000 * (6 * weights + 12 * 32 * attended)
+
+
+def test_of_a_multimodal_model_only_the_text_is_trained():
+    text = {**SMALL, "model_type": "gemma3_text"}
+    assert cost({"model_type": "gemma3", "text_config": text})["parameters"] == cost(text)["parameters"]
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"model_type": "bert"}, "not a causal"),
+        ({"model_type": "bart"}, "not a causal"),
+        ({"model_type": "resnet"}, "not a causal"),
+        ({"model_type": "my_own"}, "never run"),
+        ({**GPT2, "n_head": 5}, "Check its config.json"),
+    ],
+)
+def test_what_cannot_be_trained_is_refused(config, message):
+    threads = torch.get_num_threads()
+    (answer,) = probe({"gpus": False, "models": [(f"hf:{json.dumps(config)}", None)]})["models"].values()
+    torch.set_num_threads(threads)
+    assert message in answer["problem"]
+
+
+@pytest.mark.integration
+def test_two_architectures_train_on_two_ranks_and_fsdp_gives_ddps_losses(tmp_path):
+    for name, config in {"dense": GEMMA, "experts": MIXTRAL}.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "config.json").write_text(json.dumps(config))
+    # Four tokens leave most experts unused. The rate is high enough for a wrong gradient to show.
+    settings = ["model=hf:dense,hf:./experts", "gpus=2", "parallel=ddp,fsdp", "seq_len=4", "batch=1", "lr=2"]
+    done = scalemark(*tiny(tmp_path / "store", *settings, "threads=1"), cwd=tmp_path)
+    assert done.returncode == 0, done.text
+    runs = records(tmp_path / "store")
+    assert [run["spec"]["model"].partition("-")[0] for run in runs] == ["hf:gemma2"] * 2 + ["hf:mixtral"] * 2
+    assert all(run["system"]["software"]["transformers"] and run["metrics"]["flops_per_token"] for run in runs)
+    for ddp, fsdp in (runs[:2], runs[2:]):
+        assert fsdp["metrics"]["loss"] == pytest.approx(ddp["metrics"]["loss"], rel=1e-5)
+        assert fsdp["metrics"]["state_gb"] < 0.6 * ddp["metrics"]["state_gb"]
