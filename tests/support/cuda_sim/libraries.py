@@ -48,6 +48,22 @@ def nccl():
         original(self, module, **options)
 
 
+def fsdp():
+    """Its own streams need a real GPU, so it takes its path for the CPU, with tensors that are marked as on a GPU."""
+
+    @around(torch.distributed.device_mesh.DeviceMesh, "from_group")
+    def _(original, groups, device_type, *arguments, **options):
+        assert device_type == "cuda"
+        return original(groups, "cpu", *arguments, **options)
+
+
+def allocator():
+    @around(torch._C, "_accelerator_setAllocatorSettings")
+    def _(original, settings):
+        original(settings)  # it refuses a setting that it does not know
+        log(f"allocate with {settings}")
+
+
 def mixed_precision():
     @around(torch.autocast, "__init__")
     def _(original, self, device_type, *arguments, **options):
@@ -136,6 +152,6 @@ def dali(plugin):
 def install():
     import torchvision
 
-    for each in (nccl, mixed_precision, triton, cupti, data_loader):
+    for each in (nccl, fsdp, allocator, mixed_precision, triton, cupti, data_loader):
         each()
     nvjpeg(torchvision.io)
