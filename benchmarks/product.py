@@ -11,12 +11,12 @@ from typing import Any
 SCALEMARK = [sys.executable, "-m", "scalemark"]
 
 
-def records(*overrides: str, prefix: Sequence[str] = ()) -> list[dict[str, Any]]:
+def records(*overrides: str, prefix: Sequence[str] = (), env: dict[str, str] | None = None) -> list[dict[str, Any]]:
     """A later override replaces an earlier one."""
     chosen = {word.partition("=")[0]: word for word in ("tracking=offline", *overrides)}
     with tempfile.TemporaryDirectory() as store:
         line = [*prefix, *SCALEMARK, "run", "-m", f"store={store}", *chosen.values()]
-        done = subprocess.run(line, capture_output=True, text=True)
+        done = subprocess.run(line, capture_output=True, text=True, env=env)
         if done.returncode:
             raise SystemExit(done.stdout + done.stderr)
         return [json.loads(path.read_bytes()) for path in sorted(Path(store).glob("records/*/result.json"))]

@@ -1,10 +1,11 @@
 """Our language-model training against a plain `transformers` loop, in interleaved pairs of a few steps.
 
 Arguments are scalemark's, such as model=llama_1b or seq_len=512. Both loops run in this process, on one device, with
-the same shapes, precision, threads and allocator settings. It needs `pip install transformers`.
+the same shapes, precision, threads and allocator settings. It needs the hf extra.
 """
 
 import argparse
+import dataclasses
 import importlib
 import sys
 import time
@@ -26,7 +27,8 @@ def their_step(spec: Spec, *, fused: bool) -> Callable[[], None]:
 
     device, shape = torch.device("cpu" if spec.on_cpu else "cuda"), SHAPES[spec.model]
     model = importlib.import_module("support.hugging_face").llama(shape).to(device).train()
-    optimizer = torch.optim.AdamW(model.parameters(), spec.lr, (0.9, 0.95), weight_decay=0.1, fused=fused or None)
+    lr = spec.lr / 10  # about ours, which is still ramping up
+    optimizer = torch.optim.AdamW(model.parameters(), lr, (0.9, 0.95), weight_decay=0.1, fused=fused or None)
     half = {"fp16": torch.float16, "bf16": torch.bfloat16}.get(spec.precision)
 
     def step() -> None:
@@ -45,7 +47,10 @@ if __name__ == "__main__":
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("--pairs", type=int, default=60)
     parser.add_argument("--fused", action="store_true", help="give their loop fused AdamW, as their Trainer has")
+    parser.add_argument("--full-vocabulary", action="store_true", help="give llama_tiny the vocabulary of Llama 3")
     arguments = parser.parse_args()
+    if arguments.full_vocabulary:
+        SHAPES["llama_tiny"] = dataclasses.replace(SHAPES["llama_tiny"], vocabulary=SHAPES["llama_8b"].vocabulary)
     job = in_process.job(in_process.point(["model=llama_tiny", "steps=3", *arguments.overrides]))
 
     from scalemark.worker.pytorch.workload import Training

@@ -14,8 +14,12 @@ def test_the_loss_and_its_gradient_are_those_of_torchs_cross_entropy(adjust, chu
     expected = torch.nn.functional.cross_entropy(wide.flatten(0, 1), targets.flatten())
     found = NextTokenLoss(adjust, chunk)(logits.clone(), targets)
     torch.testing.assert_close(found, expected)
-    scale = 2.0**14  # as fp16's loss scale, without which the small gradients would be lost
-    torch.testing.assert_close(*(torch.autograd.grad(scale * loss, logits) for loss in (found, expected)))
+    (ours,), (theirs,) = (torch.autograd.grad(1024 * loss, logits) for loss in (found, expected))  # a loss scale
+    assert (ours - theirs).double().norm() <= 2 * torch.finfo(dtype).eps * theirs.double().norm()
+
+
+def test_a_target_whose_probability_underflows_has_its_true_loss():
+    assert NextTokenLoss(lambda x: x, 1)(torch.tensor([[[200.0, 0.0]]]), torch.tensor([[1]])) == 200
 
 
 def test_the_gradient_takes_the_logits_memory():

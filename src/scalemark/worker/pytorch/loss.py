@@ -13,7 +13,7 @@ Adjust = Callable[[Tensor], Tensor]
 
 
 class NextTokenLoss(nn.Module):
-    """The mean cross-entropy. Its backward pass may overwrite the logits."""
+    """The mean cross-entropy. It may overwrite the logits."""
 
     def __init__(self, adjust: Adjust, chunk: int | None) -> None:
         """chunk is the number of logits to hold in fp32 at a time. Give None if the module will be compiled, since
@@ -37,28 +37,30 @@ class _Chunked(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, logits: Tensor, targets: Tensor, adjust: Adjust, rows: int) -> Tensor:
-        ctx.save_for_backward(logits, targets)
-        ctx.adjust, ctx.rows = adjust, rows
-        sums = [
-            functional.cross_entropy(_widened(adjust(chunk)), wanted, reduction="sum")
-            for chunk, wanted in zip(logits.split(rows), targets.split(rows))
-        ]
-        return torch.stack(sums).sum() / len(targets)
+        logits = logits.detach()
+        chunks = zip(logits.split(rows), targets[:, None].split(rows))
+        losses = torch.cat([_replace_with_gradient(chunk, wanted, adjust) for chunk, wanted in chunks])
+        ctx.save_for_backward(logits)
+        return losses.mean()
 
     @staticmethod
     def backward(ctx: Any, of_loss: Tensor) -> tuple[Tensor, None, None, None]:
-        logits, targets = (saved.detach() for saved in ctx.saved_tensors)
-        scale = of_loss / len(targets)  # with fp16's loss scale, which must come before rounding
-        for chunk, wanted in zip(logits.split(ctx.rows), targets[:, None].split(ctx.rows)):
-            with torch.enable_grad():
-                adjusted = ctx.adjust(raw := chunk.detach().requires_grad_())
-            error = _widened(adjusted.detach()).softmax(1)
-            error.scatter_(1, wanted, error.gather(1, wanted) - 1)
-            if adjusted is raw:
-                torch.mul(error, scale, out=chunk)
-            else:
-                chunk.copy_(*torch.autograd.grad(adjusted, raw, error.mul_(scale)))
-        return logits, None, None, None
+        (gradient,) = ctx.saved_tensors
+        return gradient.mul_((of_loss / len(gradient)).to(gradient.dtype)), None, None, None
+
+
+def _replace_with_gradient(logits: Tensor, targets: Tensor, adjust: Adjust) -> Tensor:
+    """Returns each row's loss, and leaves its gradient in the logits' place. One softmax serves both."""
+    with torch.enable_grad():
+        adjusted = adjust(raw := logits.detach().requires_grad_())
+    wide = _widened(adjusted.detach())
+    shortfall = wide.amax(1, keepdim=True) - wide.gather(1, targets)
+    error = wide.softmax(1)
+    # The target's probability can underflow, but the largest cannot.
+    losses = shortfall - error.amax(1, keepdim=True).log()
+    error.scatter_(1, targets, error.gather(1, targets) - 1)
+    logits.copy_(error if adjusted is raw else torch.autograd.grad(adjusted, raw, error)[0])
+    return losses
 
 
 def _widened(logits: Tensor) -> Tensor:

@@ -1,0 +1,22 @@
+import pytest
+import torch
+
+from scalemark.errors import ScalemarkError
+from scalemark.worker.pytorch import fp8
+from support import language
+
+pytestmark = pytest.mark.needs("torchao")
+
+
+@pytest.mark.parametrize("recompute", [False, "selective"])
+def test_the_loss_falls_as_it_does_in_bf16_but_is_not_the_same(recompute):
+    batch = tuple(torch.randint(4096, (2, 1, 5), generator=torch.Generator().manual_seed(0)))
+    settings = {"lr": 0.01, "batch": 1, "seq_len": 5, "activation_checkpointing": recompute}
+    narrow, wide = (language.losses(language.task(precision=name, **settings), 4, batch) for name in ("fp8", "bf16"))
+    assert narrow == pytest.approx(wide, rel=0.02) and narrow[0] != wide[0] and narrow[-1] < narrow[0] - 1
+
+
+def test_a_model_with_nothing_to_convert_is_refused():
+    layers = [torch.nn.Sequential(torch.nn.Linear(16, 8), torch.nn.Conv1d(16, 16, 1))]
+    with pytest.raises(ScalemarkError, match="precision=bf16"):
+        fp8.convert(layers, language.task(precision="fp8").job.spec)
