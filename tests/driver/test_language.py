@@ -130,7 +130,7 @@ def test_a_diagnosis_gives_the_share_of_an_fsdp_step_that_communication_takes(tm
     ("settings", "advice"),
     [
         ("gpus=8", "parallel=fsdp"),
-        ("gpus=8 parallel=fsdp batch=4", "batch=2"),
+        ("gpus=8 parallel=fsdp batch=8", "batch=2"),
         ("gpus=4 parallel=fsdp seq_len=8192", "activation_checkpointing=true, or gpus=16"),
         ("gpus=4 parallel=fsdp seq_len=32768", "activation_checkpointing=true"),
     ],
