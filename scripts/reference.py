@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from scalemark.config import values
+from scalemark.config.group_schema import TECHNIQUES
 from scalemark.config.keys import Key, KeyRole
-from scalemark.config.schema import KEYS, TECHNIQUES
+from scalemark.config.schema import KEYS
 from scalemark.config.tree import GROUPS, Tree
 from scalemark.protocol.findings import Code, Severity
 

@@ -52,7 +52,7 @@ def test_the_recipes_for_a_key_a_loader_and_a_finding(tmp_path):
         assert text.count(before) == 1
         (package / file).write_text(text.replace(before, f"    {line}\n{before}"))
 
-    insert("config/schema.py", 'wobble: Annotated[int, between(0, 9)] = speed(0, "How much")', "    bucket_mb:")
+    insert("config/group_schema.py", 'wobble: Annotated[int, between(0, 9)] = speed(0, "How much")', "    bucket_mb:")
     insert("protocol/spec.py", "wobble: int = 0", "    bucket_mb:")
 
     (package / "worker/pytorch/data_mine.py").write_text(LOADER)

@@ -53,6 +53,7 @@ def test_two_ranks_learn_a_small_set_and_hold_the_same_weights(tmp_path, argumen
     done = scalemark(*tiny(tmp_path / "store", sabotage.RUNTIME, *settings), cwd=Path(__file__).parents[1])
     assert done.returncode == 0, done.text
     (folder,) = tmp_path.glob("store/records/*")
+    assert records(tmp_path / "store")[0]["spec"]["num_classes"] == 3
     assert "cores-lost" not in (folder / "result.json").read_text()
     assert (folder / "weights-0").read_text() == (folder / "weights-1").read_text()
     losses = [loss for _, loss in json.loads((folder / "series.json").read_bytes())["step/loss"]]

@@ -9,6 +9,7 @@ from typing import Self
 from scalemark.analysis.targets import smi_index
 from scalemark.config.compose import Request, chosen_keys, compose
 from scalemark.driver import largest_batch, summary
+from scalemark.driver.plan import own_images
 from scalemark.driver.plan import points as plan
 from scalemark.driver.plan.points import Planned
 from scalemark.driver.runner import Runner
@@ -99,7 +100,7 @@ class Base:
             subset = dataclasses.replace(machine.allocation, hosts=hosts)
             machine = dataclasses.replace(machine, gpus=cards, allocation=subset)
         settings = point.settings.changed({**fixed, "global_batch": None, **changes})
-        location, profiles = plan.locate(settings), self.request.profiles
+        location, profiles = own_images.locate(settings), self.request.profiles
         planned = plan.resolve(label, settings, int(settings.gpus), location, machine, profiles, spec.per_node)
         reserve = point.decoder_reserve if planned.spec.data.name == "dali" else 0
         return dataclasses.replace(planned, memory_limit=point.memory_limit, decoder_reserve=reserve)

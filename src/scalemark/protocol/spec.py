@@ -58,7 +58,7 @@ class Data:
 
 @dataclass(frozen=True)
 class Tuning:
-    """config/schema.py explains each field, here and in Spec."""
+    """config/group_schema.py explains each field here, and config/schema.py those of Spec."""
 
     name: str
     channels_last: bool = False

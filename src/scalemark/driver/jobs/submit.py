@@ -17,7 +17,7 @@ from scalemark.config.schema import Settings
 from scalemark.driver.jobs import script, variables, walltime
 from scalemark.driver.plan import assumed, models, weights
 from scalemark.driver.plan.duration import Duration, clock
-from scalemark.driver.plan.points import locate
+from scalemark.driver.plan.own_images import locate
 from scalemark.driver.plan.probe import probe
 from scalemark.errors import BadInput, ScalemarkError, one_line
 from scalemark.files import typed_path, write_atomic

@@ -22,6 +22,7 @@ from scalemark.driver.plan import (
     language,
     models,
     obstacles,
+    own_images,
     own_model,
     rocm,
     sizing,
@@ -117,7 +118,7 @@ class Planned:
         if self.dataset is None:
             return None
         if self.location:
-            return _open(self.location)
+            return own_images.listed(self.location)
         count = self.dataset["count"]
         return _generated(count) if self.machine.allocation.shared else node_files.generated(self.settings, count)
 
@@ -126,15 +127,16 @@ def plan(request: Request, default_nodes: int = 1) -> list[Planned]:
     """default_nodes is for a dry run with no allocation, where the settings give no count."""
     for point in request.points:
         if node_paths.shared(point.settings):
-            locate(point.settings)  # before listing and the probe, which are slow
+            own_images.locate(point.settings)  # before listing and the probe, which are slow
     if not all(node_paths.shared(point.settings) for point in request.points):
         _probe_all(request.points, default_nodes)  # reports nodes that are not set up, before they list any images
-    datasets = [_open(found).identity if (found := locate(point.settings)) else None for point in request.points]
+    locations = [own_images.locate(point.settings) for point in request.points]
+    datasets = [own_images.listed(location).identity if location else None for location in locations]
     request = dataclasses.replace(request, points=classes.resolved(request.points, datasets))
     machines = _probe_all(request.points, default_nodes)
     sized, is_case, left_out = [], [], []
-    for point, machine in zip(request.points, machines, strict=True):
-        requested, location = point.settings.gpus, locate(point.settings)
+    for point, machine, location in zip(request.points, machines, locations, strict=True):
+        requested = point.settings.gpus
         counts = [requested] if isinstance(requested, int) else hardware.fitting_counts(point.settings, machine)
         if not counts:
             left_out.append(_why_no_count_fits(point.settings))
@@ -288,7 +290,7 @@ def _data(
         return Data("synthetic"), None
     if data.name == "synthetic":
         return Data("synthetic", copy=data.copy_), None
-    dataset = _open(location).identity if location else generate.identity(data.generated_images)
+    dataset = own_images.listed(location).identity if location else generate.identity(data.generated_images)
     decode, workers, first_label = data.decode, data.workers, data.first_label
     if decode == "auto":
         decode = "gpu" if data.name == "dali" and not cpu else "cpu"
@@ -304,7 +306,7 @@ def _data(
     return dataclasses.replace(
         Data(**_fields_from(data, Data)),
         root=node_paths.normal(settings, data.root) if data.root else None,
-        split=_split(settings) if location else None,
+        split=own_images.split(settings) if location else None,
         decode=decode,
         workers=workers,
         first_label=int(first_label) if known_label else dataset.get("first_label"),
@@ -342,24 +344,4 @@ def _probe_all(points: list[Point], default_nodes: int) -> list[Machine]:
     ]
 
 
-def locate(settings: Settings) -> find.Location | None:
-    if settings.data.name == "synthetic" or settings.data.root is None or settings.is_language_model:
-        return None
-    root = node_paths.normal(settings, settings.data.root)
-    if not node_paths.shared(settings):
-        return node_files.locate(settings, root, _split(settings))
-    return find.for_run(Path(root), _split(settings), for_eval=settings.phase == "eval")
-
-
-def _split(settings: Settings) -> str:
-    if settings.data.split != "auto":
-        return settings.data.split
-    return "val" if settings.phase == "eval" else "train"
-
-
-def _open(location: find.Location) -> catalogue.Dataset:
-    return location.dataset if isinstance(location, node_files.NodeLocation) else _listed(location)
-
-
-_listed = functools.cache(catalogue.open_dataset)
 _generated = functools.cache(generate.cached_dataset)

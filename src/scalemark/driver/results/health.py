@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from scalemark.analysis import faults
 from scalemark.analysis.targets import Target
-from scalemark.config.schema import Thresholds
+from scalemark.config.group_schema import Thresholds
 from scalemark.driver.results.metrics import has_step_times, slowest_rank, waits
 from scalemark.protocol.findings import Code, Finding, Severity
 from scalemark.protocol.machine import RankInfo

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from scalemark.analysis import grouping
-from scalemark.config.schema import Thresholds
+from scalemark.config.group_schema import Thresholds
 from scalemark.inspection.fabric import ports
 from scalemark.inspection.judgement import Judgement
 from scalemark.protocol.result import Result

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from scalemark.analysis.targets import FLEET, Target
-from scalemark.config.schema import Thresholds
+from scalemark.config.group_schema import Thresholds
 from scalemark.inspection.fabric import capacity, pairing, ports, shares
 from scalemark.inspection.fabric.against_links import gpus_per_node, judge_rates, unfilled_nics, weak_crossings
 from scalemark.inspection.fabric.blame import TEST, Blame
