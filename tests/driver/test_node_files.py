@@ -120,7 +120,7 @@ def test_a_hook_that_is_missing_or_fails_on_one_node_names_it(nodes):
 def test_a_users_model_and_weights_score_the_nodes_own_images(nodes):
     (nodes.driver / "mine.py").write_text("from layers import plain")
     (nodes.driver / "layers.py").write_text(Path(nets.__file__).read_text())
-    state = nets.plain(1000, 32).state_dict()
+    state = nets.plain(4, 32).state_dict()  # an output for each class folder on the nodes
     state["4.weight"].zero_()
     state["4.bias"][1] = 9  # it always answers 1
     torch.save(state, nodes.driver / "weights.pt")

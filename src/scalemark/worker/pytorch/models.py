@@ -113,8 +113,8 @@ def load_weights(model: torch.nn.Module, spec: Spec, file: Path) -> None:
     mismatched += [key for key in state if key not in expected and not key.lower().startswith("aux")]
     if mismatched:
         raise ScalemarkError(
-            f"The weights {spec.weights} do not match {spec.model}, first at {mismatched[0]}. "
-            "Give model= as well, and any num_classes and model_args that they were trained with"
+            f"The weights {spec.weights} do not match {spec.model} with num_classes={spec.classes}, first at "
+            f"{mismatched[0]}. Give the model, num_classes and model_args that they were trained with"
         )
     model.load_state_dict(state, strict=False)
     if spec.weights in zoo.weight_urls(spec.model) and hasattr(model, "transform_input"):
