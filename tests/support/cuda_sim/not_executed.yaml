@@ -24,17 +24,23 @@ The same on any device; make test runs them on the CPU:
   - 'workload.py: model.register_comm_hook(None, getattr(default_hooks, f"{tuning.compress}_compress_hook"))'
   - 'workload.py: options["bucket_cap_mb"] = tuning.bucket_mb'
   - 'workload.py: no_sync: AbstractContextManager[Any] = self.model.no_sync()'
-  - 'workload.py: with self.accumulating():'
   - 'checkpoint.py: dist.broadcast(buffer, 0)'
-  - 'llama.py: return self._layer(x, cos, sin)'
   - 'replay.py: except RuntimeError as error:'
   - 'replay.py: return nullcontext()'
   - 'replay.py: self.task.draw_weights(self.model)'
 
-FSDP needs real CUDA streams; the tests run it on the CPU:
+Sharding an image model, across nodes, or with exchange=false; the tests run it on the CPU:
   - 'classification.py: return []'
-  - 'language.py: network = module.network'
-  - 'workload.py: from scalemark.worker.pytorch.sharded import Sharded  # here, since an older torch lacks what it imports'
+  - 'sharded.py: dist.broadcast(tensor, 0)'
+  - 'sharded.py: replicas: Any = dist.new_subgroups_by_enumeration(ranks.T.tolist(), timeout)[0]'
+  - 'sharded.py: sharded.set_custom_all_gather(_LocalGather())'
+  - 'sharded.py: return torch.empty(*size, dtype=dtype, device=device)'
+  - 'sharded.py: output_tensor.view(group.size(), -1).copy_(input_tensor.clone())  # the input is a part of the output'
+  - 'sharded.py: output_tensor.copy_(input_tensor.view(group.size(), -1)[group.rank()])'
+
+Needs an extra; make test-backends runs it on the CPU:
+  - 'language.py: fp8.convert(network.layers(), spec)'
+  - 'language.py: return hugging_face.Transformer(job.architecture, dtype)'
 
 For fp32 and cards before Ampere; make test-backends runs it on the CPU:
   - 'llama.py: key, value = (each.repeat_interleave(self.heads // self.kv_heads, dim=2) for each in (key, value))'

@@ -1,0 +1,55 @@
+"""Which of a language model's techniques and precisions a plan takes."""
+
+import dataclasses
+
+import pytest
+
+from scalemark.analysis.identity import speed_settings
+from support.made import H100, V100, machine
+
+A100 = ("NVIDIA A100-SXM4-80GB", 85e9, [8, 0])
+FSDP = ["parallel=fsdp", "gpus=8"]
+
+
+def with_software(node, **versions):
+    return dataclasses.replace(node, software=node.software | versions)
+
+
+@pytest.mark.parametrize(
+    ("settings", "kept"),
+    [
+        (["model=llama_1b", *FSDP], "weights"),
+        (["model=llama_1b", *FSDP, "accumulate=4"], "weights and gradients"),
+        (["model=llama_8b", *FSDP, "accumulate=4", "batch=1"], "weights"),  # 16 GB more fit, and 48 GB do not
+        (["model=llama_8b", *FSDP, "batch=4"], None),
+        (["model=llama_1b", *FSDP, "batch=max"], None),
+        (["model=llama_1b", *FSDP, "tuning=stock"], None),
+        (["model=llama_1b", "gpus=8"], None),
+        (["model=resnet50", *FSDP], None),
+    ],
+)
+def test_fsdp_keeps_what_there_is_room_for(planned, settings, kept):
+    (point,) = planned(machine(*[H100] * 8), *settings)
+    assert point.spec.fsdp_keeps == kept
+
+
+def test_keeping_more_on_more_gpus_does_not_split_a_scaling_curve(planned):
+    few, many = planned(machine(*[H100] * 8), "model=llama_8b", "parallel=fsdp", "batch=1", "gpus=4,8")
+    assert (few.spec.fsdp_keeps, many.spec.fsdp_keeps) == (None, "weights")
+    assert speed_settings(few.spec.flat()) == speed_settings(many.spec.flat())
+
+
+def test_segments_expand_for_a_language_model_but_not_on_a_vgpu(planned):
+    cases = [(H100, "llama_tiny"), (H100, "resnet50"), (("GRID A100-40C", 42e9, [8, 0]), "llama_tiny")]
+    points = [planned(with_software(machine(card), torch="2.11.0"), f"model={model}")[0] for card, model in cases]
+    assert [point.spec.tuning.expandable_segments for point in points] == [True, False, False]
+
+
+def test_fp8_is_measured_against_its_own_peak_and_skipped_where_it_cannot_run(planned):
+    def point(card, model="llama_tiny", torchao="0.18.0"):
+        return planned(with_software(machine(card), torchao=torchao), f"model={model}", "precision=fp8")[0]
+
+    assert (point(H100).skip, point(H100).peak_tflops) == (None, 1979)
+    assert "has no fp8" in point(A100).skip and "has no fp8" in point(V100).skip
+    assert "language models" in point(H100, "resnet50").skip
+    assert "EXTRAS=fp8" in point(H100, torchao=None).skip
