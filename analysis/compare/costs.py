@@ -23,8 +23,7 @@ def offers(point: Point, prices: Prices | None, among: Collection[str] = ()) -> 
     if not prices or not (device := point.conditions.get("device")):
         return []
     hosts = {name.casefold() for host in point.first.system.get("hosts") or [] for name in (host, host.split(".")[0])}
-    anywhere = [offer for offer in prices.offers_for(device, among) if not offer.host]
-    return anywhere + [offer for offer in prices.offers_for(device) if offer.host and offer.host.casefold() in hosts]
+    return [offer for offer in prices.offers_for(device, among) if not offer.host or offer.host.casefold() in hosts]
 
 
 def hourly_price(point: Point, prices: Prices | None) -> float | None:

@@ -41,6 +41,7 @@ _LIMITS = {
     "watts": (10, 10_000, "the watts of one GPU, such as 700, or name the column watts_per_server"),
     "watts_per_server": (100, 1_000_000, "the server's watts, such as 10200"),
 }
+_MOST_QUOTES = 500
 _MOST_WATTS_PER_GPU = 2000  # for one GPU and its share of the server. More must be the whole server's.
 
 # An unknown column is ignored, and named in the report. These would change the cost, so they are refused.
@@ -71,7 +72,7 @@ def read_prices(path: Path) -> Prices:
     table.refuse_unread()
     units = [_take_units(row) for row in table.rows]  # first, since every cell helps to settle the decimal mark
     priced = [(row, offer) for row, unit in zip(table.rows, units, strict=True) if (offer := _offer(row, unit))]
-    if not priced and (bare := table.headings.get("purchase_price")):
+    if table.rows and not priced and (bare := table.headings.get("purchase_price")):
         raise BadInput(f"{path}: {bare} may be to rent or to buy. Name it price_per_hour, or add lifetime_years.")
     if not priced:
         raise BadInput(
@@ -108,6 +109,8 @@ def _distinct(priced: list[tuple[Row, Offer]]) -> list[Offer]:
                 f"{row.place}: {one_line(offer.device, 60)} has a second price, after line {earlier.line}. "
                 "Give each row its own name in a column named quote, or keep one."
             )
+    if len(seen) > _MOST_QUOTES:
+        raise BadInput(f"{row.table.path} has over {_MOST_QUOTES} quotes. Keep those for the cards that you measured.")
     return [offer for _, offer in seen.values()]
 
 

@@ -52,11 +52,6 @@ class Offer:
             return None
         return self.per_gpu / (owned.years * HOURS_A_YEAR * owned.utilisation) + watts / 1000 * owned.per_kwh
 
-    def variants(self, devices: Collection[str]) -> list[str]:
-        """Those of the devices that its card may be."""
-        matching = sorted(device for device in devices if names.names_card(self.device, device))
-        return [device for device in matching if names.same_name(self.device, device)] or matching
-
     def agrees_with(self, other: "Offer") -> bool:
         """Whether one GPU costs the same in both."""
         return self.ownership == other.ownership and abs(self.per_gpu - other.per_gpu) <= 1e-9 * self.per_gpu
@@ -79,13 +74,15 @@ class Prices:
     def offers_for(self, device: str, among: Collection[str] = ()) -> list[Offer]:
         """Every row that prices this device. Of one vendor's rows for the same server, the most exact name wins.
 
-        among: the devices that are being compared. A server that may hold several of them prices none."""
+        among: the devices that are being compared. A server that may hold several of them prices none,
+        unless its row names a host."""
         alike = defaultdict(list)
         for offer in self.offers:
             if names.names_card(offer.device, device):
                 alike[(offer.quote, offer.server_gpus, offer.terms) if self.has_quotes else None].append(offer)
         offers = [_most_exact(rows, device) for rows in alike.values()]
-        return [offer for offer in offers if not self.is_server(offer) or offer.variants({device, *among}) == [device]]
+        unclear = {name for name in {offer.device for offer in offers} if variants(name, {device, *among}) != [device]}
+        return [offer for offer in offers if offer.host or not self.is_server(offer) or offer.device not in unclear]
 
     def is_server(self, offer: Offer) -> bool:
         """Whether it is ranked at its own GPU count."""
@@ -107,7 +104,15 @@ class Prices:
         return f"{subject} ({', '.join(details)})" if details else subject
 
 
+def variants(listed: str, devices: Collection[str]) -> list[str]:
+    """Those of the devices that a row's card may be."""
+    matching = sorted(device for device in devices if names.names_card(listed, device))
+    return [device for device in matching if names.same_name(listed, device)] or matching
+
+
 def _most_exact(offers: list[Offer], device: str) -> Offer:
+    if len(offers) == 1:
+        return offers[0]
     listed = {offer.device: offer for offer in offers}
     best = names.most_specific(listed, device)
     if not all(listed[name].agrees_with(listed[best[0]]) for name in best):

@@ -25,7 +25,7 @@ def decision(study: Study) -> Section:
     chosen, currency = study.decision.chosen, study.prices.currency if study.prices else ""
     shown = [ranking for ranking in (chosen, study.decision.in_other_unit) if ranking]
     section.findings = [*_unranked(study), *recommendation.paragraphs(study.decision, currency)]
-    section.findings += price_table.unranked_quotes(study.prices, chosen) if study.prices else []
+    section.findings += price_table.unranked_quotes(study.prices, shown) if study.prices else []
     section.blocks = [*_chart(study.decision, shown, currency), *(_table(ranking, currency) for ranking in shown)]
     section.blocks.append(_footnote(study, shown))
     section.appendix = [*_confounders(chosen), *_other_workloads(study, study.decision)]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from scalemark.analysis import contrasts, labels
 from scalemark.analysis.compare import costs
-from scalemark.analysis.compare.prices import Offer, Prices
+from scalemark.analysis.compare.prices import Offer, Prices, variants
 from scalemark.analysis.compare.ranking import Ranking
 from scalemark.analysis.formats import money
 from scalemark.analysis.report.document import Block, Study, Table
@@ -43,6 +43,11 @@ def notes(prices: Prices, ranking: Ranking) -> list[str]:
         sentences.append(f"Every quote is ranked on {count(ranking.gpus, 'GPU')}, at its price for one.")
     elif ranking.as_quoted and any(not offer.server_gpus for _, offer in quoted):
         sentences.append(f"A quote with no GPU count is ranked on {count(ranking.gpus, 'GPU')}.")
+    if bought := [offer.ownership for _, offer in quoted if offer.ownership]:
+        shares = [owned.utilisation for owned in bought]
+        busy = " to ".join(dict.fromkeys(f"{share:.0%}" for share in (min(shares), max(shares))))
+        electricity = "includes" if any(owned.per_kwh for owned in bought) else "leaves out"
+        sentences.append(f"A bought server's cost {electricity} electricity, and assumes that it is {busy} busy.")
     if pooled := {without_brand(card.device) for card, _ in quoted if _has_several_hosts(card.points)}:
         sentences.append(
             f"Quotes for {some(sorted(pooled))} share the median speed of its machines. "
@@ -51,32 +56,38 @@ def notes(prices: Prices, ranking: Ranking) -> list[str]:
     return [*sentences, *_on_rows(prices, [offer for _, offer in quoted])]
 
 
-def unranked_quotes(prices: Prices, ranking: Ranking) -> list[str]:
-    """A quote that is missing from the ranking may be the best, so the first page says why."""
-    ranked = {card.offer for card in ranking.ranked}
-    missing = [offer for offer in prices.offers if prices.is_server(offer) and offer not in ranked]
-    reasons = [f"{prices.label(offer)}: {_why_unranked(prices, offer, ranking)}." for offer in missing[:_MAX_REASONS]]
+def unranked_quotes(prices: Prices, rankings: Sequence[Ranking]) -> list[str]:
+    """A quote that is missing from a ranking may be the best, so the first page says why."""
+    ranked = {ranking: {card.offer for card in ranking.ranked} for ranking in rankings}
+    missing = [
+        offer for offer in prices.offers if prices.is_server(offer) and any(offer not in r for r in ranked.values())
+    ]
+    sentences = [f"{count(len(missing), 'quote')} could not be ranked."]
+    for offer in missing[:_MAX_REASONS]:
+        lacking = [ranking for ranking in rankings if offer not in ranked[ranking]]
+        scope = f", on {lacking[0].unit.noun}" if len(lacking) < len(rankings) else ""
+        sentences.append(f"{prices.label(offer)}{scope}: {_why_unranked(prices, offer, lacking[0])}.")
     if rest := missing[_MAX_REASONS:]:
-        reasons.append(f"Also {some([prices.label(offer) for offer in rest])}.")
-    return [" ".join([f"{count(len(missing), 'quote')} could not be ranked.", *reasons])] if missing else []
+        sentences.append(f"Also {some(list(map(prices.label, rest)))}.")
+    return [" ".join(sentences)] if missing else []
 
 
 def as_quoted(offer: Offer) -> str:
     """The row's own figure."""
     each = " a GPU" if offer.gpus != offer.server_gpus else ""
-    if offer.ownership:
-        return f"{offer.price:,.0f}{each} over {offer.ownership.years:.3g} yr"
+    if owned := offer.ownership:
+        return f"{offer.price:,.0f}{each} over {owned.years:.3g} years"
     return f"{money([offer.price])(offer.price)}{each} an hour"
 
 
 def _why_unranked(prices: Prices, offer: Offer, ranking: Ranking) -> str:
     devices = set(map(contrasts.device, ranking.at_any_size))
-    variants = offer.variants(devices)
+    possible = variants(offer.device, devices)
     own = [point for point in ranking.at_any_size if offer in costs.offers(point, prices, devices)]
-    if not variants:
+    if not possible:
         return "its card has no usable run of this workload"
-    if len(variants) > 1 and not offer.host:
-        return f"its card may be the {' or the '.join(map(without_brand, variants))}, so name the variant"
+    if len(possible) > 1 and not offer.host:
+        return f"its card may be the {' or the '.join(map(without_brand, possible))}, so name the variant"
     if not own and offer.host:
         return f"the host {one_line(offer.host, 60)} has no usable run of this workload on that card"
     if not own:

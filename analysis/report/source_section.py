@@ -84,7 +84,8 @@ def _add_answers(section: Section, answers: list[tuple[Point, Answer]]) -> None:
     section.csv.setdefault("expected", []).extend(_answer_row(point, answer) for point, answer in answers)
 
     point, answer = answers[0]
-    subject = f"The {point.first.source} {point.conditions['device']} ({_settings(point)})"
+    work = labels.joined([answer.workload.model if answer.workload.seq_len else "", _settings(point)])
+    subject = f"The {point.first.source} {point.conditions['device']} ({work})"
     sentences = [f"{subject} gives {rate(point.speed.value)} {unit.rate}.", answer.sentence]
     summary = labels.joined([*sentences, expectation.take_care(answer.all_caveats), answer.advice], " ")
     (section.findings if answer.verdict == "low" else section.asides).append(summary)

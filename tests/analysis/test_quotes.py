@@ -94,5 +94,13 @@ def test_rows_need_names_only_if_nothing_else_tells_them_apart(section):
     assert ranked(section("device,gpus,price_per_hour\nH100,8,25.92\nH100,1,5.4")) == [(None, 8, 0.2), (None, 1, 0.3)]
     with pytest.raises(BadInput, match=r"line 3.*column named quote"):
         section(RENTED + "Acme,H100,8,24\nAcme,h100,8,20")
+    with pytest.raises(BadInput, match="over 500 quotes"):
+        section(RENTED + "".join(f"Vendor {number},H100,8,24\n" for number in range(501)))
     both = section("Vendor,Quote no,GPU,GPUs,Price per hour\nAcme,17,H100,8,24\nAcme,18,H100,8,20")
     assert [row[0] for row in ranked(both)] == ["Acme 18", "Acme 17"]
+
+
+def test_a_quote_that_ran_only_images_is_named_as_missing_from_tokens(section):
+    llama = {"model": "llama_1b", "seq_len": 2048, "image_size": None}
+    made = section(RENTED + "Acme,H100,8,24\nBolt,L40S,4,1", [*RUNS, result(8, 200, device=SXM, settings=llama)])
+    assert "Bolt (4 x L40S), on tokens: its card has no usable run" in made.findings[-1]
