@@ -5,6 +5,7 @@ import types
 
 import pytest
 import torch
+from torch._dynamo.testing import CompileCounterWithBackend
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from scalemark.driver.plan.language import flops
@@ -31,8 +32,8 @@ def cost(config):
     return hugging_face_cost.of(json.dumps(config))
 
 
-def ours(config):
-    run = spec(model="hf:any", seq_len=8, batch=2, precision="fp32", gpu="cpu")
+def ours(config, **settings):
+    run = spec(model="hf:any", seq_len=8, batch=2, precision="fp32", gpu="cpu", **settings)
     job = Job(run, 0, 0, None, 60, architecture=cost(config)["architecture"])
     task = Language(job, types.SimpleNamespace(torch=torch.device("cpu"), gpu=lambda: None))
     model = task.with_loss()
@@ -77,6 +78,17 @@ def test_experts_with_fp32_weights_multiply_in_the_runs_precision():
     with torch.autocast("cpu", torch.bfloat16), Watch():
         model(*batch)
     assert types_seen == {torch.bfloat16}
+
+
+def test_recomputed_layers_with_routers_compile_to_one_graph():
+    model, batch = ours(MIXTRAL, activation_checkpointing="selective")
+    backend = CompileCounterWithBackend("eager")
+    with torch.autocast("cpu", torch.bfloat16):
+        expected = model(*batch)
+        for layer in model.network.layers():
+            layer.forward = torch.compile(layer.forward, backend=backend)
+        torch.testing.assert_close(model(*batch), expected)
+    assert backend.frame_count == 1
 
 
 def test_a_llamas_config_counts_as_our_llama_does():

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch._dynamo
 from torch import Tensor, nn
 
 from scalemark.errors import ScalemarkError
@@ -33,6 +34,8 @@ def library() -> Any:
     if int(transformers.__version__.split(".")[0]) < 5:
         raise ScalemarkError(f"transformers {transformers.__version__} is too old. {_INSTALL}")
     transformers.logging.set_verbosity_error()
+    # Its layers write to global collectors. Without this, a layer that is recomputed could not be compiled.
+    torch._dynamo.config.skip_fwd_side_effects_in_bwd_under_checkpoint = True
     moe = importlib.import_module("transformers.integrations.moe")
     grouped = moe.grouped_mm_experts_forward
     moe.ExpertsInterface.register(_EXPERTS, lambda experts, *args, **named: grouped(_Cast(experts), *args, **named))
@@ -86,6 +89,8 @@ class Transformer(CausalModel):
         self.head = None if head.weight is self.model.get_input_embeddings().weight else head
         self.model.set_submodule(self._head_name, _HeadInput(dtype))
         self._layer_names = _layer_names(self.model)
+        if getattr(self.model.config, "output_router_logits", False):
+            _collect_routers_by_layer(self.layers())
 
     @property
     def stand_in(self) -> Any:
@@ -154,6 +159,25 @@ class _Cast:
         if isinstance(value, nn.Parameter) and torch.is_autocast_enabled(value.device.type):
             return value.to(torch.get_autocast_dtype(value.device.type))
         return value
+
+
+def _collect_routers_by_layer(layers: list[nn.Module]) -> None:
+    """transformers appends each router's logits to one list. The compiler would specialise on its length, and give up
+    after eight layers. So each layer is shown an empty list."""
+    collector = importlib.import_module("transformers.utils.output_capturing")._active_collector
+    earlier: list[Tensor] = []
+
+    def hide(*_: Any) -> None:
+        logits = (collector.get() or {}).get("router_logits", [])
+        earlier[:], logits[:] = logits, []
+
+    def restore(*_: Any) -> None:
+        logits = (collector.get() or {}).get("router_logits", [])
+        logits[:0], earlier[:] = earlier, []
+
+    for layer in layers:
+        layer.register_forward_pre_hook(hide)
+        layer.register_forward_hook(restore)
 
 
 def _layer_names(model: nn.Module) -> list[str]:
