@@ -10,7 +10,7 @@ from scalemark import names
 from scalemark.analysis import grouping, labels, scaling
 from scalemark.analysis.compare import expectation, healthy, language_figures, published
 from scalemark.analysis.compare.command import THROUGHPUT_KEYS, TUNINGS, resolve
-from scalemark.analysis.compare.evidence import Evidence, has_figures
+from scalemark.analysis.compare.evidence import Evidence, Workload, gather, has_figures
 from scalemark.analysis.compare.expectation import DEFAULTS, Answer
 from scalemark.analysis.compare.recipes import RECIPES
 from scalemark.analysis.formats import DASH
@@ -255,7 +255,8 @@ def _why_nothing(answer: Answer) -> str:
         return (
             f"No published figure is for this card and a model of about this size. Those in tokens/s are for: {cards}."
         )
-    return "There are no published figures for this workload on this card. Try model=resnet50 phase=train."
+    model = "resnet50" if gather(Workload(work.card, work.gpus)) else "llama_8b"
+    return f"There are no published figures for this workload on this card. Try model={model} phase=train."
 
 
 def _cards(citations: Sequence[published.Citation] = ()) -> str:

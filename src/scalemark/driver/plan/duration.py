@@ -13,6 +13,7 @@ from scalemark.terminal import count, some
 
 START_SECONDS, BATCH_TRIALS = 30, 5
 _CPU_START_SECONDS, _COMPILE_SECONDS = 8, 300
+_CACHED_COMPILE_SECONDS = 45  # a repeat traces the model again, and loads the kernels that the first run compiled
 # A run's rate per rank stands for a point's if these agree. The two that are left out change it little.
 _SAME_WORK = [key for key in (*identity.MAIN_KEYS, "gpu") if key not in ("accumulate", "exchange")]
 
@@ -60,11 +61,13 @@ def of_launches(points: Sequence[Launches], earlier: Sequence[Result]) -> Durati
     for point in points:
         if nearest := _nearest(point, usable):
             known += point.times
-            seconds = _seconds_from_run(nearest, point)
+            first = repeat = _seconds_from_run(nearest, point)
         else:
             guessed.append(point)
-            seconds = _guessed_seconds(point)
-        total += point.times * min(point.settings.timeout, seconds)
+            first = repeat = _guessed_seconds(point)
+            repeat -= 0 if point.settings.tuning.compile == "none" else _COMPILE_SECONDS - _CACHED_COMPILE_SECONDS
+        limit = point.settings.timeout
+        total += min(1, point.times) * min(limit, first) + max(0, point.times - 1) * min(limit, repeat)
     assumptions = []
     if known:
         assumptions.append(f"{count(known, 'run')} timed from like runs in the store, at their rate per rank")
@@ -74,7 +77,7 @@ def of_launches(points: Sequence[Launches], earlier: Sequence[Result]) -> Durati
         compiles = any(point.settings.tuning.compile != "none" for point in guessed)
         assumptions.append(
             f"{count(runs, 'run')} with no like run in the store, taken as {start} s to start, "
-            + (f"{_COMPILE_SECONDS} s to compile, " if compiles else "")
+            + (f"{_COMPILE_SECONDS} s to compile ({_CACHED_COMPILE_SECONDS} s for a repeat), " if compiles else "")
             + f"and the rates of {some(sorted({rank.name for rank in ranks}))}"
         )
     return Duration(total, assumptions)
