@@ -20,3 +20,10 @@ def test_a_model_with_nothing_to_convert_is_refused():
     layers = [torch.nn.Sequential(torch.nn.Linear(16, 8), torch.nn.Conv1d(16, 16, 1))]
     with pytest.raises(ScalemarkError, match="precision=bf16"):
         fp8.convert(layers, language.task(precision="fp8").job.spec)
+
+
+def test_a_model_may_change_a_products_output_in_place():
+    layer = torch.nn.Sequential(torch.nn.Linear(16, 16, bias=False), torch.nn.ReLU(inplace=True))
+    fp8.convert([layer], language.task(precision="fp8").job.spec)
+    layer(torch.randn(1, 16, 16)).sum().backward()
+    assert layer[0].weight.grad.any()

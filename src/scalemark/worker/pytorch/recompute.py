@@ -8,8 +8,9 @@ from typing import Any
 from torch import nn
 from torch.utils.checkpoint import CheckpointPolicy, checkpoint, create_selective_checkpoint_contexts, noop_context_fn
 
-# Matrix products, and fused attention. bmm is left out: unfused attention's scores are too large to keep.
-_COSTLY = ("mm", "addmm", "_scaled_mm", "_grouped_mm", "_scaled_dot_product_")
+# Linear layers, and fused attention. Not bmm, since unfused attention's scores are too large to keep, nor the experts'
+# grouped product, whose output some models change in place.
+_COSTLY = ("mm", "addmm", "_scaled_mm", "_scaled_dot_product_")
 
 
 def recompute(layer: nn.Module, *, selective: bool) -> None:
