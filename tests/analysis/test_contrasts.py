@@ -9,7 +9,6 @@ from scalemark import names
 from scalemark.analysis import contrasts, grouping, projection, scaling, selection, statistics
 from scalemark.analysis.compare import costs, published
 from scalemark.errors import BadInput
-from scalemark.protocol.units import IMAGES
 from support.cli import rows
 from support.made import result
 
@@ -150,7 +149,6 @@ def test_an_imported_tables_cards_are_compared_with_each_other_and_with_measurem
 
 def test_cost_and_time():
     assert costs.per_million(10_000, 8, 4.5) == pytest.approx(1.0)  # 100 s of a machine at 36 an hour
-    assert IMAGES.epoch_seconds(1000) == pytest.approx(1281.167)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from scalemark.driver.plan import assumed, hugging_face
+from scalemark.driver.plan import assumed, hugging_face, sizing
 from scalemark.driver.plan.language import of_llama
 from scalemark.errors import BadInput
 from scalemark.protocol.spec import Spec
@@ -84,7 +84,7 @@ def test_an_old_torch_is_named(planned):
     [
         ("seq_len=512", "only a language model reads it"),
         ("model=llama_13b", "Use llama_tiny, llama_1b, llama_8b, llama_70b"),
-        ("model=hf:/no/such/folder", "names no folder"),
+        ("model=hf:~/no/such/folder", "names no folder"),
         ("model=hf:/", "Cannot read /config.json"),
         ("model=Qwen/Qwen3-8B", "write hf:Qwen/Qwen3-8B"),
         ("model=hf:a/b backend=tensorflow", "has no language models"),
@@ -150,6 +150,14 @@ def test_a_machine_with_no_gpu_says_whether_a_model_fits_a_named_card(planned, m
     assert "no NVIDIA GPU" in planned(machine(), *settings)[0].skip
 
 
+def test_a_dry_run_says_how_much_memory_a_point_needs(planned):
+    small, large = planned(machine(H100), "batch=256,4096")
+    assert sizing.fit(small.spec, small.cost, 85e9).startswith("should fit")
+    advised = re.search(r"should not fit.* batch=(\d+) ", sizing.fit(large.spec, large.cost, 85e9))[1]
+    (point,) = planned(machine(H100), f"batch={advised}")
+    assert sizing.fit(point.spec, point.cost, 85e9) == "should fit, in about 85 of each card's 85 GB."
+
+
 def saved(folder, text):
     folder.mkdir()
     (folder / "config.json").write_bytes(text if isinstance(text, bytes) else json.dumps(text).encode())
@@ -182,7 +190,7 @@ def test_a_counted_model_is_planned_from_its_count(planned, tmp_path):
     counted = of_llama("llama_tiny") | {"name": "hf:gpt2-5M", "id": "abc"}
     counted["language"] |= {"seq_len": 64, "longest": 64}
     node = machine(H100, models={f"hf:{hugging_face.config(model)}@None": counted})
-    (point,) = planned(node, f"model='{model}'")
+    (point,) = planned(node, f"model={model}")
     assert (point.spec.model, point.spec.model_id, point.spec.seq_len, point.skip) == ("hf:gpt2-5M", "abc", 64, None)
     with pytest.raises(BadInput, match="only 64 positions"):
         planned(node, f"model='{model}'", "seq_len=65")

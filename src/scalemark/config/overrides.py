@@ -11,6 +11,7 @@ from scalemark.config.grammar import quoted
 from scalemark.config.schema import KEYS, unknown_key
 from scalemark.errors import BadInput, masked, one_line, suggest
 from scalemark.files import typed_path
+from scalemark.protocol.llama import HUGGING_FACE
 
 MAX_POINTS = 2000
 _LIST_ITEM = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[^,\[\]'"]+""")
@@ -43,6 +44,8 @@ def parse(argument: str, options: dict[str, list[str]], *, multirun: bool) -> Ax
     if labels.is_label(key) and key != "tags":
         return Axis(key, [text if text == "null" or labels.is_quoted(text) else quoted(text)])
     syntax = KEYS[key].syntax if key in KEYS else "hydra"
+    if key == "model" and HUGGING_FACE in text.lower() and not re.match(r"\w+\(", text):  # it may hold a path
+        syntax = "texts"
     if syntax != "hydra" and text[0] not in "'\"" and text != "null" and (syntax, text[0]) != ("text_or_list", "["):
         sweeps = multirun and syntax == "texts" and not os.path.lexists(typed_path(text))
         return Axis(key, [part if part == "null" else quoted(part) for part in (text.split(",") if sweeps else [text])])

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from scalemark.analysis import checkpoints, labels, scaling, tables, tuning
 from scalemark.analysis.compare import expectation
+from scalemark.driver.plan import obstacles, sizing
 from scalemark.driver.plan.duration import Duration, clock
 from scalemark.driver.plan.points import Planned
 from scalemark.protocol.findings import Code
@@ -26,7 +27,7 @@ def opening(points: list[Planned]) -> None:
         hosts = machine.allocation.hosts
         if machine.assumed:
             size = f"{count(len(hosts), 'node')} of {count(machine.cards, 'rank')}"
-            say(f"There is no allocation, so no node was probed. This plan is for {size}.")
+            say(f"There is no allocation or GPU to probe. This plan is for {size}.")
             for assumption in machine.assumptions or []:
                 say(f"- It assumes that {assumption}.")
         elif not machine.allocation.local:
@@ -55,6 +56,11 @@ def plan(points: list[tuple[Planned, int]], duration: Duration) -> None:
         unknown = f"{spec.gpu or 'GPU'} (assumed)" if point.machine.assumed else "-"
         rows.append([point.label, point.placement.device or unknown, *cells, action])
     say(table(["point", "device", "gpus", "model", "precision", "batch", "data", "warmup", "steps", "plan"], rows))
+    for point, _ in points:
+        card_memory = obstacles.card_memory(point.placement, point.machine)
+        wanted = point.machine.assumed and not (point.skip or point.seeks_batch)
+        if wanted and (fit := sizing.fit(point.spec, point.cost, card_memory)):
+            say(f"{point.label} {fit}")
     estimate(duration)
     launches = sum(runs for point, runs in points if not point.skip)
     say(f"Dry run: {count(launches, 'run')} to launch. Nothing was started or stored.")

@@ -18,7 +18,6 @@ class Unit:
     basis_size: int
     cost_column: str
     priority: int  # results in several units are summarised in the one with the highest
-    epoch: int | None = None  # the size of the usual training set
     per_sample: int = 1  # a sample is an image, or a sequence of tokens
 
     @staticmethod
@@ -40,15 +39,12 @@ class Unit:
     def per_cost_basis(self, per_million_samples: float) -> float:
         return per_million_samples * (self.basis_size / 1e6 / self.per_sample)
 
-    def epoch_seconds(self, total_ips: float) -> float | None:
-        return self.epoch and self.epoch / self.from_samples(total_ips)
-
     def figures(self, total_ips: float | None) -> dict[str, float | None]:
         """A rate for JSON and CSV: as total_ips, and under this unit's own name."""
         return {"total_ips": total_ips, self.metric: total_ips and self.from_samples(total_ips)}
 
 
-IMAGES = Unit("images", "total_ips", "ips", "million images", 10**6, "cost_per_million", priority=1, epoch=1_281_167)
+IMAGES = Unit("images", "total_ips", "ips", "million images", 10**6, "cost_per_million", priority=1)
 TOKENS = Unit("tokens", "tokens_per_s", "tokens_per_s", "billion tokens", 10**9, "cost_per_billion_tokens", priority=0)
 
 

@@ -36,11 +36,30 @@ def decoder_reserve(spec: Spec, *, trial: bool) -> int:
     return DECODER_RESERVE if spec.data.decode == "gpu" and (trial or spec.data.name == "dali") else 0
 
 
-def gpu_batch(memory: float, cost: ModelCost, precision: str) -> float:
-    """The training batch that should fit in this many bytes. It always reserves 2.5 GB for the CUDA context, NCCL and
+def _gpu_memory(cost: ModelCost, precision: str) -> tuple[float, float]:
+    """A classifier's bytes in training, as (fixed, per image). It always reserves 2.5 GB for the CUDA context, NCCL and
     DALI, so that every loader gets the same batch."""
     per_image = 1.15 * cost["activations"] * (0.5 if precision in ("fp16", "bf16") else 1)
-    return float((memory - 2.5 * GB - 20 * cost["parameters"]) / per_image)
+    return 2.5 * GB + 20 * cost["parameters"], per_image
+
+
+def gpu_batch(memory: float, cost: ModelCost, precision: str) -> float:
+    """The training batch that should fit in this many bytes."""
+    fixed, per_image = _gpu_memory(cost, precision)
+    return (memory - fixed) / per_image
+
+
+def fit(spec: Spec, cost: ModelCost, card_memory: float | None) -> str | None:
+    """Says how much of a GPU's memory training should take, if that is known."""
+    if spec.on_cpu or not (card_memory and spec.trains and cost["parameters"]):
+        return None
+    fixed, each = language.memory(spec, cost) if spec.is_language_model else _gpu_memory(cost, spec.precision)
+    need = fixed + spec.batch * each
+    amount = f"about {need / GB:,.0f} of each card's {card_memory / GB:,.0f} GB"
+    if need <= card_memory:
+        return f"should fit, in {amount}."
+    largest = int((card_memory - fixed) / each)
+    return f"should not fit: it needs {amount}. Use {f'batch={largest} or less' if largest > 0 else 'a smaller model'}."
 
 
 def fitting_batch(spec: Spec, cost: ModelCost, memory: float) -> float:

@@ -10,7 +10,7 @@ from scalemark.errors import ScalemarkError, one_line
 from scalemark.protocol.llama import HUGGING_FACE
 from scalemark.protocol.machine import Gpu, ModelCost, ProbeAnswer, ProbeRequest
 from scalemark.protocol.model_args import split_call
-from scalemark.worker.pytorch import cost, device, hugging_face_cost, rocm, zoo
+from scalemark.worker.pytorch import cost, device, rocm, zoo
 
 
 def probe(request: ProbeRequest) -> ProbeAnswer:
@@ -38,6 +38,8 @@ def _gpus() -> tuple[list[Gpu], str | None]:
 
 
 def _transformer(config: str) -> ModelCost:
+    from scalemark.worker.pytorch import hugging_face_cost  # here, since an older torch lacks what it imports
+
     torch.set_num_threads(1)  # its many small operations are ten times slower when threads wait for busy cores
     try:
         return hugging_face_cost.of(config)
