@@ -61,6 +61,10 @@ def test_the_readmes_commands_run(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "tests/importers/output", tmp_path / "old-logs")
     (tmp_path / "config.json").write_text('{"parameters": {"exp.framework": "pytorch", "exp.model": "resnet50"}}')
     (tmp_path / "prices.csv").write_text("device,price_per_hour\nH100,3\n")
+    (tmp_path / "quotes.csv").write_text("vendor,device,gpus,price_per_hour\nacme,H100,8,24\nbolt,A100,8,12\n")
+    for vendor, card, rate in [("acme", "H100", 400_000), ("bolt", "A100", 150_000)]:
+        (tmp_path / "rates.csv").write_text(f"model,device,gpus,seq_len,tokens/s\nllama_1b,{card},8,2048,{rate}\n")
+        assert main(["import", "rates.csv", "--store", f"{vendor}/mlruns"]) == 0
     small = [f"{key}={value}" for key, value in TINY.items() if key != "tracking"]
     swept = False
     for name in ("old.sif", "new.sif"):
