@@ -101,6 +101,15 @@ class Plan:
         return cheapest(option for option in self.options if option.overrun <= least * (1 + _ROUNDING))
 
     @property
+    def on_cpu(self) -> bool:
+        return self.options[0].speed.point.on_cpu
+
+    @property
+    def device_hours(self) -> str:
+        """The name of what stands in for cost where there is no price."""
+        return "rank-hours" if self.on_cpu else "GPU-hours"
+
+    @property
     def currency(self) -> str:
         return self.prices.currency if self.prices else ""
 

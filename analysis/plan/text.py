@@ -80,7 +80,7 @@ def answer(plan: Plan) -> list[str]:
     best, limits = plan.recommended, labels.and_list(plan.job.limits)
     if not best:
         return _none_will_do(plan, limits)
-    measure = "the cheapest" if best.cost else "the fewest GPU-hours"
+    measure = "the cheapest" if best.cost else f"the fewest {plan.device_hours}"
     scope = f" within the {limits}" if limits else ""
     sentences = [f"Recommended: {_described(plan, best)}. That is {measure}{scope}.{_doubts(plan, best)}"]
     named = {best}
@@ -135,6 +135,8 @@ def _doubts(plan: Plan, option: Option) -> str:
     sentences = [f"Its settings: {setting}."] if setting else []
     if not option.speed.measured:
         sentences.append(f"That count was not measured: confirm it with a short run at `gpus={option.gpus}`.")
+    if not option.speed.point.measured:
+        sentences.append(f"It rests on {option.speed.point.first.source} figures, which scalemark did not measure.")
     if option.offer and option.offer.ownership:
         sentences.append("The cost is the job's share of the purchase, over the machine's life.")
     if warnings := _warnings(option):
@@ -144,15 +146,15 @@ def _doubts(plan: Plan, option: Option) -> str:
 
 def _described(plan: Plan, option: Option) -> str:
     hardware = f"{option.gpus:,} x {without_brand(option.device)}"
-    if option.speed.point.on_cpu:
-        hardware = f"{labels.ranks(option.gpus, 'cpu')} of {option.device}"
+    if plan.on_cpu:
+        hardware = f"{count(option.gpus, 'rank')} on {option.device}"
     details = [
         "" if option.speed.measured else "projected",
         _terms(option) if plan.prices and plan.prices.has_quotes else "",
         f"paying for {option.paid_gpus:,}" if option.idle_gpus else "",
     ]
     time = hours_text(option.hours.value) + _range(option.hours, hours_text)
-    cost = f"{small(option.gpu_hours.value)} GPU-hours"
+    cost = f"{small(option.gpu_hours.value)} {plan.device_hours}"
     if option.cost:
         cost = _amount(plan, option.cost.value) + _range(option.cost, money([option.cost.value]))
     return f"{labels.joined([hardware, *details])}, at {time} and {cost}"
@@ -193,7 +195,6 @@ def table(plan: Plan) -> tuple[str, list[str], list[list[str]]]:
     """Its caption, header and rows."""
     options, job = plan.options, plan.job
     caption, settings = _settings(options)
-    on_cpu = options[0].speed.point.on_cpu
     cost_style = money(option.cost.value for option in options if option.cost)
     all_priced = all(option.cost for option in options)
 
@@ -202,13 +203,13 @@ def table(plan: Plan) -> tuple[str, list[str], list[list[str]]]:
         return {
             "": "*" if option is plan.recommended else "",
             "Quote" if plan.prices and plan.prices.has_quotes else "Device": seller(plan, option),
-            "Ranks" if on_cpu else "GPUs": f"{option.gpus:,}",
+            "Ranks" if plan.on_cpu else "GPUs": f"{option.gpus:,}",
             "Paid for": f"{option.paid_gpus:,}" if option.idle_gpus else "",
-            "Speed is": "measured" if speed.measured else "projected",
+            "Speed is": speed.point.first.source if speed.measured else "projected",
             job.unit.heading: rate(speed.rate.value),
             "Hours": small(option.hours.value) + _range(option.hours, small),
             cost_heading(plan): cost_style(cost.value) + _range(cost, cost_style) if cost else DASH,
-            "GPU-hours": "" if all_priced else small(option.gpu_hours.value),
+            plan.device_hours: "" if all_priced else small(option.gpu_hours.value),
             "Within limits": _verdict(option) if job.limits else "",
             "Global batch": f"{speed.global_batch:,}" if speed.global_batch else "",
             "Remarks": labels.joined([setting, *_warnings(option)], "; "),
@@ -255,8 +256,7 @@ def caveats(plan: Plan) -> list[str]:
     too_large = [f"{o.gpus} x {without_brand(o.device)}" for own in unpriced for o in own if o.device in priced]
     notes = [
         (True, "Times are for training alone. Add start-up, validation, checkpoints and restarts."),
-        (options[0].speed.point.on_cpu, "These are CPU processes, and say nothing about any GPU."),
-        (used[0].source != "measured", f"These are {used[0].source} figures, which scalemark did not measure."),
+        (plan.on_cpu, "These are CPU processes, and say nothing about any GPU."),
         (any(map(runs.is_synthetic, used)), "Speeds on synthetic data assume that your data loading keeps up."),
         (
             len({option.speed.global_batch for option in options}) > 1,

@@ -38,8 +38,8 @@ def _chart(plan: Plan) -> list[Block]:
     lines = grouping.grouped(options, lambda option: (option.device, option.offer))
     lines.sort(key=lambda line: min((each is not marked, each.meets == "no", _spent(each).value) for each in line))
     omitted, lines = len(lines) - _MAX_LINES, lines[:_MAX_LINES]
-    spent = text.cost_heading(plan) if options[0].cost else "GPU-hours"
-    title = f"{spent} against time: lower left is better. The numbers are GPU counts."
+    spent = text.cost_heading(plan) if options[0].cost else plan.device_hours
+    title = f"{spent} against time: lower left is better. The numbers count {'ranks' if plan.on_cpu else 'GPUs'}."
     chart = charts.Lines(title, [text.seller(plan, line[0]) for line in lines], "Time to train", [spent])
     (axes,) = chart.panels
     for number, line in enumerate(lines):

@@ -269,6 +269,8 @@ def test_disturbed_runs_are_named_and_plan_nothing():
 
 def test_the_recommendation_carries_its_runs_warnings():
     assert Code.SHORT_WINDOW.wording in text.answer(planned([result(settings={"steps": 2})]))[0]
+    assert "imported" in text.answer(planned([result(source="imported")]))[0]
+    assert "GPU" not in text.answer(planned([result(device="CPU (Zen)", settings={"gpu": "cpu"})]))[0]
 
 
 def test_runs_that_read_data_count_if_every_card_has_them():
