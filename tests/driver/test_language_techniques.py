@@ -34,7 +34,7 @@ def test_fsdp_keeps_what_there_is_room_for(planned, settings, kept):
 
 
 def test_keeping_more_on_more_gpus_does_not_split_a_scaling_curve(planned):
-    few, many = planned(machine(*[H100] * 8), "model=llama_8b", "parallel=fsdp", "batch=1", "gpus=4,8")
+    few, many = planned(machine(*[H100] * 8), "model=llama_8b", "parallel=fsdp", "batch=2", "gpus=4,8")
     assert (few.spec.fsdp_keeps, many.spec.fsdp_keeps) == (None, "weights")
     assert speed_settings(few.spec.flat()) == speed_settings(many.spec.flat())
 

@@ -83,7 +83,7 @@ class Settings(Group):
     )
     activation_checkpointing: bool | Literal["selective"] = speed(
         False,
-        "A language model recomputes each layer, to save memory. `selective` recomputes no matrix product.",
+        "A language model recomputes each layer, to save memory. `selective` keeps the costliest results.",
         label="activation checkpointing",
         only_for="tokens",
     )

@@ -11,7 +11,7 @@ from scalemark.protocol.spec import Flat, Spec
 
 GB = 1e9
 _MAX_TOKENS = 16_384  # in a default batch. Larger batches do not raise GPU utilisation.
-_SAFE_SHARE = 0.85  # of the memory, for a batch that we choose or advise. The rest is for fragmentation, and our error.
+SAFE_SHARE = 0.85  # of the memory, for a batch that we choose or advise. The rest is for fragmentation, and our error.
 _REFERENCE_SHARD = 1.25e9  # parameters: the default batch is sized for enough GPUs that none holds more
 _SELECTIVE_SHARE = 0.55  # of a layer's saved activations: its input, and the outputs of its products
 _LOSS_CHUNKS = 1.1 * GB  # the eager loss works on two fp32 chunks of the logits
@@ -46,7 +46,7 @@ def flops(sizes: LanguageCost, seq_len: int) -> int:
 
 
 def memory(spec: Spec, cost: ModelCost) -> tuple[float, float]:
-    """Estimates a rank's memory in bytes, as (fixed, per sequence). It leaves out what FSDP keeps if there is room."""
+    """Estimates a rank's memory in bytes, as (fixed, per sequence)."""
     assert spec.seq_len
     state, activations = _state_bytes(spec, cost), spec.seq_len * _bytes_per_token(spec, cost["language"])
     if spec.on_cpu:  # the framework takes 0.7 GB, and a heap that is never trimmed grows past the live tensors
@@ -62,7 +62,8 @@ def _state_bytes(spec: Spec, cost: ModelCost) -> float:
     if spec.sharded:
         unsharded_parameters = sizes["outer_weights"] + 2 * sizes["block_weights"]  # at any one time
         per_unsharded = 2 * spec.value_bytes + 4  # the weight, its gradient, and that in fp32
-        return per_parameter * cost["parameters"] / spec.shards + per_unsharded * unsharded_parameters
+        kept = {None: 0, "weights": spec.value_bytes, "weights and gradients": spec.value_bytes + 4}[spec.fsdp_keeps]
+        return (per_parameter / spec.shards + kept) * cost["parameters"] + per_unsharded * unsharded_parameters
     per_parameter += 2 if spec.value_bytes == 2 else 0  # autocast's copy
     per_parameter += 0 if spec.tuning.bucket_views else 4
     return per_parameter * cost["parameters"] + 4 * sizes["vocabulary"] * sizes["width"]  # a temporary gradient
@@ -92,7 +93,7 @@ def default_batch(spec: Spec, cost: ModelCost, capacity: float | None) -> int:
     assert spec.seq_len
     batch = spec.batch if spec.on_cpu else 2 ** (max(1, _MAX_TOKENS // spec.seq_len).bit_length() - 1)
     for setup in (_reference_setup(spec, cost), spec):
-        while batch > 1 and capacity and need(dataclasses.replace(setup, batch=batch), cost) > _SAFE_SHARE * capacity:
+        while batch > 1 and capacity and need(dataclasses.replace(setup, batch=batch), cost) > SAFE_SHARE * capacity:
             batch //= 2
     return batch
 
@@ -112,7 +113,7 @@ def too_large(spec: Spec, cost: ModelCost, capacity: float) -> str | None:
     fitting = [
         changes
         for changes in _remedies(spec)
-        if need(dataclasses.replace(spec, **changes), cost) <= _SAFE_SHARE * capacity
+        if need(dataclasses.replace(spec, **changes), cost) <= SAFE_SHARE * capacity
     ]
     same_work = [changes for changes in fitting if "seq_len" not in changes] or fitting
     not_recomputing = [changes for changes in same_work if "activation_checkpointing" not in changes]

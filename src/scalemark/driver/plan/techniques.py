@@ -19,7 +19,6 @@ _IMAGES_ONLY = ("channels_last", "autotune", "overlap_copies", "local_buffers", 
 _LANGUAGE_ONLY = ("keep_gathered", "expandable_segments")
 # A replayed graph overwrites the gradients that it should add to, and static_graph fails under no_sync.
 _NOT_WITH_ACCUMULATE = ("static_graph", "cuda_graphs")
-_KEEPING_SHARE = 0.8  # of the memory. An optional gain must never run a GPU out of it.
 
 
 def requested(settings: Settings, *, auto: bool) -> Tuning:
@@ -74,12 +73,9 @@ def keeping_what_fits(spec: Spec, cost: ModelCost, capacity: float | None) -> Sp
     """Settles tuning.keep_gathered, once the batch is known. Gradients are worth keeping only between batches."""
     if not (spec.tuning.keep_gathered and capacity):
         return spec
-    fixed, per_sequence = language.memory(spec, cost)
-    spare = (_KEEPING_SHARE * capacity - fixed - spec.batch * per_sequence) / cost["parameters"]
-    kept: Kept | None = "weights" if spare >= spec.value_bytes else None
-    if spec.accumulate > 1 and spare >= spec.value_bytes + 4:  # they add up in fp32
-        kept = "weights and gradients"
-    return dataclasses.replace(spec, fsdp_keeps=kept)
+    options: list[Kept] = ["weights and gradients", "weights"] if spec.accumulate > 1 else ["weights"]
+    keeping = (dataclasses.replace(spec, fsdp_keeps=kept) for kept in options)
+    return next((each for each in keeping if language.need(each, cost) <= language.SAFE_SHARE * capacity), spec)
 
 
 def lacks_fused_sgd(machine: Machine) -> bool:
