@@ -22,7 +22,7 @@ def memory() -> None:
     """llama_1b in bf16, by torch's tracker. Activations are what 4 more sequences add to the peak."""
     settings = {"model": "llama_1b", "seq_len": 2048, "gpu": "h100", "tuning": FUSED}
 
-    def peak(batch: int, mode: bool | str, chunked: bool) -> float:
+    def peak(batch: int, mode: object, chunked: bool) -> float:
         task = support.task(**settings, precision="bf16", activation_checkpointing=mode)
         model = task.with_loss()
         model.loss.chunk = model.loss.chunk if chunked else None
@@ -45,7 +45,7 @@ def sent() -> None:
     from torch.testing._internal.distributed.fake_pg import FakeStore
 
     dist.init_process_group("fake", rank=0, world_size=8, store=FakeStore())
-    dist.init_process_group = lambda *_, **__: None  # type: ignore[assignment]
+    dist.init_process_group = lambda *_, **__: None
     for accumulate, keeps in [(1, None), (1, "weights"), (4, None), (4, "weights"), (4, "weights and gradients")]:
         settings = {"accumulate": accumulate, "fsdp_keeps": keeps, "batch": 1, "seq_len": 2}
         training = workload.build(support.task(parallel="fsdp", gpus=8, precision="bf16", **settings).job)
@@ -71,7 +71,8 @@ def collapse() -> None:
     """One layer of llama_1b. The mean cosine between tokens' hidden states is 1 when they have collapsed."""
     SHAPES["llama_tiny"] = dataclasses.replace(SHAPES["llama_1b"], layers=1, vocabulary=2048)
     for lr, ramp in [(0.001, 1), (0.0003, language.RAMP_STEPS)]:
-        language.RAMP_STEPS, cosines = ramp, []
+        language.RAMP_STEPS = ramp
+        cosines: list[float] = []
 
         def note(_: object, __: object, output: tuple[torch.Tensor, None], cosines: list[float] = cosines) -> None:
             directions = torch.nn.functional.normalize(output[0].detach(), dim=-1)
