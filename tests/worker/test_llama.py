@@ -95,3 +95,19 @@ def test_ddp_and_fsdp_train_as_one_process_does_and_fsdp_holds_half_the_state(de
     assert answers["fsdp, keeping all"][2:] == [weights, weights]
     assert answers["fsdp, selective, weights"][2:] == [weights, 2 * weights]
     assert answers["fsdp, recomputing"][2] > 3 * weights
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("mode", [True, "selective"])
+def test_recomputing_layers_compile_to_one_graph_and_give_the_same_loss(mode):
+    def loss(compiled):
+        task = language.task(batch=1, activation_checkpointing=mode)
+        task.materialise(model := task.with_loss())
+        for layer in model.network.layers() if compiled else []:
+            layer.forward = torch.compile(layer.forward, backend="aot_eager", fullgraph=True)
+        (found := model(*torch.arange(32).view(2, 1, 16))).backward()
+        return found
+
+    torch.compiler.reset()
+    with torch._dynamo.config.patch(recompile_limit=1):
+        torch.testing.assert_close(loss(True), loss(False))

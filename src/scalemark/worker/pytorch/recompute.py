@@ -6,7 +6,7 @@ import functools
 from typing import Any
 
 from torch import nn
-from torch.utils.checkpoint import CheckpointPolicy, checkpoint, create_selective_checkpoint_contexts, noop_context_fn
+from torch.utils.checkpoint import CheckpointPolicy, checkpoint, create_selective_checkpoint_contexts
 
 # Linear layers, and fused attention. Not bmm, since unfused attention's scores are too large to keep, nor the experts'
 # grouped product, whose output some models change in place.
@@ -16,10 +16,12 @@ _COSTLY = ("mm", "addmm", "_scaled_mm", "_scaled_dot_product_")
 def recompute(layer: nn.Module, *, selective: bool) -> None:
     """The layer keeps only its inputs, or if selective, the outputs of its costly operations too."""
     forward = layer.forward
-    contexts = functools.partial(create_selective_checkpoint_contexts, _policy) if selective else noop_context_fn
+    options: dict[str, Any] = {"use_reentrant": False}
+    if selective:
+        options["context_fn"] = functools.partial(create_selective_checkpoint_contexts, _policy)
 
     def recomputed(*arguments: Any, **keywords: Any) -> Any:
-        return checkpoint(forward, *arguments, use_reentrant=False, context_fn=contexts, **keywords)
+        return checkpoint(forward, *arguments, **options, **keywords)
 
     layer.forward = recomputed
 
