@@ -2,13 +2,16 @@
 
 import json
 import types
+from unittest import mock
 
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from scalemark.driver.plan.language import flops
+from scalemark.errors import ScalemarkError
 from scalemark.protocol.llama import SHAPES
 from scalemark.worker.pytorch import hugging_face, hugging_face_cost
 from scalemark.worker.pytorch.language import Language
@@ -32,10 +35,10 @@ def cost(config):
     return hugging_face_cost.of(json.dumps(config))
 
 
-def ours(config, **settings):
+def ours(config, card=None, **settings):
     run = spec(model="hf:any", seq_len=8, batch=2, precision="fp32", gpu="cpu", **settings)
     job = Job(run, 0, 0, None, 60, architecture=cost(config)["architecture"])
-    task = Language(job, types.SimpleNamespace(torch=torch.device("cpu"), gpu=lambda: None))
+    task = Language(job, types.SimpleNamespace(torch=torch.device("cpu"), gpu=lambda: card))
     model = task.with_loss()
     task.materialise(model)
     return model, next(task.batches())
@@ -78,6 +81,25 @@ def test_experts_with_fp32_weights_multiply_in_the_runs_precision():
     with torch.autocast("cpu", torch.bfloat16), Watch():
         model(*batch)
     assert types_seen == {torch.bfloat16}
+
+
+@pytest.mark.parametrize(("card", "kv_heads"), [(None, 2), ({"capability": [9, 0]}, 4)], ids=["cpu", "gpu"])
+def test_in_fp32_a_gpu_is_not_given_grouped_queries_which_would_be_unfused(monkeypatch, card, kv_heads):
+    hugging_face.library()
+    from transformers.integrations import sdpa_attention
+
+    monkeypatch.setattr(sdpa_attention, "use_gqa_in_sdpa", sdpa_attention.use_gqa_in_sdpa)  # to be put back
+    model, batch = ours(GRANITE, card)
+    sdpa = mock.Mock(wraps=functional.scaled_dot_product_attention)
+    monkeypatch.setattr(functional, "scaled_dot_product_attention", sdpa)
+    model(*batch)
+    assert {call.args[1].shape[1] for call in sdpa.call_args_list} == {kv_heads}
+
+
+def test_a_transformers_that_cannot_train_experts_is_refused(monkeypatch):
+    monkeypatch.setattr("transformers.__version__", "5.9.0")
+    with pytest.raises(ScalemarkError, match="too old"):
+        hugging_face.library.__wrapped__()
 
 
 def test_recomputed_layers_with_routers_compile_to_one_graph():

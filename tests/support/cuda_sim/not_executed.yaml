@@ -40,7 +40,7 @@ Sharding an image model, across nodes, or with exchange=false; the tests run it 
 
 Needs an extra; make test-backends runs it on the CPU:
   - 'language.py: fp8.convert(network.layers(), spec)'
-  - 'language.py: return hugging_face.Transformer(job.architecture, dtype)'
+  - 'language.py: return hugging_face.Transformer(job.architecture, dtype, repeat_kv=repeat_kv)'
 
 For fp32 and cards before Ampere; make test-backends runs it on the CPU:
   - 'llama.py: key, value = (each.repeat_interleave(self.heads // self.kv_heads, dim=2) for each in (key, value))'

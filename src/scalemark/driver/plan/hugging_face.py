@@ -61,7 +61,7 @@ def from_hub(repository: str, file: str) -> Path:
         from huggingface_hub import hf_hub_download
     except ImportError:
         raise BadInput(
-            f"hf:{repository} needs scalemark's `hf` extra. Run `pip install 'transformers>=5'`, which brings it all."
+            f"hf:{repository} needs scalemark's `hf` extra. Run `pip install 'transformers>=5.15'`, which brings it."
         ) from None
     terminal.say(f"Getting {file} of {repository} from huggingface.co, or from its cache.")
     try:

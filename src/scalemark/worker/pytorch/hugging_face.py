@@ -20,7 +20,8 @@ from scalemark.protocol.machine import Architecture, Versions
 from scalemark.worker.pytorch.causal import CausalModel
 
 _EXPERTS = "grouped_mm_under_autocast"
-_INSTALL = "Run `pip install 'transformers>=5'`, which is scalemark's `hf` extra."
+_OLDEST = (5, 15)  # 5.3 refuses our experts' function, and 5.10 cannot compile a layer of experts that is recomputed
+_INSTALL = "Run `pip install 'transformers>=5.15'`, which is scalemark's `hf` extra."
 
 
 @functools.cache
@@ -31,7 +32,7 @@ def library() -> Any:
         transformers = importlib.import_module("transformers")
     except ImportError:
         raise ScalemarkError(f"It needs transformers where the ranks run. {_INSTALL}") from None
-    if int(transformers.__version__.split(".")[0]) < 5:
+    if tuple(map(int, transformers.__version__.split(".")[:2])) < _OLDEST:
         raise ScalemarkError(f"transformers {transformers.__version__} is too old. {_INSTALL}")
     transformers.logging.set_verbosity_error()
     # Its layers write to global collectors. Without this, a layer that is recomputed could not be compiled.
@@ -75,10 +76,13 @@ def on_meta(config: Any) -> Any:
 class Transformer(CausalModel):
     """Runs the model's own forward pass, with a stand-in for its head."""
 
-    def __init__(self, architecture: Architecture, dtype: torch.dtype) -> None:
+    def __init__(self, architecture: Architecture, dtype: torch.dtype, *, repeat_kv: bool = False) -> None:
+        """repeat_kv is for attention kernels without grouped-query support."""
         super().__init__()
         self._architecture = architecture
         self.model = on_meta(read_config(architecture["config"]))
+        if repeat_kv:
+            _always_repeat_kv()
         if self.model.config._experts_implementation != "eager":
             self.model.config._experts_implementation = _EXPERTS
         head = self.model.get_output_embeddings()
@@ -161,10 +165,28 @@ class _Cast:
         return value
 
 
+class _Variable:
+    """In place of a ContextVar, which torch 2.11 cannot trace. It would leave a recomputed layer uncompiled."""
+
+    def __init__(self) -> None:
+        self._value: Any = None
+
+    def get(self) -> Any:
+        return self._value
+
+    def set(self, value: Any) -> tuple[Any]:
+        token, self._value = (self._value,), value
+        return token
+
+    def reset(self, token: tuple[Any]) -> None:
+        (self._value,) = token
+
+
 def _collect_routers_by_layer(layers: list[nn.Module]) -> None:
     """transformers appends each router's logits to one list. The compiler would specialise on its length, and give up
     after eight layers. So each layer is shown an empty list."""
     collector = importlib.import_module("transformers.utils.output_capturing")._active_collector
+    collector.context_var = _Variable()
     earlier: list[Tensor] = []
 
     def hide(*_: Any) -> None:
@@ -178,6 +200,12 @@ def _collect_routers_by_layer(layers: list[nn.Module]) -> None:
     for layer in layers:
         layer.register_forward_pre_hook(hide)
         layer.register_forward_hook(restore)
+
+
+def _always_repeat_kv() -> None:
+    """transformers passes grouped queries to torch's attention whatever the card and the precision."""
+    attention: Any = importlib.import_module("transformers.integrations.sdpa_attention")
+    attention.use_gqa_in_sdpa = lambda *_, **__: False
 
 
 def _layer_names(model: nn.Module) -> list[str]:

@@ -30,10 +30,10 @@ def build_network(job: Job, device: Device) -> CausalModel:
     """Called on the meta device."""
     spec, gpu = job.spec, device.gpu()
     dtype = dtype_of(spec)
-    if job.architecture:
-        return hugging_face.Transformer(job.architecture, dtype)
     # Only flash attention (sm_80, 16 bits) has grouped queries. Elsewhere torch would take its slow math kernel.
     repeat_kv = gpu is not None and (dtype == torch.float32 or gpu["capability"][0] < 8)
+    if job.architecture:
+        return hugging_face.Transformer(job.architecture, dtype, repeat_kv=repeat_kv)
     return Llama(SHAPES[spec.model], dtype, repeat_kv=repeat_kv)
 
 
