@@ -90,7 +90,7 @@ def run_part(part: str, steps: Steps, options: argparse.Namespace, machine: dict
         llama = ["-m", "scalemark", "run", "-m", f"store={store}", "tracking=offline", "timeout=300", "warmup=5"]
         llama += ["gpu=cpu", "model=llama_tiny", "gpus=2"] if options.rehearse else ["model=llama_1b", "gpus=all"]
         steps.run({"llm": [*llama, "steps=20", "parallel=ddp,fsdp"]})
-        steps.run({"llm-compiled": [*llama, "steps=20", "tuning=compiled"]})
+        steps.run({"llm-compiled": [*llama, "steps=20", "tuning=compiled", "precision=bf16,fp8"]})
         steps.run(
             {"llm-checkpoint": [*llama, "steps=5", "parallel=fsdp", "phase=checkpoint", f"checkpoint.dir={work}"]}
         )
