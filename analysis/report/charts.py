@@ -202,14 +202,16 @@ def _draw_bars(axes: Axes, group: Sequence[Bar]) -> tuple[Axes, float]:
     rows = range(len(group))
     axes.barh(rows, [bar.length.value for bar in group], height=0.7, color=_COLOURS[0])
     axes.yaxis.grid(False)
-    # A very wide interval is cut short, or it would shrink every bar.
+    # A very wide interval ends in an arrow, or it would shrink every bar.
     ends = [min(bar.length.high or bar.length.value, _MAX_REACH * bar.length.value) for bar in group]
     for row, bar, end, patch in zip(rows, group, ends, axes.patches, strict=False):
         if bar.hatched:
             patch.set(facecolor=_COLOURS[1], hatch="//", edgecolor="white")
         if bar.length.low is not None and bar.length.high is not None:
             axes.hlines(row, max(0, bar.length.low), end, color="black", linewidth=1.5)
-        axes.annotate(bar.text, (end, row), xytext=(3, 0), textcoords="offset points", va="center")
+            if bar.length.high > end:
+                axes.plot(end, row, marker=">", markersize=5, color="black")
+        axes.annotate(bar.text, (end, row), xytext=(4, 0), textcoords="offset points", va="center")
     axes.set_ylim(len(group) - 0.5, -0.5)
     axes.xaxis.set_major_formatter(FuncFormatter(_tick))
     return axes, max(ends)

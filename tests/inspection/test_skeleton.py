@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import shutil
+import signal
 import tarfile
 from pathlib import Path
 from xml.etree import ElementTree
@@ -148,6 +149,19 @@ def test_judging_again_clears_no_failure_unless_the_user_gives_other_terms(run, 
         1,
         0,
     ]
+
+
+def test_a_signal_waits_for_the_page_that_the_verdict_names(run, tmp_path, monkeypatch):
+    def page(*_):
+        interrupts._handle(signal.SIGTERM, None)
+        return "the page"
+
+    monkeypatch.setattr(interrupts, "_received", None)
+    monkeypatch.setattr(interrupts._thread, "raised", False)
+    monkeypatch.setattr(output, "page", page)
+    stored(tmp_path / "mlruns", *(on_device(n, 3000 + x, sweep="good") for x in range(3) for n in range(2)))
+    assert run("check", "--sweep=good", "--out=out", "tracking=offline")[0] == 128 + signal.SIGTERM
+    assert Path("out/index.html").read_text() == "the page"
 
 
 def test_a_page_that_cannot_be_written_is_no_fail_and_loses_no_verdict(run, fleet):

@@ -141,12 +141,13 @@ def estimate(inspection: Inspection[J]) -> tuple[Request, Duration]:
 def show(inspection: Inspection[J], judgement: J, sweep: str | None) -> int:
     """Prints the verdict, writes its page and XML, and returns the exit status."""
     options = inspection.options
-    with _progress(options):
-        terminal.say(inspection.text(judgement))
-    if options.as_json:
-        terminal.say(json.dumps(output.as_json(judgement, sweep) | inspection.json_keys(judgement)))
-    if options.out:
-        out_folder.write(options.out, inspection.page(judgement), output.junit(inspection.command, judgement))
+    with interrupts.deferred():  # the text names the page, so a signal waits until that is written
+        with _progress(options):
+            terminal.say(inspection.text(judgement))
+        if options.as_json:
+            terminal.say(json.dumps(output.as_json(judgement, sweep) | inspection.json_keys(judgement)))
+        if options.out:
+            out_folder.write(options.out, inspection.page(judgement), output.junit(inspection.command, judgement))
     return inspection.exit_status(judgement)
 
 

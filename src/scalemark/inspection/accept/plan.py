@@ -51,7 +51,10 @@ class AcceptPlan(Plan):
         if (needed := self._needs(self._plans) + self._closing) > self._seconds:
             least = math.ceil(needed / 60)
             shares = self._shares(self._plans)
-            raise BadInput(f"--minutes {minutes:g} is too short: it takes {shares}. Give --minutes {least} or more.")
+            raise BadInput(
+                f"--minutes {minutes:g} is too short: it takes {shares}. Give --minutes {least} or more, "
+                "or a smaller model, such as model=resnet18 image_size=32."
+            )
 
     def rows(self) -> list[PlanRow]:
         rows = []
