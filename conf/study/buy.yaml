@@ -1,7 +1,8 @@
 # @package _global_
 # The sweep to send to vendors: images and tokens, compiled, at every GPU count that a quote may have.
+# llama_1b takes the default precision: bf16, or fp16 on a card without it.
 gpus: fit
-repeats: 3
+repeats: 2
 cases:
   - {model: resnet50, tuning: compiled, precision: fp16}
-  - {model: llama_1b, tuning: compiled, precision: bf16, parallel: fsdp}
+  - {model: llama_1b, tuning: compiled, parallel: fsdp}

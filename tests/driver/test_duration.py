@@ -65,9 +65,17 @@ def test_a_model_with_no_profile_is_estimated_from_what_the_probe_found():
     assert rates.step_seconds(asked, rank, 256, tenfold) == pytest.approx(rates.step_seconds(asked, rank, 2560), 0.01)
 
 
-@pytest.mark.parametrize("card", [H100, ("NVIDIA L40S", 47.7e9, [8, 9]), ("NVIDIA A100-SXM4-40GB", 42.4e9, [8, 0])])
+@pytest.mark.parametrize(
+    "card",
+    [
+        H100,
+        ("NVIDIA L40S", 47.7e9, [8, 9]),
+        ("NVIDIA A100-SXM4-40GB", 42.4e9, [8, 0]),
+        ("Tesla V100-SXM2-32GB", 34e9, [7, 0]),
+    ],
+)
 def test_the_sweep_for_vendors_skips_nothing_and_takes_about_an_hour(planned, card):
     points = planned(machine(*[card] * 8), "study=buy")
     assert {point.spec.unit.noun for point in points} == {"images", "tokens"}
     assert not any(point.skip for point in points)
-    assert 45 < duration.of_points([(point, point.settings.repeats) for point in points], []).seconds / 60 < 90
+    assert 45 < duration.of_points([(point, point.settings.repeats) for point in points], []).seconds / 60 < 75
