@@ -22,11 +22,12 @@ _SOUND_SHARE = 0.75  # of the best rate per GPU. Software versions explain up to
 _MARGIN = 0.10  # around the healthy figures; doubled if the card's memory size differs
 _CONVERTED_MARGIN = 0.15  # the same, for figures of another language model or sequence length
 _LOSS_PER_DOUBLING = 0.03  # allowed for figures from under half as many GPUs
-_NODE = 8  # GPUs per node. Above this the network matters, so figures are extrapolated by 2x at most.
+NODE = 8  # GPUs per node. Above this the network matters, so figures are extrapolated by 2x at most.
+_FAR_SHARE = 0.5  # of linear scaling: the lower limit that figures set beyond that
 _ENOUGH_SOURCES = 3
 # Utilisation carries over between language models that are within these factors, in FLOPs per token and in length.
 _OTHER_MODEL, _OTHER_LENGTH = 8, 4
-NOT_COMPILED = 0.15  # what a language model may lose by not compiling. torchtitan loses 14%.
+_NOT_COMPILED = 0.15  # what a language model may lose by not compiling. torchtitan loses 14%.
 _LIGHTER_STEP = 0.10  # what a whole step may lose against one with no AdamW or embedding
 
 
@@ -56,8 +57,9 @@ class Evidence:
     figures: list[Citation]  # all from one GPU count
     suspects: list[Citation]  # too slow to count as normal, at that count or the workload's
     normal: dict[str, tuple[float, float]]  # for each variant that the card may be. Empty if there is an obstacle.
-    obstacles: list[str]  # differences that rule out a verdict
+    obstacles: list[str]  # differences that rule out a normal range
     differences: list[str]  # lesser ones
+    lower_limit: float | None  # in place of a normal range, if the only obstacles are power limits and the GPU count
 
     def scaled(self, citation: Citation) -> float:
         return citation.speed * (self.workload.gpus / _gpus(citation))
@@ -84,7 +86,7 @@ class Evidence:
     def rates(self) -> str:
         """The range, marked if it is not a measurement of this workload."""
         marks = {
-            ", not comparable": self.obstacles,
+            ", not comparable": self.obstacles and not self.lower_limit,
             ", converted": _is_converted(self.figures[0], self.workload),
             ", scaled": _gpus(self.figures[0]) != self.workload.gpus,
         }
@@ -95,6 +97,10 @@ class Evidence:
         return len({each.machine for each in self.figures if each not in self.suspects}) < _ENOUGH_SOURCES
 
     @property
+    def is_own_model(self) -> bool:
+        return bool(self.figures[0].figure.spec["model"] == self.workload.model)
+
+    @property
     def floor(self) -> float | None:
         return min((low for low, _ in self.normal.values()), default=None)
 
@@ -103,13 +109,22 @@ class Evidence:
         return max((high for _, high in self.normal.values()), default=None)
 
     def verdict(self, speed: float | None) -> Verdict:
+        if speed is not None and self.lower_limit and speed < self.lower_limit:
+            return "low"
         if speed is None or self.floor is None or self.ceiling is None:
             return "unknown"
         return "low" if speed < self.floor else "high" if speed > self.ceiling else "normal"
 
+    def place(self, speed: float) -> Literal["Below", "Level with", "Above"]:
+        """Against the figures themselves, without the allowances that widen the normal range."""
+        if speed < (1 - _MARGIN) * self.low:
+            return "Below"
+        return "Above" if speed > (1 + _MARGIN) * self.high else "Level with"
+
     @functools.cached_property
     def caveats(self) -> list[str]:
-        clauses = [f"no verdict, as the figures are {and_list(self.obstacles)}"] if self.obstacles else []
+        outcome = f"only a lower limit of {rate(self.lower_limit)}" if self.lower_limit else "no verdict"
+        clauses = [f"{outcome}, as the figures are {and_list(self.obstacles)}"] if self.obstacles else []
         clauses += self.differences
         if self.suspects:
             rates = span([self.scaled(citation) for citation in self.suspects])
@@ -214,14 +229,13 @@ def _evidence(recipe: Recipe, workload: Workload, citations: list[Citation]) -> 
     converted = _is_converted(figures[0], workload)
     one_variant = recipe.language and names.is_more_specific(_card(figures[0]), workload.card)
     their_work = f"{spec['model']} at {spec.get('seq_len') or 0:,} tokens"
-    obstacles = [
-        *((True, reason) for reason in atypical),
-        (other_form and not atypical, f"for {cards}"),
+    other_work = [
+        (other_form, f"for {cards}"),
         (least.length > _OTHER_LENGTH, f"of {their_work}"),
         (precision > 1, f"in {spec['precision'] or 'an unrecorded precision'}"),
         (not workload.seq_len and size != workload.image_size, f"at {size} px"),
-        (too_far, f"scaled from {count(gpus, 'GPU')}"),
     ]
+    obstacles = [*((True, reason) for reason in atypical), *other_work, (too_far, f"scaled from {count(gpus, 'GPU')}")]
     differences = [
         (converted, f"converted from {their_work}, at the same model FLOP/s utilisation"),
         (gpus != workload.gpus and not too_far, f"scaled from {count(gpus, 'GPU')}"),
@@ -233,12 +247,16 @@ def _evidence(recipe: Recipe, workload: Workload, citations: list[Citation]) -> 
     blocking, lesser = ([text for applies, text in each if applies] for each in (obstacles, differences))
     margin = 2 * _MARGIN if other_memory else _CONVERTED_MARGIN if converted else _MARGIN
     normal = {} if blocking else _normal_rates(sound, workload.gpus, margin)
-    if normal and (not_compiled or recipe.lighter):
-        allowance = NOT_COMPILED if not_compiled else _LIGHTER_STEP
+    allowance = _NOT_COMPILED if not_compiled else _LIGHTER_STEP if recipe.lighter else 0
+    lower_limit = None
+    if blocking and not any(applies for applies, _ in other_work):
+        slowest = workload.gpus * min(_per_gpu(each) for each in figures if each in sound)
+        lower_limit = (1 - allowance) * (_FAR_SHARE if too_far else 1 - margin) * slowest
+    if normal and allowance:
         normal = {card: ((1 - allowance) * floor, ceiling) for card, (floor, ceiling) in normal.items()}
         reason = "a run that is not compiled" if not_compiled else "their lighter step"
         lesser.append(f"normal starts {allowance:.0%} lower, to allow for {reason}")
-    return Evidence(recipe, workload, figures, suspects, normal, blocking, lesser)
+    return Evidence(recipe, workload, figures, suspects, normal, blocking, lesser, lower_limit)
 
 
 def _other_work(citation: Citation, workload: Workload) -> tuple[float, float]:
@@ -279,7 +297,7 @@ def _nearest_count(citations: list[Citation], gpus: int) -> int:
 
 
 def _too_far(a: int, b: int) -> bool:
-    return max(a, b) > max(_NODE, 2 * min(a, b))
+    return max(a, b) > max(NODE, 2 * min(a, b))
 
 
 def _precision_distance(ours: str, theirs: str | None) -> int:

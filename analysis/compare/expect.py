@@ -10,7 +10,7 @@ from scalemark import names
 from scalemark.analysis import grouping, labels, scaling
 from scalemark.analysis.compare import expectation, healthy, language_figures, published
 from scalemark.analysis.compare.command import THROUGHPUT_KEYS, TUNINGS, resolve
-from scalemark.analysis.compare.evidence import Evidence, Workload, gather, has_figures
+from scalemark.analysis.compare.evidence import NODE, Evidence, Workload, gather, has_figures
 from scalemark.analysis.compare.expectation import DEFAULTS, Answer
 from scalemark.analysis.compare.recipes import RECIPES
 from scalemark.analysis.formats import DASH
@@ -45,6 +45,7 @@ _CHOICES = {
 _KEYS = [_IMAGES, _TOKENS, "device", "gpus", "nodes", "model", "phase", "batch", "image_size", "seq_len"]
 _KEYS += ["backend", "method", *_CHOICES]
 _NUMBER = re.compile(r"(\d{1,9}|\d{1,3}(,\d{3}){1,2})(\.\d+)?")
+_DOT_OR_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _EXAMPLE = "`scalemark expect 8xA100 images_per_second=9000`"
 
 
@@ -66,8 +67,7 @@ def ask(store: Store, terms: Sequence[str]) -> Answer:
         raise BadInput("The card is not known. Add it, as in device=A100.")
     if "device" in values and not has_figures(card) and not names.is_known_card(card):
         raise BadInput(f"{one_line(card, 80)} is not a card that scalemark knows. There are figures for: {_cards()}.")
-    if gpus is not None and typed.setdefault("gpus", _value("gpus", str(gpus))) != gpus:
-        raise BadInput(f"gpus={typed['gpus']} contradicts {gpus}x{card}. Give the count once.")
+    typed["gpus"] = _total_gpus(card, gpus, typed, spec)
     figures = {key: typed.pop(key) for key in _FIGURES if key in typed}
     if runs and figures:
         raise BadInput(f"{words[0]} has its own figure. Leave out {next(iter(figures))}.")
@@ -90,6 +90,25 @@ def ask(store: Store, terms: Sequence[str]) -> Answer:
     return expectation.answer(card, spec, speed, warnings, flops_per_token=runs[0].metrics.get("flops_per_token"))
 
 
+def _total_gpus(card: str, counted: int | None, typed: Flat, stored: Flat) -> int | None:
+    """counted is the 8 of 8xH100. Beside several nodes, that may be each node's count or the total."""
+    nodes = typed.get("nodes") or stored.get("nodes") or 1
+    total: int | None = typed.get("gpus") or (stored.get("gpus") if nodes > 1 or counted is None else None)
+    if counted is not None:
+        _value("gpus", str(counted))
+        if total and total not in (counted, counted * nodes):
+            raise BadInput(f"gpus={total} contradicts {counted}x{card}. Give the count once.")
+        if not total and nodes > 1 and counted <= NODE:
+            raise BadInput(
+                f"{counted}x{card} with nodes={nodes} may be {counted} GPUs in all, or {counted} in each node. "
+                f"Add the total, as in gpus={counted * nodes}."
+            )
+    total = total or counted
+    if (total or 1) < nodes:
+        raise BadInput(f"nodes={nodes} needs at least as many GPUs. Give the total, as in gpus={NODE * nodes}.")
+    return total
+
+
 def _is_language(spec: Flat, figures: Collection[str]) -> bool:
     """Raises BadInput if the model and the figure's unit disagree."""
     model = spec.get("model", "")
@@ -110,7 +129,8 @@ def as_lines(answer: Answer) -> list[str]:
     work, unit = answer.workload, answer.workload.unit
     length = f"seq_len {work.seq_len:,}" if work.seq_len else ""
     phase = "" if work.phase == "train" else work.phase
-    title = labels.joined([f"{work.gpus} x {work.card}", work.model, phase, work.precision, length])
+    spread = f" over {nodes} nodes" if (nodes := answer.spec.get("nodes") or 1) > 1 else ""
+    title = labels.joined([f"{work.gpus} x {work.card}{spread}", work.model, phase, work.precision, length])
     lines = [title if answer.speed is None else f"{title}: {rate(answer.speed)} {unit.rate}"]
     probes = healthy.as_lines(work.card, work.precision)
     if not answer.evidence:
@@ -171,6 +191,7 @@ def _recipe_object(evidence: Evidence, speed: float | None) -> dict[str, Any]:
         "verdict": evidence.verdict(speed),
         "normal_from": evidence.floor,
         "normal_to": evidence.ceiling,
+        "lower_limit": evidence.lower_limit,
         "thin": evidence.thin,
         "caveats": evidence.caveats,
         "figures": figures,
@@ -230,7 +251,14 @@ def _value(key: str, text: str) -> Any:
     if key in _FIGURES:
         if not _NUMBER.fullmatch(text) or not float(text.replace(",", "")):
             raise BadInput(f"{shown} is not valid. Write it like 9000 or 291.8.")
+        if _DOT_OR_THOUSANDS.fullmatch(text):
+            whole = text.replace(".", "")
+            raise BadInput(f"{shown} may mean {whole} or {float(text):.1f}. Write it as one of those.")
         return float(text.replace(",", ""))
+    if key == "seq_len" and (short := re.fullmatch(r"([1-9]\d{0,3})k", text, re.IGNORECASE | re.ASCII)):
+        return 1024 * int(short[1])
+    if key in settings.COUNTS and _NUMBER.fullmatch(text):
+        text = text.replace(",", "")
     try:
         value = settings.normal(key, text)
     except ValueError as error:

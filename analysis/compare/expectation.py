@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from scalemark.analysis import labels, scaling
 from scalemark.analysis.compare import language_figures, recipes
-from scalemark.analysis.compare.evidence import NOT_COMPILED, Evidence, Verdict, Workload, gather, is_published
+from scalemark.analysis.compare.evidence import NODE, Evidence, Verdict, Workload, gather, is_published
 from scalemark.analysis.compare.recipes import Effort
 from scalemark.analysis.scaling import Point
 from scalemark.protocol.findings import wording
@@ -36,14 +36,17 @@ class Answer:
         if not (nearest := self.nearest):
             return "No verdict: no published figure is close enough to judge it by."
         others = f"{nearest.recipe.title} ({nearest.rates}; {nearest.sources})"
+        if self.verdict == "low" and nearest.lower_limit:
+            return f"Low for {others}: at least {rate(nearest.lower_limit)} is expected."
         if self.verdict == "low":
             return f"Low for {others}: normal starts at {rate(nearest.floor or 0)}."
         if self.verdict != "unknown":
             return f"{self.verdict.capitalize()} for {others}."
-        place = {"low": "Below", "normal": "Level with", "high": "Above"}[nearest.verdict(self.speed)]
-        effort = recipes.effort_of(self.spec)
+        place, effort = nearest.place(self.speed), recipes.effort_of(self.spec)
         if place == "Below" and _is_other_architecture(self.workload):
             return f"{place} {others}. No verdict, since another architecture may use the card less well."
+        if nearest.lower_limit:
+            return f"{place} {others}. No verdict, since those figures set only a lower limit."
         if effort is None and recipes.backend_of(self.spec) in ("pytorch", None):
             how = "import it again with `--set tuning=eager`" if self.imported else "add `tuning=eager`"
             return f"{place} {others}. No verdict: {how} (or stock, or compiled) to say how you ran it."
@@ -61,9 +64,12 @@ class Answer:
         if low_for and self.nearest.verdict(self.speed) != "low":
             clauses.insert(0, f"it is low if the card is {' or '.join(low_for)}, so name the variant")
         may_be_compiled = self.nearest.recipe.language and recipes.effort_of(self.spec) is None
-        is_allowed_for = may_be_compiled and self.verdict == "normal" and self.nearest.recipe.effort == Effort.TUNED
-        if is_allowed_for and self.nearest.verdict((1 - NOT_COMPILED) * self.speed) == "low":
-            clauses.insert(0, "it is low if it was compiled, so add tuning=compiled or tuning=eager")
+        if may_be_compiled and self.verdict == "normal":
+            if_compiled = gather(replace(self.workload, compiled=True))
+            if _judge(if_compiled, self.spec | {"tuning": "compiled"}, self.speed)[1] == "low":
+                clauses.insert(0, "it is low if it was compiled, so add tuning=compiled or tuning=eager")
+        if (named := recipes.named(self.spec)) and named != self.nearest.recipe:
+            clauses.append(f"{named.title} has no normal range for this, so another recipe stands in")
         if self.nearest.verdict(self.speed) == "low":
             if batch := self._larger_batch(self.nearest):
                 ours = self.workload.unit.from_samples(self.spec["batch"])
@@ -83,14 +89,25 @@ class Answer:
     @property
     def advice(self) -> str:
         """What to try next."""
-        if self.speed is None or not self.nearest:
+        if self.speed is None or not self.evidence:
             return ""
+        diagnose = "`scalemark diagnose`, which finds the slow stage"
+        if (self.spec.get("nodes") or self.workload.gpus / NODE) > 1:
+            diagnose += ", and `scalemark fabric`, which tests the network"
+        if not self.nearest:
+            return f"Try {diagnose}."
         if self.verdict == "low":
-            first = "Try batch=max, and then" if self._larger_batch(self.nearest) else "Try"
-            return f"{first} `scalemark diagnose`, which finds the slow stage."
+            return f"{'Try batch=max, and then' if self._larger_batch(self.nearest) else 'Try'} {diagnose}."
         if self.verdict == "high" and self.nearest.recipe.effort == Effort.BY_HAND:
             size = "sequence length" if self.workload.seq_len else "image size"
             return f"Check the GPU count, the model and the {size}."
+        should_beat = self.nearest.high if self.nearest.figures[0].atypical else self.nearest.low
+        may_be_faulty = self.verdict == "unknown" and self.speed <= should_beat
+        return labels.joined([f"To rule out a fault, try {diagnose}." if may_be_faulty else "", self._tuning], " ")
+
+    @property
+    def _tuning(self) -> str:
+        """The settings that approach the next faster recipe."""
         backends = (recipes.backend_of(self.spec) or "pytorch", None)
         faster = [
             each for each in self.evidence if each.verdict(self.speed) == "low" and each.recipe.backend in backends
@@ -186,6 +203,31 @@ def take_care(clauses: Sequence[str]) -> str:
 
 
 def _judge(evidence: Sequence[Evidence], spec: Flat, speed: float) -> tuple[Evidence | None, Verdict]:
+    """A lower limit decides where no normal range does. Power-limited figures of the very model also come before
+    those converted from another."""
+    nearest, verdict = _by_normal_range(evidence, spec, speed)
+    if not (limit := _nearest_limit(evidence, spec)):
+        return nearest, verdict
+    if nearest and verdict != "unknown":
+        if nearest.is_own_model or not (limit.is_own_model and limit.figures[0].atypical):
+            return nearest, verdict
+        is_no_faster = limit.recipe.effort == recipes.effort_of(spec) and speed <= limit.high
+        keeps = verdict != "low" and not is_no_faster
+    else:
+        keeps = bool(nearest and nearest.verdict(speed) != "low" and not recipes.named(spec))
+    return (nearest, verdict) if keeps and limit.verdict(speed) != "low" else (limit, limit.verdict(speed))
+
+
+def _nearest_limit(evidence: Sequence[Evidence], spec: Flat) -> Evidence | None:
+    """The highest among recipes of the nearest effort. A run that does not say how it was tuned counts as stock."""
+    limits = {each.recipe: each for each in evidence if each.lower_limit}
+    alike = recipes.resembled(spec) or recipes.resembled(spec | {"tuning": "stock"})
+    found = [limits[recipe] for recipe in alike if recipe in limits]
+    nearest = [each for each in found if each.recipe.effort == found[0].recipe.effort]
+    return max(nearest, key=lambda each: each.lower_limit or 0, default=None)
+
+
+def _by_normal_range(evidence: Sequence[Evidence], spec: Flat, speed: float) -> tuple[Evidence | None, Verdict]:
     usable = {each.recipe: each for each in evidence if each.normal}
     effort = recipes.effort_of(spec)
     for recipe in recipes.resembled(spec):

@@ -1,7 +1,8 @@
 # Language models' training rates that others have published. Each entry's rows are CSV:
 #   device, gpus, model, precision, seq_len, batch, tokens/s for each GPU, model TFLOP/s for each GPU
 # The last is left empty for a model in protocol/llama.py. It counts FLOPs as that file does, with no causal discount.
-# `atypical` says why an entry is shown but sets no norm. Entries with the same `source` are not independent.
+# Meta names no form factor for its H100s. They are taken to be SXM, so that they set no limit for a slower variant.
+# `atypical` says why an entry sets only a lower limit. Entries with the same `source` are not independent.
 
 - origin: pytorch/torchtitan, benchmarks/llama3_h100_202412_torchtitan.md
   source: Meta
@@ -9,8 +10,8 @@
   atypical: &capped from cards limited to 500 W, with slower memory
   note: &titan FSDP with selective recomputation, read at one step. The sequence length is torchtitan's default.
   rows: |
-    H100,8,llama_8b,bf16,8192,2,5762,
-    H100,128,llama_8b,bf16,8192,2,5605,
+    H100 SXM,8,llama_8b,bf16,8192,2,5762,
+    H100 SXM,128,llama_8b,bf16,8192,2,5605,
 
 - origin: pytorch/torchtitan, benchmarks/llama3_h100_202412_torchtitan.md
   source: Meta
@@ -18,10 +19,10 @@
   atypical: *capped
   note: *titan
   rows: |
-    H100,8,llama_8b,bf16,8192,2,6667,
-    H100,128,llama_8b,bf16,8192,2,6514,
-    H100,8,llama_8b,fp8,8192,2,8532,
-    H100,128,llama_8b,fp8,8192,2,8380,
+    H100 SXM,8,llama_8b,bf16,8192,2,6667,
+    H100 SXM,128,llama_8b,bf16,8192,2,6514,
+    H100 SXM,8,llama_8b,fp8,8192,2,8532,
+    H100 SXM,128,llama_8b,fp8,8192,2,8380,
 
 - origin: pytorch/torchtitan, benchmarks/llama3-8b_h200_202506_trainy-whitefiber.md
   source: Trainy
@@ -37,8 +38,8 @@
   atypical: from cards of unstated power
   note: &ao FSDP with selective recomputation, the median of 100 steps. fp8 has one scale for each tensor.
   rows: |
-    H100,8,llama_8b,bf16,8192,1,6150,
-    H100,8,llama_8b,fp8,8192,1,7689.5,
+    H100 SXM,8,llama_8b,bf16,8192,1,6150,
+    H100 SXM,8,llama_8b,fp8,8192,1,7689.5,
 
 - origin: pytorch/ao, docs/source/workflows/training.md
   source: Meta

@@ -48,8 +48,8 @@ def backend_of(spec: Flat) -> str | None:
 
 def effort_of(spec: Flat) -> Effort | None:
     """None if the run does not say how it was tuned."""
-    if named := _named(spec):
-        return named.effort
+    if recipe := named(spec):
+        return recipe.effort
     if backend_of(spec) == "tensorflow":  # its published figures are with and without XLA
         return Effort.UNTUNED
     if backend_of(spec) != "pytorch" or not spec.get("tuning"):
@@ -62,8 +62,8 @@ def effort_of(spec: Flat) -> Effort | None:
 
 def resembled(spec: Flat) -> list[Recipe]:
     """The recipes that the run should match or beat, the nearest first."""
-    if named := _named(spec):
-        return [named]
+    if recipe := named(spec):
+        return [recipe]
     if (effort := effort_of(spec)) is None:
         return []
     language = bool(spec.get("seq_len"))
@@ -88,7 +88,7 @@ def settings_to_try(spec: Flat, target: Recipe) -> list[str]:
     return overrides
 
 
-def _named(spec: Flat) -> Recipe | None:
+def named(spec: Flat) -> Recipe | None:
     """An imported table may have a recipe column."""
     return RECIPES.get(str(spec.get("recipe") or spec.get("table.recipe")))
 

@@ -61,6 +61,10 @@ def test_eight_a100s_at_9000_are_untuned_not_broken(capsys, monkeypatch, tmp_pat
         ("H100 SXM 900 batch=8 data=imagenet", "low", "batch=max"),
         ("RTX 4090 1200", "normal", "scaled from 2 GPUs"),
         ("64xH200 100000", "unknown", "scaled from 8 GPUs"),
+        ("64xH200 20000", "low", "fabric"),
+        ("64xA100 120000 tuning=compiled", "unknown", "only a lower limit"),
+        ("8xH100 9000 recipe=convnets-tuned", "low", "another recipe stands in"),
+        ("8xA100 nodes=4 gpus=32 9000", "low", '"gpus": 32'),
         ("L4 300", "unknown", "Below hand-tuned"),
         ("A100 9000", "high", "Check the GPU count"),
         ("T4 300", "unknown", "card has no published figures"),
@@ -110,7 +114,7 @@ def test_a_count_is_read_before_or_after_the_card(gpus, card, times):
 @settings(max_examples=40, derandomize=True, deadline=None)
 @given(st.sampled_from([A100, "A100", H100, "V100", "3090", "L40S"]), st.integers(1, 64), st.floats(1, 9000))
 def test_a_faster_figure_never_gets_a_worse_verdict(card, gpus, per_gpu):
-    order = ["unknown", "low", "normal", "high"]
+    order = ["low", "unknown", "normal", "high"]
     for evidence in expectation.answer(card, {"gpus": gpus}, None).evidence:
         assert order.index(evidence.verdict(gpus * per_gpu)) <= order.index(evidence.verdict(1.2 * gpus * per_gpu))
         assert 0 < evidence.low <= evidence.high and evidence.verdict(evidence.high / 4) in ("low", "unknown")
@@ -124,6 +128,9 @@ def test_a_faster_figure_never_gets_a_worse_verdict(card, gpus, per_gpu):
         ("A100 images_per_second=nan", "Write it like"),
         ("A100 images_per_second=0", "Write it like"),
         ("8xA100 gpus=4", "contradicts"),
+        ("8xA100 nodes=4 9000", "gpus=32"),
+        ("A100 nodes=4 9000", "Give the total"),
+        ("8xA100 images_per_second=9.000", "9000 or 9.0"),
         ("0xA100", "whole number"),
         ("A100 precison=fp16", "Did you mean precision"),
         ("A100 tuning=fast", "stock, eager, compiled"),

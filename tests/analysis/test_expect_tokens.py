@@ -52,12 +52,24 @@ def test_another_length_is_converted_at_the_same_utilisation_and_says_so(ask):
 @pytest.mark.parametrize(
     ("terms", "verdict", "words"),
     [
-        (f"8xH100 {LONG} 53336 tuning=compiled", "low", "500 W"),  # torchtitan's own figure, from capped cards
-        (f"8xB200 {LONG} 66460 tuning=compiled", "low", "power-limited"),
+        (f"8xH100 {LONG} 53336 tuning=compiled", "unknown", "500 W"),  # torchtitan's own figure, from capped cards
+        (f"8xB200 {LONG} 66460 tuning=compiled", "unknown", "power-limited"),
+        (f"8xH100 {LONG} 53000 recipe=torchtitan", "unknown", "Level with compiled torchtitan"),
+        (f"8xH100 {LONG} 44000 tuning=compiled", "low", "44,280"),  # 10% under Meta's slower figure
+        (f"8xH100 {LONG} 60000 tuning=compiled", "normal", "LLM Foundry"),
+        (f"8xH100 {LONG} 49000 tuning=compiled precision=fp8", "low", "torchtitan"),
+        (f"8xH100 {LONG} 60000 tuning=compiled precision=fp8", "unknown", "diagnose"),
+        (f"64xH100 nodes=8 {LONG} 250000 tuning=compiled", "low", "fabric"),
+        (f"32xH100 {LONG} 100000 tuning=compiled", "low", "fabric"),
+        (f"512xH100 {LONG} 500000 tuning=compiled", "low", "fabric"),
+        ("8xH100 seq_len=32k 3000 tuning=compiled", "low", "'seq_len': 32768"),
+        ("8xH100 model=llama_70b seq_len=2,048 500", "low", "diagnose"),
+        (f"8xH200 {LONG} 46000 tuning=compiled", "unknown", "Below eager transformers"),
+        (f"8xH100-PCIe {LONG} 20000 tuning=compiled", "unknown", "diagnose"),
         (f"8xH100 {LONG} 53336 tuning=eager", "normal", "not compiled"),
-        (f"8xH100 {LONG} 53336", "normal", "low if it was compiled"),
+        ("8xH100 model=llama_1b 320000", "normal", "low if it was compiled"),
         (f"8xH100 {LONG} 20000", "low", "the figures are for H100 SXM"),
-        ("8xH100 model=llama_8b seq_len=2048 batch=1 30000", "low", "12,288 tokens or more, and yours 2,048"),
+        ("8xH100 model=llama_8b seq_len=2048 batch=1 30000", "low", "16,384 tokens or more, and yours 2,048"),
         (f"8xH100-PCIe {LONG} 20000 tuning=eager", "unknown", "the figures are for H100 SXM"),
         (f"8xGB200 {LONG} 99000 precision=fp8 tuning=compiled", "unknown", "Below NVIDIA's NeMo"),
         ("8xH100 model=llama_8b seq_len=131072 9000 tuning=eager", "unknown", "no verdict"),
