@@ -2,10 +2,11 @@
 
 import math
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from scalemark import names
-from scalemark.analysis import currencies
+from scalemark.analysis.compare import price_doubts
 from scalemark.analysis.compare.price_headings import (
     COLUMNS,
     HOST_COLUMN,
@@ -14,11 +15,12 @@ from scalemark.analysis.compare.price_headings import (
     OWNERSHIP_COLUMNS,
     PRICE_COLUMNS,
 )
-from scalemark.analysis.compare.prices import Offer, Ownership, Prices
+from scalemark.analysis.compare.prices import HOURS_A_YEAR, Offer, Ownership, Prices, Skipped
 from scalemark.errors import BadInput, one_line
-from scalemark.importers import numerals, titles
-from scalemark.importers.rows import Row, Table
+from scalemark.importers import numerals
+from scalemark.importers.rows import Row
 from scalemark.importers.sheets import read_table
+from scalemark.terminal import some
 
 # The unit that may follow the number in a cell.
 _PER = r"(?: ?/ ?| per | an? |[- ])"
@@ -42,37 +44,20 @@ _LIMITS = {
     "watts_per_server": (100, 1_000_000, "the server's watts, such as 10200"),
 }
 _MOST_QUOTES = 500
+_LONGEST_NAME = 200
+_COMMITMENT = re.compile(r"commit|contract|reserv|minimum|\bterm\b")
+_OTHER_CONTRACT = re.compile(r"payment|support|warrant|maint|notice")
+_HOURS = {"year": HOURS_A_YEAR, "yr": HOURS_A_YEAR, "month": HOURS_A_YEAR / 12, "week": 168, "day": 24}
 _MOST_WATTS_PER_GPU = 2000  # for one GPU and its share of the server. More must be the whole server's.
-
-# An unknown column is ignored, and named in the report. These would change the cost, so they are refused.
-_RUNNING_COST = re.compile(r"utili|usage|duty|electric|kwh|energy|watt|tdp|power|(^|[._])pue($|_)")
-_COUNT = re.compile(
-    r"(^|[._])(gpus?|accelerators?|cards?|devices?|nodes?|servers?|instances?|qty|quantity|count|units)"
-)
-_NOT_GPUS = re.compile(r"cpu|core|mem|ram|gi?b|disk|nic|price|cost|hour|hr|tdp|watt|power|flop|avail|id$")
-_TERMS = re.compile(r"discount|rebate|surcharge|^table\.((price|pricing|billing)_)?(unit|basis|per|period)$")
-_CHARGE = re.compile(
-    r"support|maint|(^|[._])(colo|tax|vat|fees?($|_))|shipping|freight|deliver|install|setup|licen[cs]e|hosting"
-    r"|cooling|insurance|opex|resale|residual|salvage"
-)
-# Signs that a price is for a whole machine: a column's name, and words in a cell, a title or a footnote.
-_MACHINE_COLUMN = re.compile(
-    r"table\.((instance|machine|vm|server|node|system)_?(type|name|size)?|shape|flavou?r|v?cpus?)"
-)
-_MACHINE = re.compile(
-    r"(\bper|\beach|\bwhole|/) ?(node|server|instance|machine|system|vm)\b|\b[dh]gx\b|\b(dual|quad|eight|four)[- ]gpu"
-    r"|(?<![\w.])([2-9]|[1-9]\d)([- ]?(gpu|card|way)| ?[x\xd7] ?(nvidia|amd|rtx|gpu|[a-z]{1,2}\d))"
-    r"|\d ?[x\xd7] ?[248]\b",
-    re.IGNORECASE,
-)
 
 
 def read_prices(path: Path) -> Prices:
     table = read_table(path, COLUMNS, ["device"], PRICE_COLUMNS)
     table.refuse_unread()
-    units = [_take_units(row) for row in table.rows]  # first, since every cell helps to settle the decimal mark
-    priced = [(row, offer) for row, unit in zip(table.rows, units, strict=True) if (offer := _offer(row, unit))]
-    if table.rows and not priced and (bare := table.headings.get("purchase_price")):
+    rows = [row for row in table.rows if row.place not in table.hidden]
+    units = {id(row): _take_units(row) for row in rows}  # first, since every cell helps to settle the decimal mark
+    priced = [(row, offer) for row in rows for offer in _offers(row, units[id(row)])]
+    if any(units.values()) and not priced and (bare := table.headings.get("purchase_price")):
         raise BadInput(f"{path}: {bare} may be to rent or to buy. Name it price_per_hour, or add lifetime_years.")
     if not priced:
         raise BadInput(
@@ -80,19 +65,34 @@ def read_prices(path: Path) -> Prices:
             "or device, purchase_price and lifetime_years."
         )
     offers = _distinct(priced)
-    for row, offer in priced:
-        _refuse_unread_terms(row, offer)
-    _refuse_unclear_count(table, priced, {id(row): unit for row, unit in zip(table.rows, units, strict=True)})
-    bought = [row for row, offer in priced if offer.ownership]
-    _refuse_blank(bought, "utilisation", "Write 100% if it is never idle")
-    _refuse_blank(bought, "electricity_per_kwh", "Write 0 if it is free")
-    _refuse_blank_count(priced)
-    prices = Prices(offers, _currency(table, priced))
+    stated = {key for key, unit in units.items() if any(each & {"gpu", "node"} for each in unit.values())}
+    price_doubts.refuse(table, priced, [(row, offer) for row, offer in priced if id(row) not in stated])
+    used = {id(row) for row, _ in priced}
+    skipped = [_skipped(row, "it is hidden, so unhide or delete it") for row in table.rows if id(row) not in units]
+    skipped += [_skipped(row, _why_unpriced(row)) for row in rows if id(row) not in used]
+    skipped += [_skipped(row, "it reads as a total or a comment, so rename or delete it") for row in table.remarks]
+    prices = Prices(offers, price_doubts.currency(table, priced), list(filter(None, skipped)))
     dearest = max((offer.ownership.per_kwh for offer in prices.offers if offer.ownership), default=0)
-    in_cents = any("¢" in row.headings.get("electricity_per_kwh", "") for row in bought)
+    in_cents = any("¢" in row.headings.get("electricity_per_kwh", "") for row, offer in priced if offer.ownership)
     if in_cents or (dearest > 2 and prices.currency in ("$", "USD", "EUR", "GBP")):
         raise BadInput(f"{path}: {dearest:g} a kWh looks like cents. Write it as {dearest / 100:g}, with no ¢.")
     return prices
+
+
+def _skipped(row: Row, why: str) -> Skipped | None:
+    """None for a note or a sum, which names no card."""
+    device = row.text("device") or ""
+    is_card = names.is_known_card(names.counted_card(device)[1]) or (device and row.text("gpus"))
+    return (
+        Skipped(one_line(device, 60), _name(row), why) if is_card or (_name(row) and re.search(r"\d", device)) else None
+    )
+
+
+def _why_unpriced(row: Row) -> str:
+    cells = [name for name in (*PRICE_COLUMNS, *row.table.extra_columns) if row.text(name)]
+    unread = [name for name in cells if name in PRICE_COLUMNS or numerals.readings(row.text(name) or "")]
+    found = some([f"{one_line(row.text(name), 30)} under {one_line(row.headings[name], 40)}" for name in unread])
+    return f"it has {f'only {found}' if found else 'no price'}, so give its price_per_hour or purchase_price"
 
 
 def _distinct(priced: list[tuple[Row, Offer]]) -> list[Offer]:
@@ -120,7 +120,9 @@ def _take_units(row: Row) -> dict[str, set[str]]:
         if isinstance(cell := row.cells.get(column), str) and len(cell) < 60:
             row.cells[column] = re.sub(rf"(?<=.){unit}$", "", cell, flags=re.IGNORECASE)
     units = {}
-    for column in filter(row.text, PRICE_COLUMNS):
+    for column in PRICE_COLUMNS:
+        if not re.search(r"[\d=]", row.text(column) or ""):  # such as POA. A formula with no result is refused later.
+            continue
         units[column] = {word for word in ("hour", "gpu", "node") if word in column}
         while isinstance(cell := row.cells[column], str) and len(cell) < 60 and (match := _PRICE_UNIT.search(cell)):
             row.cells[column] = cell[: match.start()]
@@ -128,6 +130,18 @@ def _take_units(row: Row) -> dict[str, set[str]]:
         if units[column] >= {"gpu", "node"}:
             raise row.error(column, "is both for a GPU and for a node. Make the cell and its heading agree")
     return units
+
+
+def _offers(row: Row, units: dict[str, set[str]]) -> list[Offer]:
+    """A quote that gives a rent and a purchase price, with its lifetime, makes an offer of each."""
+    rents = {column: unit for column, unit in units.items() if "hour" in unit}
+    purchases = {column: unit for column, unit in units.items() if column not in rents}
+    has_life = any(row.text(column) not in (None, "0") for column in ("lifetime_years", "lifetime_months"))
+    kinds = [rents, purchases] if has_life and _name(row) else [units]
+    offers = [offer for kind in kinds if (offer := _offer(row, kind))]
+    return [
+        replace(each, unused=tuple(h for h in each.unused if all(h in o.unused for o in offers))) for each in offers
+    ]
 
 
 def _offer(row: Row, units: dict[str, set[str]]) -> Offer | None:
@@ -147,15 +161,40 @@ def _offer(row: Row, units: dict[str, set[str]]) -> Offer | None:
         raise row.error(columns[0], "is too low to buy a card. Put an hourly rate under price_per_hour")
     if ownership:
         used |= OWNERSHIP_COLUMNS.keys() - (set() if ownership.per_kwh else {"watts", "watts_per_server"})
-    named = [found for pattern in NAME_COLUMNS if (found := _filled_column(row, pattern))]
+    named = _name_columns(row)
+    notes = {name: text for name in row.table.extra_columns if (text := row.text(name))}
+    terms = {} if ownership else {name: hours for name, text in notes.items() if (hours := _committed(name, text))}
     host_column = _filled_column(row, HOST_COLUMN) if named else None
-    used |= {*named, *filter(None, [host_column])}
+    used |= {*named, *terms, *filter(None, [host_column])}
     if named or any("gpu" not in units[column] for column in columns):
         used.add("gpus")
     unused = tuple(heading for name, heading in row.headings.items() if name not in used and row.text(name))
     unused += ("one with no heading",) if row.has_unheaded else ()
-    quote = " ".join(word for column in named for word in (row.text(column) or "").split())
-    return Offer(device, price, gpus, ownership, unused, quote or None, count, host_column and row.text(host_column))
+    host = host_column and row.text(host_column)
+    forms = frozenset() if names.forms_in(device) else names.forms_in(" ".join([*notes.values(), row.sheet or ""]))
+    return Offer(device, price, gpus, ownership, unused, _name(row), count, host, forms, max(terms.values(), default=0))
+
+
+def _committed(column: str, cell: str) -> float:
+    """The hours in a term such as "3-year reserved", or 36 under "Term (months)". 0 if the cell gives none."""
+    text = f"{cell[:200]} {column}".lower().replace("_", " ")
+    length = re.search(rf"(\d+(?:\.\d+)?)\D*?({'|'.join(_HOURS)})", text)
+    is_term = _COMMITMENT.search(text) and not _OTHER_CONTRACT.search(text)
+    return float(length[1]) * _HOURS[length[2]] if length and is_term else 0
+
+
+def _name_columns(row: Row) -> list[str]:
+    """NA usually marks an empty cell, but it is a name if the row has no other."""
+    filled = [found for pattern in NAME_COLUMNS if (found := _filled_column(row, pattern))]
+    return filled or [name for name, cell in row.cells.items() if cell == "NA" and NAME_COLUMNS[0].fullmatch(name)]
+
+
+def _name(row: Row) -> str | None:
+    columns = _name_columns(row)
+    name = " ".join(row.text(column) or str(row.cells[column]) for column in columns)
+    if len(name) > _LONGEST_NAME:
+        raise row.error(columns[-1], f"makes a name of over {_LONGEST_NAME} characters. Shorten it")
+    return name or None
 
 
 def _filled_column(row: Row, heading: re.Pattern[str]) -> str | None:
@@ -206,89 +245,6 @@ def _ownership(row: Row, price_column: str, count: int | None) -> Ownership:
             raise row.error("watts_per_server", "is for a server. Give its number of GPUs in a column named gpus")
         watts = whole / count  # it includes the GPUs' own
     return Ownership(years, _utilisation(row), _bounded(row, "electricity_per_kwh") or 0, watts)
-
-
-def _refuse_unread_terms(row: Row, offer: Offer) -> None:
-    for name in row.table.extra_columns:
-        if not (cell := row.text(name)):
-            continue
-        count, card = names.counted_card(cell[:200])
-        is_count = _COUNT.search(name) and not _NOT_GPUS.search(name) and cell.isdecimal() and cell != "1"
-        names_a_count = names.is_known_card(card) and count not in (None, offer.gpus)
-        if offer.ownership and _RUNNING_COST.search(name):
-            advice = "Name it utilisation, electricity_per_kwh, watts or watts_per_server"
-        elif _TERMS.search(name) or _is_charge(name, cell, offer):
-            advice = "Work it into the price"
-        elif (is_count or names_a_count) and not _is_per_gpu(row):
-            advice = "Give the number of GPUs that the price covers under gpus"
-        else:
-            continue
-        raise row.error(name, f"would be left out of the cost. {advice}, or delete that column")
-
-
-def _is_charge(name: str, cell: str, offer: Offer) -> bool:
-    """Beside an hourly rate, another sum of money is usually another rate, such as the spot price."""
-    is_money = offer.ownership and numerals.currency(cell) and not re.search("price|total|msrp", name)
-    is_amount = re.match(r"\W{0,3}[\d.,]*[1-9]", cell) and not re.search(r"year|yr|month|week|day|24.7", cell)
-    return bool(is_money or (_CHARGE.search(name) and is_amount))
-
-
-def _refuse_unclear_count(table: Table, priced: list[tuple[Row, Offer]], units: dict[int, dict[str, set[str]]]) -> None:
-    """Refuses a price if other text makes its GPU count doubtful, and its own heading or cell does not give it."""
-    if scaled := next(filter(titles.says_scaled, table.prose), None):
-        raise BadInput(f"{table.path} says {one_line(scaled, 60)!r}. Write the prices in full, and delete that line.")
-    hints = [text for text in table.prose if titles.says_per_gpu(text) or _MACHINE.search(text)]
-    for row, offer in priced:
-        if any(unit & {"gpu", "node"} for unit in units[id(row)].values()):
-            continue
-        extras = list(filter(row.text, table.extra_columns))
-        texts = [*hints, row.sheet or "", *(row.text(name) or "" for name in extras)]
-        if _device_and_count(row)[1] is None:
-            signs = [text for text in texts if _MACHINE.search(text)]
-            signs += [offer.device] if names.is_server(offer.device) else []
-            signs += [row.headings[name] for name in extras if _MACHINE_COLUMN.fullmatch(name)]
-            advice = "Give the number of GPUs that it covers in a column named gpus"
-        else:
-            signs = list(filter(titles.says_per_gpu, texts)) if offer.gpus > 1 else []
-            advice = "Put `per GPU` or `per node` in its heading"
-        if signs:
-            raise BadInput(
-                f"{row.place}: the price may be for one GPU or several, since the list says "
-                f"{one_line(signs[0], 60)!r}. {advice}."
-            )
-
-
-def _is_per_gpu(row: Row) -> bool:
-    return bool(row.text("price_per_gpu_hour") or row.text("purchase_price_per_gpu"))
-
-
-def _refuse_blank(rows: list[Row], column: str, advice: str) -> None:
-    """A default would favour the row that says least."""
-    filled = next((row for row in rows if row.text(column)), None)
-    if filled and (blank := next((row for row in rows if not row.text(column)), None)):
-        raise BadInput(f"{blank.place} has no {filled.headings[column]}, though line {filled.line} has. {advice}.")
-
-
-def _refuse_blank_count(priced: list[tuple[Row, Offer]]) -> None:
-    """A count in the card's name, or a price for each GPU, needs no cell."""
-    rows = [
-        row
-        for row, _ in priced
-        if row.text("gpus") or not (_is_per_gpu(row) or names.counted_card(row.text("device") or "")[0])
-    ]
-    _refuse_blank(rows, "gpus", "Write how many GPUs its price covers")
-
-
-def _currency(table: Table, priced: list[tuple[Row, Offer]]) -> str:
-    signs = []
-    for row, offer in priced:
-        used = [name for name in (*PRICE_COLUMNS, "electricity_per_kwh") if row.text(name)]
-        used = [name for name in used if row.headings[name] not in offer.unused]
-        signs += [row.text("currency"), *(numerals.currency(row.text(name) or "") for name in used)]
-        signs += [numerals.currency_in(row.headings[name]) for name in used]
-    if len(found := currencies.distinct(signs)) > 1:
-        raise BadInput(f"{table.path} mixes {' and '.join(found)}. Convert the prices to one currency.")
-    return max(found, default="")
 
 
 def _large_number(row: Row, column: str) -> float:

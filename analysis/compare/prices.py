@@ -4,12 +4,13 @@ import functools
 import math
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from scalemark import names
-from scalemark.errors import BadInput, one_line
+from scalemark.errors import BadInput
 
 HOURS_A_YEAR = 8760
+_with_memory = functools.lru_cache(256)(names.with_memory)
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Offer:
     quote: str | None = None  # the row's name: its vendor, its quote, or both
     server_gpus: int | None = None  # the row's GPU count, even if its price is for each. None if it gives none.
     host: str | None = None  # the machine whose runs give its speed. None: every machine with that card.
+    forms: frozenset[str] = frozenset()  # the form factors that its other cells mention, if its card's name has none
+    committed_hours: float = 0  # the least for which it can be rented
 
     @property
     def terms(self) -> str:
@@ -42,6 +45,11 @@ class Offer:
     @property
     def per_gpu(self) -> float:
         return self.price / self.gpus
+
+    def fits(self, device: str) -> bool:
+        """Whether its card may be this device, and nothing else in its row says otherwise."""
+        form = names.forms_in(" ".join(names.card_words(device))) if self.forms else None
+        return _names(self.device, device) and (not form or bool(form & self.forms))
 
     def per_gpu_hour(self, measured_watts: float | None) -> float | None:
         """None if it pays for electricity and its power is unknown."""
@@ -58,9 +66,19 @@ class Offer:
 
 
 @dataclass(frozen=True)
+class Skipped:
+    """A row of a price list that gives no offer."""
+
+    device: str
+    quote: str | None
+    why: str  # a clause, with the next move
+
+
+@dataclass(frozen=True)
 class Prices:
     offers: list[Offer]
     currency: str
+    skipped: list[Skipped] = field(default_factory=list)
 
     @functools.cached_property
     def has_quotes(self) -> bool:
@@ -74,15 +92,19 @@ class Prices:
     def offers_for(self, device: str, among: Collection[str] = ()) -> list[Offer]:
         """Every row that prices this device. Of one vendor's rows for the same server, the most exact name wins.
 
-        among: the devices that are being compared. A server that may hold several of them prices none,
-        unless its row names a host."""
+        among: the devices that are being compared. A quote that may be for several of them prices none,
+        unless it names a host."""
         alike = defaultdict(list)
         for offer in self.offers:
-            if names.names_card(offer.device, device):
+            if offer.fits(device):
                 alike[(offer.quote, offer.server_gpus, offer.terms) if self.has_quotes else None].append(offer)
         offers = [_most_exact(rows, device) for rows in alike.values()]
         unclear = {name for name in {offer.device for offer in offers} if variants(name, {device, *among}) != [device]}
-        return [offer for offer in offers if offer.host or not self.is_server(offer) or offer.device not in unclear]
+        return [
+            offer
+            for offer in offers
+            if offer.host or offer.device not in unclear or not (offer.quote or self.is_server(offer))
+        ]
 
     def is_server(self, offer: Offer) -> bool:
         """Whether it is ranked at its own GPU count."""
@@ -100,21 +122,25 @@ class Prices:
         """Such as "Acme (8 x H100, rented)". card replaces the card's name as the row gives it."""
         hardware = f"{offer.server_gpus} x " * bool(offer.server_gpus) + names.without_brand(card or offer.device)
         terms = [offer.terms] if self._mixes_terms else []
-        subject, *details = [one_line(offer.quote, 40), hardware, *terms] if offer.quote else [hardware, *terms]
+        subject, *details = [offer.quote, hardware, *terms] if offer.quote else [hardware, *terms]
         return f"{subject} ({', '.join(details)})" if details else subject
 
 
 def variants(listed: str, devices: Collection[str]) -> list[str]:
     """Those of the devices that a row's card may be."""
-    matching = sorted(device for device in devices if names.names_card(listed, device))
+    matching = sorted(device for device in devices if _names(listed, device))
     return [device for device in matching if names.same_name(listed, device)] or matching
+
+
+def _names(listed: str, device: str) -> bool:
+    return names.names_card(listed, device) or names.names_card(listed, _with_memory(device))
 
 
 def _most_exact(offers: list[Offer], device: str) -> Offer:
     if len(offers) == 1:
         return offers[0]
     listed = {offer.device: offer for offer in offers}
-    best = names.most_specific(listed, device)
+    best = names.most_specific(listed, device) or names.most_specific(listed, _with_memory(device))
     if not all(listed[name].agrees_with(listed[best[0]]) for name in best):
         raise BadInput(f"The prices for {' and '.join(best)} both match {device}. Add a row with that exact name.")
     return listed[best[0]]

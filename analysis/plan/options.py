@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from scalemark.analysis import contrasts, currencies, scaling
-from scalemark.analysis.compare import costs
+from scalemark.analysis import contrasts, currencies, grouping, scaling
+from scalemark.analysis.compare import accounting, costs
 from scalemark.analysis.compare.prices import Offer, Prices
 from scalemark.analysis.plan import runs, speeds
 from scalemark.analysis.plan.job import Job
@@ -31,6 +31,7 @@ class Option:
     offer: Offer | None = None
     paid_gpus: int | None = None  # with the idle ones of a server that is not filled
     hourly: float | None = None  # for all of them
+    outlay: float = 0  # the purchase, or the rent for the least term, of which the job's cost is a share
 
     @property
     def device(self) -> str:
@@ -54,6 +55,15 @@ class Option:
         return self.hours.map(lambda hours: hours * hourly) if hourly else None
 
     @property
+    def spent(self) -> Estimate | None:
+        """What the budget must cover."""
+        return self.cost and self.cost.map(lambda cost: max(cost, self.outlay))
+
+    @property
+    def is_share(self) -> bool:
+        return bool(self.cost and self.cost.value < self.outlay)
+
+    @property
     def gpu_hours(self) -> Estimate:
         return self.hours.map(lambda hours: hours * self.gpus)
 
@@ -63,7 +73,7 @@ class Option:
 
     @property
     def in_budget(self) -> Meets:
-        return _within(self.cost, self.job.budget)
+        return _within(self.spent, self.job.budget)
 
     @property
     def meets(self) -> Meets:
@@ -72,7 +82,7 @@ class Option:
     @property
     def overrun(self) -> float:
         """The largest ratio of an estimate to its limit."""
-        limits = (self.hours, self.job.deadline_hours), (self.cost, self.job.budget)
+        limits = (self.hours, self.job.deadline_hours), (self.spent, self.job.budget)
         return max(((figure.value if figure else math.inf) / limit for figure, limit in limits if limit), default=0)
 
 
@@ -82,6 +92,36 @@ class Plan:
     basis: runs.Basis
     prices: Prices | None
     options: list[Option]  # by card, quote and GPU count
+    left_out: list[accounting.LeftOut]  # the price list's rows that give no option
+
+    @functools.cached_property
+    def useful(self) -> list[Option]:
+        """Without those that leave paid GPUs idle, where the same servers are faster with more at work."""
+        servers = grouping.grouped(self.options, lambda option: (option.device, option.offer, option.paid_gpus))
+        wasteful = {
+            option
+            for alike in servers
+            for option in alike
+            if any(other.gpus > option.gpus and other.speed.measured and _is_better(other, option) for other in alike)
+        }
+        return [each for each in self.options if each not in wasteful or each in (self.recommended, self.nearest)]
+
+    @property
+    def best_first(self) -> list[Option]:
+        """The useful options: those within the limits first, and then by cost."""
+
+        def place(option: Option) -> tuple[object, ...]:
+            is_named = option in (self.recommended, self.nearest)
+            amount = (option.cost or option.gpu_hours).value
+            return not is_named, -_WORST_FIRST.index(option.meets), not option.cost, amount
+
+        return sorted(self.useful, key=place)
+
+    @property
+    def owned_already(self) -> Option | None:
+        """The cheapest if purchases and commitments are paid for, so that only the job's share counts."""
+        timely = (option for option in self.options if option.in_time == "yes")
+        return cheapest(option for option in timely if _within(option.cost, self.job.budget) == "yes")
 
     @property
     def suitable(self) -> list[Option]:
@@ -125,9 +165,12 @@ def plan(results: Sequence[Result], job: Job, prices: Prices | None = None) -> P
     cards.sort(key=lambda points: contrasts.device(points[0]))
     devices = [contrasts.device(points[0]) for points in cards]
     options = [option for points in cards for option in _of_card(job, points, prices, devices)]
+    comparison = accounting.Comparison([point for points in cards for point in points], {o.offer for o in options})
+    left_out = accounting.left_out(prices, [comparison]) if prices else []
     if job.budget and not any(option.cost for option in options):
-        raise BadInput(f"The price list has no usable price for {'; '.join(devices)}. Add one, or leave out --budget.")
-    return Plan(job, basis, prices, options)
+        problem = f"The price list has no usable price for {'; '.join(devices)}. Add one, or leave out --budget."
+        raise BadInput(" ".join([problem, *accounting.in_words(left_out)]))
+    return Plan(job, basis, prices, options, left_out)
 
 
 def cheapest(options: Iterable[Option]) -> Option | None:
@@ -138,6 +181,12 @@ def cheapest(options: Iterable[Option]) -> Option | None:
     least = min(amounts.values(), default=0)
     level = (option for option in options if amounts[option] <= least * (1 + _ROUNDING))
     return min(level, key=lambda option: (not option.speed.measured, option.hours.value), default=None)
+
+
+def _is_better(option: Option, than: Option) -> bool:
+    if not option.cost or not than.cost or _WORST_FIRST.index(option.meets) < _WORST_FIRST.index(than.meets):
+        return False
+    return option.hours.value < than.hours.value and option.cost.value < than.cost.value
 
 
 def _within(figure: Estimate | None, limit: float | None) -> Meets:
@@ -166,8 +215,10 @@ def _of_card(job: Job, points: list[Point], prices: Prices | None, devices: Sequ
         for speed in speeds_of(tuple(own))
         if prices and (option := _priced(job, speed, offer, prices))
     ]
-    counts = {option.gpus for option in priced}
-    return priced + [Option(job, speed) for speed in speeds_of(tuple(points)) if speed.gpus not in counts]
+    shapes = {(option.gpus, option.speed.nodes) for option in priced}
+    return priced + [
+        Option(job, speed) for speed in speeds_of(tuple(points)) if (speed.gpus, speed.nodes) not in shapes
+    ]
 
 
 def _priced(job: Job, speed: Speed, offer: Offer, prices: Prices) -> Option | None:
@@ -178,5 +229,8 @@ def _priced(job: Job, speed: Speed, offer: Offer, prices: Prices) -> Option | No
         return None
     unpowered = replace(offer, ownership=offer.ownership and replace(offer.ownership, per_kwh=0))
     paid = size * math.ceil(speed.gpus / size)
+    if speed.per_node < size <= speeds.USUAL_NODE:  # each node is a server. A larger quote may be for several.
+        paid = size * speed.nodes
     idle = (paid - speed.gpus) * (unpowered.per_gpu_hour(None) or 0)
-    return Option(job, speed, offer, paid, working * speed.gpus + idle)
+    outlay = paid * offer.per_gpu * (1 if offer.ownership else offer.committed_hours)
+    return Option(job, speed, offer, paid, working * speed.gpus + idle, outlay)

@@ -10,7 +10,7 @@ from scalemark.analysis.scaling import Mode, Point
 from scalemark.analysis.statistics import Estimate
 from scalemark.protocol.result import Result
 
-_USUAL_NODE = 8  # GPUs, for a result that does not say how many nodes it used
+USUAL_NODE = 8  # GPUs, for a result that does not say how many nodes it used
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,24 +23,33 @@ class Speed:
     runs: list[Result]  # all that it rests on
     measured: bool = True  # False for a projection
 
+    @property
+    def nodes(self) -> int:
+        return math.ceil(self.gpus / self.per_node)
+
 
 def of_card(runs: Sequence[Result]) -> list[Speed]:
     """In order of GPU count, each with the fastest settings."""
     curves = scaling.curves(runs)
     by_count = grouping.grouped(scaling.measurements(curves), lambda point: point.gpus)
-    measured = sorted(map(_measured, by_count), key=lambda speed: speed.gpus)
+    measured = sorted((speed for points in by_count for speed in _measured(points)), key=lambda speed: speed.gpus)
     projected = [speed for curve in curves for line in curve.lines() for speed in _projected(line, curve.mode)]
     beyond = grouping.grouped((speed for speed in projected if speed.gpus > measured[-1].gpus), lambda s: s.gpus)
     return measured + sorted((_across_machines(_fastest_of_each(each)) for each in beyond), key=lambda s: s.gpus)
 
 
-def _measured(points: list[Point]) -> Speed:
+def _measured(points: list[Point]) -> list[Speed]:
+    """One count's speed on its fewest nodes, and on more wherever that was faster."""
     speeds = [
         Speed(point.gpus, _per_node(point), _with_runs(point), point.first.spec.get("global_batch"), point, point.runs)
         for point in points
     ]
-    # As in the ranking of cards, a count that fits one node is not judged by its speed across several.
-    return _across_machines(_fastest_of_each([each for each in speeds if each.per_node == each.gpus] or speeds))
+    kept: list[Speed] = []
+    for alike in grouping.grouped(sorted(speeds, key=lambda speed: speed.nodes), lambda speed: speed.nodes):
+        speed = _across_machines(_fastest_of_each(alike))
+        if not kept or speed.rate.value > kept[-1].rate.value:
+            kept.append(speed)
+    return kept
 
 
 def _with_runs(point: Point) -> Estimate:
@@ -51,7 +60,7 @@ def _with_runs(point: Point) -> Estimate:
 
 def _per_node(point: Point) -> int:
     nodes = point.first.spec.get("nodes")
-    return math.ceil(point.gpus / nodes) if nodes else min(point.gpus, _USUAL_NODE)
+    return math.ceil(point.gpus / nodes) if nodes else min(point.gpus, USUAL_NODE)
 
 
 def _fastest_of_each(speeds: Sequence[Speed]) -> list[Speed]:

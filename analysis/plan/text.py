@@ -1,22 +1,21 @@
 """A plan in words, as a table and as JSON: for the terminal and the report alike."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from scalemark import terminal
 from scalemark.analysis import grouping, identity, labels, scaling, tables
+from scalemark.analysis.compare import accounting
 from scalemark.analysis.formats import DASH, duration, money, small
-from scalemark.analysis.plan import runs
+from scalemark.analysis.plan.caveats import caveats, ran_on_other_machines
 from scalemark.analysis.plan.options import Option, Plan, cheapest
 from scalemark.analysis.plan.speeds import ends
 from scalemark.analysis.statistics import Estimate
-from scalemark.errors import one_line
 from scalemark.names import without_brand
 from scalemark.protocol import hooks
 from scalemark.protocol.findings import wording
 from scalemark.protocol.spec import Flat
-from scalemark.terminal import count, rate, some
+from scalemark.terminal import count, rate
 
 _WORTH_NAMING = 0.9  # a faster option is named if it takes less than this share of the time
 _SCALES = {"trillion": 1e12, "billion": 1e9}
@@ -37,6 +36,7 @@ def as_json(plan: Plan) -> dict[str, Any]:
         "options": list(map(record, plan.options)),
         "recommended": plan.recommended and record(plan.recommended),
         "nearest": plan.nearest and record(plan.nearest),
+        "left_out": [{"quote": row.name, "why": row.why} for row in plan.left_out],
         "answer": answer(plan),
         "notes": caveats(plan),
     }
@@ -47,9 +47,11 @@ def record(option: Option) -> tables.Row:
     return {
         "device": option.device,
         "gpus": option.gpus,
+        "nodes": speed.nodes,
         "measured": speed.measured,
         **tables.columns("hours", option.hours),
         **tables.columns("cost", option.cost),
+        "outlay": option.outlay or None,
         "meets": option.meets,
         "gpu_hours": option.gpu_hours.value,
         "quote": offer and offer.quote,
@@ -76,13 +78,19 @@ def question(plan: Plan) -> str:
 
 
 def answer(plan: Plan) -> list[str]:
-    """The recommendation comes first, and then the alternatives that are worth knowing."""
+    """The recommendation comes first, then the alternatives that are worth knowing, then the quotes left out."""
     best, limits = plan.recommended, labels.and_list(plan.job.limits)
-    if not best:
-        return _none_will_do(plan, limits)
+    sentences = _recommendation(plan, best, limits) if best else _none_will_do(plan, limits)
+    if (owned := plan.owned_already) and owned.is_share and owned.in_budget != "yes":
+        sentences.append(f"If you would make a {_outlay(plan, owned)} anyway: {_described(plan, owned)}.")
+    return [*sentences, *accounting.in_words(plan.left_out)]
+
+
+def _recommendation(plan: Plan, best: Option, limits: str) -> list[str]:
     measure = "the cheapest" if best.cost else f"the fewest {plan.device_hours}"
     scope = f" within the {limits}" if limits else ""
-    sentences = [f"Recommended: {_described(plan, best)}. That is {measure}{scope}.{_doubts(plan, best)}"]
+    but = f", leaving out {count(len(plan.left_out), 'quote')} that could not be compared" if plan.left_out else ""
+    sentences = [f"Recommended: {_described(plan, best)}. That is {measure}{scope}{but}.{_doubts(plan, best)}"]
     named = {best}
 
     def mention(lead: str, option: Option | None) -> None:
@@ -92,9 +100,9 @@ def answer(plan: Plan) -> list[str]:
 
     if not best.speed.measured:
         mention(f"The best measured{scope}", cheapest(each for each in plan.suitable if each.speed.measured))
-    if best.offer and best.offer.ownership:
-        rented = (each for each in plan.suitable if each.offer and not each.offer.ownership)
-        mention(f"The cheapest to rent{scope}", cheapest(rented))
+    if best.is_share:
+        rented = (each for each in plan.suitable if each.cost and not each.is_share)
+        mention(f"The cheapest to rent for this job alone{scope}", cheapest(rented))
     risky = cheapest([best, *(each for each in plan.options if each.meets == "maybe")])
     mention(f"If you can risk missing the {limits}", risky)
     least = min(each.hours.value for each in plan.suitable)
@@ -110,7 +118,7 @@ def _none_will_do(plan: Plan, limits: str) -> list[str]:
     if nearest.meets == "maybe":
         lead, gap = f"No option is sure to meet the {limits}", "The estimate does, but part of its range does not."
     else:
-        figures = [("deadline", nearest.hours, job.deadline_hours), ("budget", nearest.cost, job.budget)]
+        figures = [("deadline", nearest.hours, job.deadline_hours), ("budget", nearest.spent, job.budget)]
         excesses = [f"{_over(x, limit)} the {name}" for name, x, limit in figures if x and limit and x.value > limit]
         lead, gap = f"No option meets the {limits}", f"That is {labels.and_list(excesses)}."
     sentences = [f"{lead}. The nearest: {_described(plan, nearest)}. {gap}{_doubts(plan, nearest)}"]
@@ -137,11 +145,22 @@ def _doubts(plan: Plan, option: Option) -> str:
         sentences.append(f"That count was not measured: confirm it with a short run at `gpus={option.gpus}`.")
     if not option.speed.point.measured:
         sentences.append(f"It rests on {option.speed.point.first.source} figures, which scalemark did not measure.")
-    if option.offer and option.offer.ownership:
-        sentences.append("The cost is the job's share of the purchase, over the machine's life.")
+    if option.offer and option.is_share:
+        owned = option.offer.ownership
+        term = f"{owned.years:.3g} years" if owned else hours_text(option.offer.committed_hours)
+        busy = f"{owned.utilisation if owned else 1:.0%} busy for {term}"
+        sentences.append(f"The cost is the job's share of a {_outlay(plan, option)}, if you keep it {busy}.")
+    if ran_on_other_machines(plan, option):
+        sentences.append("Its card's counts ran on different machines, so compare them on one, with `host=NAME`.")
     if warnings := _warnings(option):
         sentences.append(f"Take care: {'; '.join(map(wording, warnings))}.")
     return "".join(f" {sentence}" for sentence in sentences)
+
+
+def _outlay(plan: Plan, option: Option) -> str:
+    return (
+        f"{'purchase' if option.offer and option.offer.ownership else 'commitment'} of {_amount(plan, option.outlay)}"
+    )
 
 
 def _described(plan: Plan, option: Option) -> str:
@@ -149,6 +168,7 @@ def _described(plan: Plan, option: Option) -> str:
     if plan.on_cpu:
         hardware = f"{count(option.gpus, 'rank')} on {option.device}"
     details = [
+        f"on {option.speed.nodes:,} nodes" if _is_spread(option) else "",
         "" if option.speed.measured else "projected",
         _terms(option) if plan.prices and plan.prices.has_quotes else "",
         f"paying for {option.paid_gpus:,}" if option.idle_gpus else "",
@@ -160,13 +180,18 @@ def _described(plan: Plan, option: Option) -> str:
     return f"{labels.joined([hardware, *details])}, at {time} and {cost}"
 
 
+def _is_spread(option: Option) -> bool:
+    """Whether it rests on a run that spanned nodes. An imported figure may not say."""
+    return option.speed.nodes > 1 and bool(option.speed.point.first.spec.get("nodes"))
+
+
 def _terms(option: Option) -> str:
     """Such as "2 servers of 8 rented from Acme"."""
     if not (offer := option.offer):
         return ""
-    servers = offer.server_gpus and math.ceil(option.gpus / offer.server_gpus)
+    servers = offer.server_gpus and (option.paid_gpus or 0) // offer.server_gpus
     size = f"{count(servers, 'server')} of {offer.server_gpus}" if servers else ""
-    return labels.joined([size, offer.terms, f"from {one_line(offer.quote, 40)}" if offer.quote else ""], " ")
+    return labels.joined([size, offer.terms, f"from {offer.quote}" if offer.quote else ""], " ")
 
 
 def _range(figure: Estimate, style: Callable[[float], str]) -> str:
@@ -193,7 +218,7 @@ def seller(plan: Plan, option: Option) -> str:
 
 def table(plan: Plan) -> tuple[str, list[str], list[list[str]]]:
     """Its caption, header and rows."""
-    options, job = plan.options, plan.job
+    options, job = plan.best_first, plan.job
     caption, settings = _settings(options)
     cost_style = money(option.cost.value for option in options if option.cost)
     all_priced = all(option.cost for option in options)
@@ -204,11 +229,13 @@ def table(plan: Plan) -> tuple[str, list[str], list[list[str]]]:
             "": "*" if option is plan.recommended else "",
             "Quote" if plan.prices and plan.prices.has_quotes else "Device": seller(plan, option),
             "Ranks" if plan.on_cpu else "GPUs": f"{option.gpus:,}",
+            "Nodes": f"{speed.nodes:,}" if _is_spread(option) else "",
             "Paid for": f"{option.paid_gpus:,}" if option.idle_gpus else "",
             "Speed is": speed.point.first.source if speed.measured else "projected",
             job.unit.heading: rate(speed.rate.value),
             "Hours": small(option.hours.value) + _range(option.hours, small),
             cost_heading(plan): cost_style(cost.value) + _range(cost, cost_style) if cost else DASH,
+            "Share of": money([option.outlay])(option.outlay) if option.is_share else "",
             plan.device_hours: "" if all_priced else small(option.gpu_hours.value),
             "Within limits": _verdict(option) if job.limits else "",
             "Global batch": f"{speed.global_batch:,}" if speed.global_batch else "",
@@ -246,32 +273,3 @@ def _settings(options: Sequence[Option]) -> tuple[str, list[str]]:
 
 def _warnings(option: Option) -> list[str]:
     return sorted(scaling.warning_codes(option.speed.runs))
-
-
-def caveats(plan: Plan) -> list[str]:
-    options, used = plan.options, plan.basis.runs
-    unpriced = grouping.grouped((option for option in options if not option.cost), lambda option: option.device)
-    priced = {option.device for option in options if option.cost}
-    missing = [without_brand(own[0].device) for own in unpriced if own[0].device not in priced]
-    too_large = [f"{o.gpus} x {without_brand(o.device)}" for own in unpriced for o in own if o.device in priced]
-    notes = [
-        (True, "Times are for training alone. Add start-up, validation, checkpoints and restarts."),
-        (plan.on_cpu, "These are CPU processes, and say nothing about any GPU."),
-        (any(map(runs.is_synthetic, used)), "Speeds on synthetic data assume that your data loading keeps up."),
-        (
-            len({option.speed.global_batch for option in options}) > 1,
-            f"The global batches differ, and a larger one may need more {plan.job.unit.noun} to converge.",
-        ),
-        (
-            any(option.hours.low is None for option in options),
-            "A figure with no range rests on one run. Measure with `repeats=3` before you cut it fine.",
-        ),
-        (
-            not all(option.speed.measured for option in options),
-            "A projection cannot foresee a limit that the measured counts did not reach, such as a slower link.",
-        ),
-        (not plan.prices, "Add `--prices FILE` to compare by cost."),
-        (plan.prices and missing, f"No usable price for {some(missing)}, which may be cheaper."),
-        (too_large, f"No price for {some(too_large)}: no quoted server holds so many."),
-    ]
-    return [*(note for applies, note in notes if applies), *labels.unstated(used), *plan.basis.left_out]

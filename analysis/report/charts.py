@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.font_manager import findfont, get_font
+from matplotlib.font_manager import findfont, fontManager, get_font
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
@@ -21,6 +21,9 @@ from scalemark.errors import one_line
 from scalemark.importers.text import without_controls
 
 MAX_LINES, MAX_BARS = 12, 16
+# DejaVu Sans comes with matplotlib, so figures are the same everywhere. The others only fill its gaps, if installed.
+_CJK_FONTS = {"Noto Sans CJK JP", "Droid Sans Fallback", "WenQuanYi Zen Hei", "Arial Unicode MS", "Microsoft YaHei"}
+_FONTS = ["DejaVu Sans", *sorted(_CJK_FONTS & {font.name for font in fontManager.ttflist})]
 STYLE: dict[Any, Any] = {
     **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.color", "ytick.color"], "0.15"),
     "axes.axisbelow": True,
@@ -31,7 +34,7 @@ STYLE: dict[Any, Any] = {
     "lines.solid_capstyle": "round",
     "patch.edgecolor": "white",
     "patch.force_edgecolor": True,
-    "font.family": "DejaVu Sans",  # it comes with matplotlib, so figures are the same everywhere
+    "font.family": _FONTS,
     "font.size": 9.5,
     "grid.color": "0.9",
     "text.parse_math": False,  # a $ in a name stays a $
@@ -263,8 +266,8 @@ def _tick(value: float, _: object) -> str:
 
 @functools.cache
 def _drawable(letter: str) -> bool:
-    """Characters that the font lacks would all be drawn as the same box, so their code point is written instead."""
-    return letter.isprintable() and bool(get_font(findfont(STYLE["font.family"])).get_char_index(ord(letter)))
+    """Characters that the fonts lack would all be drawn as the same box, so their code point is written instead."""
+    return letter.isprintable() and any(get_font(findfont(font)).get_char_index(ord(letter)) for font in _FONTS)
 
 
 def _wrapped(text: str, width: int, most: int | None = None) -> str:

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Sequence
 
 from scalemark.analysis import contrasts, differences, faults, labels, scaling, tables
+from scalemark.analysis.compare import accounting
 from scalemark.analysis.compare.decision import Decision
 from scalemark.analysis.compare.ranking import Card, Ranking
 from scalemark.analysis.formats import DASH, money, small
@@ -24,8 +25,9 @@ def decision(study: Study) -> Section:
         return section
     chosen, currency = study.decision.chosen, study.prices.currency if study.prices else ""
     shown = [ranking for ranking in (chosen, study.decision.in_other_unit) if ranking]
-    section.findings = [*_unranked(study), *recommendation.paragraphs(study.decision, currency)]
-    section.findings += price_table.unranked_quotes(study.prices, shown) if study.prices else []
+    left_out = accounting.in_words(price_table.left_out(study))
+    answer = recommendation.paragraphs(study.decision, currency, is_partial=bool(left_out))
+    section.findings = [*_unranked(study), *answer, *left_out]
     section.blocks = [*_chart(study.decision, shown, currency), *(_table(ranking, currency) for ranking in shown)]
     section.blocks.append(_footnote(study, shown))
     section.appendix = [*_confounders(chosen), *_other_workloads(study, study.decision)]

@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 
 from scalemark.analysis import grouping
 from scalemark.analysis.plan import text
+from scalemark.analysis.plan.caveats import caveats
 from scalemark.analysis.plan.options import Option, Plan
 from scalemark.analysis.plan.speeds import ends
 from scalemark.analysis.report import charts
@@ -24,14 +25,14 @@ def plan_of_job(plan: Plan) -> Section:
     caption, header, rows = text.table(plan)
     blocks: list[Block] = [text.question(plan), *answer, *_chart(plan)]
     blocks += truncated([Table(caption, header, rows)], "plan.csv")
-    blocks.append(" ".join(text.caveats(plan)))
+    blocks.append(" ".join(caveats(plan)))
     records = [text.record(option) | {"recommended": option is plan.recommended} for option in plan.options]
     return Section("Plan", blocks, findings=[f"{text.question(plan)} {answer[0]}"], csv={"plan": records})
 
 
 def _chart(plan: Plan) -> list[Block]:
     """A line for each card or quote. Without prices, GPU-hours stand in for cost."""
-    options = [option for option in plan.options if option.cost] or plan.options
+    options = [option for option in plan.useful if option.cost] or plan.useful
     if len(options) < 2:
         return []
     marked = plan.recommended or plan.nearest
@@ -60,6 +61,8 @@ def _chart(plan: Plan) -> list[Block]:
     shown = [end for line in lines for option in line for end in ends(option.hours)]
     _time_axis(axes, [*shown, deadline] if deadline else shown)
     rest = [f"The chart has the best {_MAX_LINES} lines, and leaves out {omitted:,}."] if omitted > 0 else []
+    if budget and any(option.is_share for line in lines for option in line):
+        rest.append("A purchase or commitment is drawn at the job's share, but the budget must cover all of it.")
     return [Chart("plan", title, figure), *rest]
 
 

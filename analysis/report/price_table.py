@@ -2,25 +2,21 @@
 
 from collections.abc import Sequence
 
-from scalemark.analysis import contrasts, labels
-from scalemark.analysis.compare import costs
-from scalemark.analysis.compare.prices import Offer, Prices, variants
+from scalemark.analysis.compare import accounting
+from scalemark.analysis.compare.prices import Offer, Prices
 from scalemark.analysis.compare.ranking import Ranking
-from scalemark.analysis.formats import money
+from scalemark.analysis.formats import duration, money
 from scalemark.analysis.report.document import Block, Study, Table
 from scalemark.analysis.scaling import Point
-from scalemark.errors import one_line
 from scalemark.names import without_brand
 from scalemark.terminal import count, some
-
-_MAX_REASONS = 5
 
 
 def appendix(study: Study) -> list[Block]:
     if not (prices := study.prices):
         return []
     entries = [(device, offer) for device in sorted(study.devices) for offer in prices.offers_for(device)]
-    rows = [[device, _listed_as(prices, offer), _price(prices, offer)] for device, offer in entries]
+    rows = [[device, accounting.listed_as(prices, offer), _price(prices, offer)] for device, offer in entries]
     caption = f"Prices for one GPU{f', in {prices.currency}' if prices.currency else ''}"
     blocks: list[Block] = [Table(caption, ["Card", "Listed as", "Price"], rows)] if rows else []
     if prices.has_quotes and rows:
@@ -29,6 +25,8 @@ def appendix(study: Study) -> list[Block]:
     blocks += [note for note in _on_rows(prices, [offer for _, offer in entries]) if note not in on_first_page]
     if missing := "; ".join(sorted(study.devices - {device for device, _ in entries})):
         blocks.append(f"The price list has no row for: {missing}.")
+    if absent := [[row.name, row.why] for row in left_out(study)]:
+        blocks.append(Table("Quotes that could not be compared", ["Quote", "Why"], absent))
     return blocks
 
 
@@ -56,20 +54,16 @@ def notes(prices: Prices, ranking: Ranking) -> list[str]:
     return [*sentences, *_on_rows(prices, [offer for _, offer in quoted])]
 
 
-def unranked_quotes(prices: Prices, rankings: Sequence[Ranking]) -> list[str]:
-    """A quote that is missing from a ranking may be the best, so the first page says why."""
-    ranked = {ranking: {card.offer for card in ranking.ranked} for ranking in rankings}
-    missing = [
-        offer for offer in prices.offers if prices.is_server(offer) and any(offer not in r for r in ranked.values())
+def left_out(study: Study) -> list[accounting.LeftOut]:
+    """The rows that are missing from a ranking of the first page."""
+    if not study.prices or not study.decision:
+        return []
+    comparisons = [
+        accounting.Comparison(each.at_any_size, {card.offer for card in each.ranked if card.hourly}, each.gpus)
+        for each in (study.decision.chosen, study.decision.in_other_unit)
+        if each
     ]
-    sentences = [f"{count(len(missing), 'quote')} could not be ranked."]
-    for offer in missing[:_MAX_REASONS]:
-        lacking = [ranking for ranking in rankings if offer not in ranked[ranking]]
-        scope = f", on {lacking[0].unit.noun}" if len(lacking) < len(rankings) else ""
-        sentences.append(f"{prices.label(offer)}{scope}: {_why_unranked(prices, offer, lacking[0])}.")
-    if rest := missing[_MAX_REASONS:]:
-        sentences.append(f"Also {some(list(map(prices.label, rest)))}.")
-    return [" ".join(sentences)] if missing else []
+    return accounting.left_out(study.prices, comparisons)
 
 
 def as_quoted(offer: Offer) -> str:
@@ -77,34 +71,12 @@ def as_quoted(offer: Offer) -> str:
     each = " a GPU" if offer.gpus != offer.server_gpus else ""
     if owned := offer.ownership:
         return f"{offer.price:,.0f}{each} over {owned.years:.3g} years"
-    return f"{money([offer.price])(offer.price)}{each} an hour"
-
-
-def _why_unranked(prices: Prices, offer: Offer, ranking: Ranking) -> str:
-    devices = set(map(contrasts.device, ranking.at_any_size))
-    possible = variants(offer.device, devices)
-    own = [point for point in ranking.at_any_size if offer in costs.offers(point, prices, devices)]
-    if not possible:
-        return "its card has no usable run of this workload"
-    if len(possible) > 1 and not offer.host:
-        return f"its card may be the {' or the '.join(map(without_brand, possible))}, so name the variant"
-    if not own and offer.host:
-        return f"the host {one_line(offer.host, 60)} has no usable run of this workload on that card"
-    if not own:
-        return "another row names its card more exactly"
-    at_its_size = [point for point in own if point.gpus == offer.server_gpus]
-    if at_its_size and not any(offer.per_gpu_hour(costs.watts(point)) for point in at_its_size):
-        return "it pays for electricity, and no run measured its power, so add a watts column"
-    counts = labels.and_list([str(gpus) for gpus in sorted({point.gpus for point in own})])
-    return f"it has no usable run with gpus={ranking.gpus if at_its_size else offer.server_gpus}, only with {counts}"
+    term = f" for {duration(3600 * offer.committed_hours)}" if offer.committed_hours else ""
+    return f"{money([offer.price])(offer.price)}{each} an hour{term}"
 
 
 def _has_several_hosts(points: Sequence[Point]) -> bool:
     return len({tuple(point.first.system.get("hosts") or ()) for point in points}) > 1
-
-
-def _listed_as(prices: Prices, offer: Offer) -> str:
-    return prices.label(offer) if prices.has_quotes else offer.device
 
 
 def _price(prices: Prices, offer: Offer) -> str:
@@ -129,10 +101,4 @@ def _on_rows(prices: Prices, rows: Sequence[Offer]) -> list[str]:
             for each in divided
         ]
         sentences.append(f"Prices were divided by their GPU counts: {'; '.join(sums)}.")
-    unused = []
-    for heading in sorted({heading for offer in offers for heading in offer.unused}):
-        listed = sorted(_listed_as(prices, offer) for offer in offers if heading in offer.unused)
-        unused.append(one_line(heading, 60) + (f" (for {some(listed)})" if len(listed) < len(offers) else ""))
-    if unused:
-        sentences.append(f"Columns of the price list that were not used: {', '.join(unused)}.")
-    return sentences
+    return [*sentences, *accounting.unused_columns(prices, offers)]

@@ -10,12 +10,13 @@ from scalemark.names import without_brand
 from scalemark.terminal import rate
 
 
-def paragraphs(decision: Decision, currency: str) -> list[str]:
-    """The first is the headline. With image and language models, it covers both."""
+def paragraphs(decision: Decision, currency: str, *, is_partial: bool = False) -> list[str]:
+    """The first is the headline. With image and language models, it covers both. is_partial: a quote is left out."""
     chosen, other = decision.chosen, decision.in_other_unit
     if not other:
+        quoted = "Of the quotes that could be compared" if is_partial else "As quoted"
         text = [
-            _answer(chosen, currency, "As quoted" if chosen.as_quoted else f"With {size(chosen)}"),
+            _answer(chosen, currency, quoted if chosen.as_quoted else f"With {size(chosen)}"),
             _fastest(chosen),
             _scaling(chosen),
         ]
@@ -24,6 +25,8 @@ def paragraphs(decision: Decision, currency: str) -> list[str]:
         are_contests = all(len(each.ranked) > 1 and not each.is_too_noisy for each in (chosen, other))
         text = [_on_both(chosen, other), *text] if are_contests else [" ".join(text)]
         text[0] = " ".join(filter(None, [text[0], *dict.fromkeys(map(_unpriced, (chosen, other)))]))
+    if is_partial and (other or not chosen.as_quoted):
+        text[0] += " That leaves out the quotes that could not be compared."
     return list(filter(None, [*text, _reversal(decision)]))
 
 

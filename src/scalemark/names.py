@@ -34,6 +34,8 @@ _FORM_FACTORS = {"sxm", "pcie", "nvl"}
 _BARE_SXM = {"h200", "h800"}
 _SXM_SYSTEMS = {"hgx", "dgx", "nvlink"}
 _SIZES_GB = {"p100": (12, 16), "v100": (16, 32), "a100": (40, 80), "a800": (40, 80)}  # of chips that come in several
+# The memory of cards whose driver leaves it out of their name.
+_UNSTATED_GB = {"H100 PCIe": 80, "H100 NVL": 94, "H200": 141, "H200 NVL": 141, "L40S": 48, "L40": 48, "L4": 24}
 _MEMORY_HEADING = re.compile(r"(gpu_)?vram(_per_gpu|_gpu)?(_gi?b)?|((gpu|card)_(mem|ram|memory)|memory|hbm)(_gi?b)?")
 _FORM_HEADING = re.compile(r"(gpu_)?(form(_?factor)?|variant|socket|interface|board|type)")
 _SEVERAL_FORMS = {"p100", "v100", "a100", "a800", "h100", "h800", "h200"}  # chips whose speed depends on the board
@@ -100,7 +102,9 @@ def counted_card(text: str) -> tuple[int | None, str]:
         rf"(?P<n>\d{{1,6}}){times}(?P<card>.+)",
         rf"(?P<card>.+?)(?<![rg]t)(?:{times}|:)(?P<n>\d{{1,6}})",
         rf"(?P<card>.+?) ?\({times}(?P<n>\d{{1,6}})\)",
-        rf"(?P<card>.+?) ?\((?P<n>\d{{1,6}})(?:{times}| GPUs?)\)",
+        rf"(?P<card>.+?) ?\((?P<n>\d{{1,6}})(?:{times}|[- ]GPUs?)\)",
+        r"(?P<card>.+?),? (?P<n>\d\d?)(?:-GPU|-way| GPUs)",
+        r"(?P<n>\d\d?)(?:-GPU|-way) (?P<card>.+)",
     ):
         if match := re.fullmatch(pattern, text.strip(), re.IGNORECASE):
             return int(match["n"]), match["card"]
@@ -121,6 +125,17 @@ def with_variant(card: str, heading: str, cell: str, gpus: int = 1) -> str:
     is_form = _FORM_HEADING.fullmatch(heading) and len(card_words(cell)) == 1 and card_words(cell) <= _FORM_FACTORS
     is_open = words & _SEVERAL_FORMS and not re.search("|".join(_FORM_FACTORS), card.lower())
     return f"{card} {cell}" if is_form and is_open else card
+
+
+def with_memory(device: str) -> str:
+    """NVIDIA H100 PCIe gives NVIDIA H100 PCIe 80GB, as a vendor would write it."""
+    return next((f"{device} {gb}GB" for card, gb in _UNSTATED_GB.items() if same_name(card, device)), device)
+
+
+def forms_in(text: str) -> frozenset[str]:
+    """The form factors that any text mentions, of sxm, pcie and nvl."""
+    found = re.findall(r"(?<![a-z])(sxm|[hd]gx|pcie|nvl)(?![a-z])", text.lower().replace("pci-e", "pcie"))
+    return frozenset("sxm" if word in _SXM_SYSTEMS else word for word in found)
 
 
 def is_known_card(name: str) -> bool:

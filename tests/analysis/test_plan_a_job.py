@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from scalemark.analysis import selection
 from scalemark.analysis.compare.prices import Offer, Ownership, Prices
 from scalemark.analysis.plan import text
+from scalemark.analysis.plan.caveats import caveats
 from scalemark.analysis.plan.job import Job
 from scalemark.analysis.plan.options import plan
 from scalemark.cli import main
@@ -88,6 +89,7 @@ def test_tokens_count_every_token_of_a_sequence(store):
         ("--deadline", "1d 12h", "deadline_hours", 36),
         ("--deadline", "2 weeks", "deadline_hours", 336),
         ("--deadline", "1:30", "deadline_hours", 1.5),
+        ("--deadline", "1,000h", "deadline_hours", 1000),
         ("--budget", "$12,000", "budget", 12_000),
         ("--budget", "1.5k usd", "budget", 1500),
     ],
@@ -103,7 +105,9 @@ def test_figures_read_as_people_type_them(store, flag, typed, key, value):
         ("--deadline 2d", "--images"),
         ("--images 5 --tokens 5", "both"),
         *((f"--images {typed}", typed) for typed in ("0", "nan", "1.281", "1,5M", "1e30", "$5")),
-        *((f"--images 5 --deadline {typed}", typed) for typed in ("36", "0h", "2months")),
+        *((f"--images 5 --deadline {typed}", typed) for typed in ("36", "0h", "2months", "2M", "1.000")),
+        ("--images 5 --deadline 1.000h", "1000"),
+        ("--images 5 --budget 1.200€", "1200"),
         ("--images 5 --budget 100", "--prices"),
         ("--images 5 --budget €100 --prices prices.csv", "EUR"),
         ("--images 5 model=llama_8b", "--tokens"),
@@ -145,7 +149,7 @@ def test_a_card_without_a_price_is_listed_but_never_held_to_be_cheap():
     prices = Prices([Offer("A100", 100)], "")
     made = planned(two_cards(), prices)
     assert [option.cost for option in made.options if option.device == H100] == [None] * 4
-    assert made.recommended.device == A100 and any("H100" in note for note in text.caveats(made))
+    assert made.recommended.device == A100 and any("H100" in note for note in caveats(made))
     assert choice(planned(two_cards(), prices, deadline_hours=2).recommended) == (H100, 8)
     assert planned(two_cards(), prices, deadline_hours=2, budget=1e9).recommended is None
     with pytest.raises(BadInput, match="H100"):
@@ -171,7 +175,7 @@ def test_a_projection_is_marked_and_stops_where_the_scaling_model_does():
     best = made.recommended
     assert (best.gpus, best.speed.measured, best.speed.global_batch) == (8, False, 2048)
     assert best.hours.value >= 10 / 7.2 and best.hours.low < best.hours.value < best.hours.high
-    assert "projected" in text.answer(made)[0] and "projected" in text.table(made)[2][-1]
+    assert "projected" in text.answer(made)[0] and "projected" in text.table(made)[2][0]
 
 
 def test_a_fixed_global_batch_is_projected_as_one():
@@ -195,6 +199,44 @@ def test_a_bought_server_costs_its_share_and_only_working_gpus_draw_power():
     bought = server("Dell", 8, 8 * 8760, ownership=Ownership(years=1, per_kwh=0.2, watts=500))
     made = planned(sweep(speeds=(1000, 1900)), Prices([bought, server("Acme", 8, 24)], ""))
     assert made.recommended.hourly == pytest.approx(8 + 2 * 0.1) and "Acme" in text.answer(made)[1]
+
+
+@pytest.mark.parametrize(
+    ("terms", "outlay"),
+    [({"price": 87_600, "ownership": Ownership(years=1)}, "87,600"), ({"price": 10, "committed_hours": 730}, "7,300")],
+)
+def test_a_budget_must_cover_the_whole_purchase_or_commitment(terms, outlay):
+    prices = Prices([server("Dell", 8, **terms), server("Acme", 8, 24)], "")
+    unlimited, limited = planned(sweep(), prices), planned(sweep(), prices, budget=100)
+    assert unlimited.recommended.cost.value == 15.625
+    assert all(words in text.answer(unlimited)[0] for words in (outlay, "100%"))
+    assert limited.recommended.offer.quote == "Acme"
+    assert all(words in text.answer(limited)[-1] for words in (outlay, "Dell"))
+
+
+def test_a_count_that_was_faster_on_two_nodes_is_an_option_that_pays_for_both():
+    runs = [result(8, 4000), result(8, 6000, settings={"nodes": 2}), result(8, 3000, settings={"nodes": 4})]
+    made = planned(runs, Prices([server("Acme", 8, 24)], ""), deadline_hours=2)
+    assert [(each.speed.nodes, each.hourly) for each in made.options] == [(1, 24), (2, 48)]
+    assert "on 2 nodes" in text.answer(made)[0]
+
+
+def test_a_count_that_only_other_hosts_ran_says_so():
+    runs = [result(8, 5000, host="a"), result(16, 9000, host="b", settings={"nodes": 2})]
+    made = planned(runs, Prices([server("Acme", 8, 24, host="a")], ""))
+    assert any("16 x H100" in note and "hosts" in note for note in caveats(made))
+
+
+def test_counts_from_different_machines_are_not_compared_in_silence():
+    runs = [result(1, 1000, host="good"), result(2, 2000, host="good")]
+    assert "host=" not in text.answer(planned(runs))[0]
+    assert "host=" in text.answer(planned([*runs, result(1, 600, host="bad")]))[0]
+
+
+def test_the_table_puts_the_best_first_and_omits_half_empty_servers():
+    made = planned(two_cards(), Prices([server("Acme", 8, 8, "A100"), server("Bolt", 8, 14)], ""))
+    assert [row[:3] for row in text.table(made)[2]] == [["*", "Bolt (8 x H100)", "8"], ["", "Acme (8 x A100)", "8"]]
+    assert len(text.as_json(made)["options"]) == 8
 
 
 def test_a_quote_for_one_machine_gets_that_machines_speed():
@@ -262,7 +304,7 @@ def test_runs_that_do_not_show_the_jobs_speed_are_left_out(flattering):
 
 def test_disturbed_runs_are_named_and_plan_nothing():
     throttled = result(device=A100, findings=[Code.THROTTLED.finding()])
-    assert any("A100" in note and "throttled" in note for note in text.caveats(planned([result(), throttled])))
+    assert any("A100" in note and "throttled" in note for note in caveats(planned([result(), throttled])))
     with pytest.raises(BadInput, match="throttled"):
         planned([throttled])
 

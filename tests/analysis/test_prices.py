@@ -166,6 +166,12 @@ def test_a_price_list_reads_back_however_it_is_saved(tmp_path_factory, rows, cou
     [
         ("Prices per GPU\n\ndevice,gpus,price_per_hour\nH100,8,3.2", "in its heading"),
         ("device,gpus,price_per_hour,notes\nH100,8,3.2,per GPU", "in its heading"),
+        ("device,gpus,price_per_hour,billing\nH100,8,3.2,GPU-hour", "per GPU"),
+        ("device,gpus,price_per_hour,notes\nH100,8,3.2,each", "per GPU"),
+        ("vendor,device,gpus,price_per_hour\nAcme,H100,8,2.99\nBolt,H100 SXM,8,20", "line 2.*all 8"),
+        ("vendor,device,gpus,price,years\nAcme,H100,8,250000,4\nBolt,H100,4,30000,4", "line 3.*all 4"),
+        ("device,price_per_hour,notes\nH100,2,in GBP\nA100,$1,", "one currency"),
+        ("Prices for 2027, in euros\n\ndevice,price_per_hour\nH100,$2", "one currency"),
         ("Prices per 8-GPU node\n\ndevice,price_per_hour\nH100,24", "column named gpus"),
         ("device,price_per_hour\nH100,24\n\nAll prices are per node", "column named gpus"),
         ("device,price_per_hour,region\nH100,24,east\nAll prices are per node,, before tax", "column named gpus"),
@@ -192,8 +198,13 @@ def test_text_that_may_change_a_price_is_refused(tmp_path, text, words):
         "Prices per 8-GPU node\n\nInstance,device,gpus,price_per_hour\np5,H100,8,24",
         "Prices per GPU\n\ndevice,price_per_hour,Support\nH100,3,24x7",
         "device,gpus,price_per_hour,notes\nH100,8,24,80 GB per GPU",
+        "vendor,device,gpus,price_per_hour\nAcme,H100,8,24/node\nBolt,H100,8,98",
+        "vendor,region,device,price_per_hour,notes\nEuro Cloud,EUR,H100,$3,about €2.80",
         "GPU,GPU Count,VRAM (GB),price_per_hour\nNVIDIA HGX H100,8,80,24",
-        *(f"device,price_per_hour\n{name},24" for name in ("H100:8", "H100 (x8)", "H100 (8 GPUs)", "8X H100 (NVlink)")),
+        *(
+            f"device,price_per_hour\n{name},24"
+            for name in ("H100:8", "H100 (x8)", "H100 (8 GPUs)", "HGX H100 8-GPU", "8X H100 (NVlink)")
+        ),
     ],
 )
 def test_a_list_that_says_what_its_price_covers_is_read(tmp_path, text):

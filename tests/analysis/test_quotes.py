@@ -1,11 +1,17 @@
+import openpyxl
 import pytest
 
 from scalemark.analysis import scaling
 from scalemark.analysis.compare.decision import decide
 from scalemark.analysis.compare.price_list import read_prices
+from scalemark.analysis.plan import text
+from scalemark.analysis.plan.caveats import caveats
+from scalemark.analysis.plan.job import Job
+from scalemark.analysis.plan.options import plan
 from scalemark.analysis.report import decision_section
 from scalemark.analysis.report.document import Study
 from scalemark.errors import BadInput
+from scalemark.protocol.units import IMAGES
 from support.made import result
 
 SXM, PCIE, L40S = "NVIDIA H100 80GB HBM3", "NVIDIA H100 PCIe", "NVIDIA L40S"
@@ -71,7 +77,7 @@ def test_a_quote_takes_the_speed_of_its_own_machine(section):
         ("H100 SXM,2,1,,,,", "no usable run with gpus=2"),
         ("B200,8,1,,,,", "its card has no usable run"),
         ("H100,8,1,,,,", "name the variant"),
-        ("L40S,8,1,,,,elsewhere", "host elsewhere"),
+        ("L40S,8,9,,,,elsewhere", "host elsewhere"),
         ("L40S,8,,9000,4,0.2,", "watts"),
     ],
 )
@@ -104,3 +110,77 @@ def test_a_quote_that_ran_only_images_is_named_as_missing_from_tokens(section):
     llama = {"model": "llama_1b", "seq_len": 2048, "image_size": None}
     made = section(RENTED + "Acme,H100,8,24\nBolt,L40S,4,1", [*RUNS, result(8, 200, device=SXM, settings=llama)])
     assert "Bolt (4 x L40S), on tokens: its card has no usable run" in made.findings[-1]
+
+
+def planned(path, runs=RUNS):
+    return plan(runs, Job(IMAGES, 1e9), read_prices(path))
+
+
+@pytest.mark.parametrize(
+    ("row", "reason"),
+    [
+        ("Acme,H100 SXM,8,,,11000,", "11000 under Monthly"),
+        ("Acme,H100 SXM,8,,,,", "no price"),
+        ("Acme,H100 SXM,8,POA,,,", "POA"),
+        ("Total,H100 SXM,8,14,,,", "a total"),
+        ("Acme,H100 SXM,8,14,h1OO,,", "host h1OO"),
+        ("Acme,H100 80GB,8,14,,,", "name the variant"),
+        ("Acme,H100 SXM5 700W,8,14,,,", "not understood"),
+        ("Acme,A100,8,4,,,PCIe", "says PCIe"),
+        ("Acme PCIe box,A100,8,4,,,", "says PCIe"),
+    ],
+)
+def test_the_report_and_the_plan_name_a_row_that_has_no_cost(section, tmp_path, row, reason):
+    runs = [*RUNS, result(8, 25_000, device=PCIE), result(8, 18_000, device="NVIDIA A100-SXM4-80GB")]
+    made = section(f"vendor,device,gpus,price_per_hour,host,Monthly,link\n{row}\nBolt,H100 SXM,8,24,,,", runs)
+    answer = text.answer(planned(tmp_path / "quotes.csv", runs))
+    assert [quote for quote, _, _ in ranked(made)] == ["Bolt"] and "Bolt" in answer[0]
+    assert answer[-1] == made.findings[-1] and row.split(",")[0] in answer[-1] and reason in answer[-1]
+    assert "could be compared" in made.findings[0] and "leaving out 1 quote" in answer[0]
+
+
+def test_a_sum_or_a_footnote_is_no_quote(section):
+    made = section(RENTED + "NA,H100,8,20\nBolt,H100,8,24\nTotal,,16,44\nValid for 30 days,ask us,,")
+    assert [row[0] for row in ranked(made)] == ["NA", "Bolt"] and "could not" not in " ".join(made.findings)
+
+
+def test_a_hidden_row_is_named_and_never_wins(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (RENTED.strip().split(","), ["Old", "H100", 8, 10], ["Bolt", "H100", 8, 24]):
+        book.active.append(row)
+    book.active.row_dimensions[2].hidden = True
+    book.save(tmp_path / "quotes.xlsx")
+    made = planned(tmp_path / "quotes.xlsx")
+    assert made.recommended.offer.quote == "Bolt" and "Old (H100): it is hidden" in text.answer(made)[-1]
+
+
+def test_a_variant_is_found_though_its_driver_leaves_out_the_memory(section):
+    made = section(RENTED + "Acme,H100 PCIe 80GB,8,18", [*RUNS, result(8, 25_000, device=PCIE)])
+    assert ranked(made) == [("Acme", 8, 0.2)]
+
+
+def test_long_names_stay_whole(section, tmp_path):
+    name = "Dell Technologies PowerEdge XE9680 quote 3000178 rev"
+    assert f"{name} B" in section(RENTED + f"{name} A,H100,8,24\n{name} B,H100,8,20").findings[0]
+    assert f"{name} B" in text.answer(planned(tmp_path / "quotes.csv"))[0]
+
+
+def test_a_quote_to_rent_or_buy_is_costed_both_ways(section, tmp_path):
+    made = section("vendor,device,gpus,price_per_hour,purchase_price,years,rack\nAcme,H100,8,25.92,113529.6,1,A")
+    assert ranked(made) == [("Acme", 8, 0.1), ("Acme", 8, 0.2)]
+    assert "not used: rack." in " ".join(caveats(planned(tmp_path / "quotes.csv")))
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell", "hours"),
+    [
+        ("commitment", "3 years", 26_280),
+        ("Term (months)", "12", 8760),
+        ("notes", "1-yr reserved", 8760),
+        ("commitment", "none", 0),
+        ("Payment term", "30 days", 0),
+    ],
+)
+def test_a_commitment_is_read(tmp_path, heading, cell, hours):
+    (tmp_path / "quotes.csv").write_text(f"device,price_per_hour,{heading}\nH100,2,{cell}")
+    assert read_prices(tmp_path / "quotes.csv").offers[0].committed_hours == hours

@@ -116,13 +116,26 @@ def _size(text: str) -> float:
 
 def _money(text: str) -> tuple[float, str | None]:
     """The amount, and any currency that was typed with it."""
+    _refuse_two_readings(text)
     currency = numerals.currency(text.strip().upper())
     if not (value := _amount(text.upper().replace(currency or "", "", 1))):
         raise argparse.ArgumentTypeError(f"{one_line(text, 40)} is not an amount above 0. Write 500, 12,000 or 50k")
     return value, currency
 
 
+def _refuse_two_readings(text: str) -> None:
+    """In much of the world, 1.200 is twelve hundred."""
+    if match := re.search(r"(?<![\d.,])([1-9]\d{0,2})\.(\d{3})(?![\d.,])", text):
+        whole, part = match.groups()
+        raise argparse.ArgumentTypeError(
+            f"{match[0]} could be {whole}{part} or {float(match[0]):g}. Write {whole}{part}, or {match[0]}0"
+        )
+
+
 def _hours(text: str) -> float:
+    _refuse_two_readings(text)
+    if re.fullmatch(r"[\d.,]+ ?M", text.strip()):
+        raise argparse.ArgumentTypeError(f"{one_line(text, 40)} could be minutes or months. Write 90min, or 60d")
     if not (seconds := times.seconds(text)):
         raise argparse.ArgumentTypeError(f"{one_line(text, 40)} is not a length of time. Write 90m, 36h, 2d or 3w")
     return seconds / 3600

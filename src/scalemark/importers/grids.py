@@ -63,8 +63,8 @@ def delimited(path: Path, delimiter: str) -> list[Line]:
     return lines[:-1]
 
 
-def workbook(path: Path) -> dict[str, list[Line]]:
-    """Each visible sheet, by its name."""
+def workbook(path: Path) -> tuple[dict[str, list[Line]], dict[str, set[int]]]:
+    """The lines of each visible sheet, and the numbers of those that are hidden, by the sheet's name."""
     import openpyxl
 
     try:
@@ -76,7 +76,9 @@ def workbook(path: Path) -> dict[str, list[Line]]:
             book = openpyxl.load_workbook(file, data_only=True, keep_links=False)
             if is_uncalculated:
                 _show_formulas(book, openpyxl.load_workbook(file, keep_links=False))
-        return {sheet.title: _sheet(path, sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"}
+        sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        hidden = {sheet.title: {line for line, row in sheet.row_dimensions.items() if row.hidden} for sheet in sheets}
+        return {sheet.title: _sheet(path, sheet) for sheet in sheets}, hidden
     except BadInput:
         raise
     except Exception as error:  # openpyxl passes on whatever zipfile and its XML parser raise

@@ -26,6 +26,7 @@ class Table:
     remarks: list[Row] = field(default_factory=list)  # totals and comments, which are not in rows either
     unheaded: list[Row] = field(default_factory=list)  # the rows that have a value under no heading
     unread: list[str] = field(default_factory=list)  # the places of data outside the tables that were read
+    hidden: set[str] = field(default_factory=set)  # the places of a workbook's hidden rows, which are in rows too
     prose: list[str] = field(default_factory=list)  # titles, footnotes, and the text of other sheets
 
     def decimal_mark(self, name: str) -> str | None:

@@ -50,7 +50,7 @@ def read_table(
     with text.readable(path):
         is_workbook = grids.is_workbook(path)
         # The candidates are a workbook's sheets, or a text file as split by each delimiter.
-        candidates = grids.workbook(path) if is_workbook else grids.previews(path, HEADER_WITHIN)
+        candidates, hidden = grids.workbook(path) if is_workbook else (grids.previews(path, HEADER_WITHIN), {})
         headers = {key: _find_header(lines, spellings, required, figures) for key, lines in candidates.items()}
         ranks = {key: _rank(matched, required) for key, (_, matched) in headers.items()}
         best = max(ranks, key=ranks.__getitem__, default="")
@@ -69,7 +69,9 @@ def read_table(
                 lines = candidates[key] if is_workbook else grids.delimited(path, key)
                 blocks = _blocks(lines, headers[key][0], spellings, figures)
                 wanted = () if every_table else figures
-                _add_blocks(table, blocks, spellings, required, wanted, key if len(sheets) > 1 else None)
+                sheet = key if len(sheets) > 1 else None
+                _add_blocks(table, blocks, spellings, required, wanted, sheet)
+                table.hidden |= {place_in(path, sheet, number) for number in hidden.get(key, ())}
             elif line := _first_labelled_value(candidates[key][:HEADER_WITHIN], spellings):
                 table.unread.append(place_in(path, key if is_workbook else None, line))
             elif is_workbook:

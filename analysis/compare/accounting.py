@@ -1,0 +1,95 @@
+"""Names the rows and columns of a price list that play no part in a report or a plan, and says why."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from scalemark import names
+from scalemark.analysis import contrasts, labels
+from scalemark.analysis.compare import costs
+from scalemark.analysis.compare.prices import Offer, Prices, variants
+from scalemark.analysis.scaling import Point
+from scalemark.errors import one_line
+from scalemark.terminal import count, some
+
+_MAX_REASONS = 5
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A ranking or a plan."""
+
+    points: Sequence[Point]  # all that it could draw on
+    costed: Collection[Offer | None]
+    gpus: int | None = None  # the size of a quote that has none of its own. None if a quote may run any that it holds.
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    name: str
+    why: str
+
+
+def left_out(prices: Prices, comparisons: Sequence[Comparison]) -> list[LeftOut]:
+    """Each row that has no cost in one of the comparisons. A plain list may cover cards that were not measured."""
+    devices = {contrasts.device(point) for each in comparisons for point in each.points}
+    rows = [
+        LeftOut(f"{row.quote} ({row.device})" if row.quote else row.device, row.why)
+        for row in prices.skipped
+        if row.quote or prices.has_quotes or variants(names.counted_card(row.device)[1], devices)
+    ]
+    for offer in prices.offers if prices.has_quotes else []:
+        if lacking := [each for each in comparisons if offer not in each.costed]:
+            scope = f", on {lacking[0].points[0].unit.noun}" if len(lacking) < len(comparisons) else ""
+            rows.append(LeftOut(prices.label(offer) + scope, _why(prices, offer, lacking[0])))
+    return rows
+
+
+def in_words(rows: Sequence[LeftOut]) -> list[str]:
+    """One paragraph, or none. It belongs beside the answer, since a row that is left out may be the cheapest."""
+    sentences = [f"{count(len(rows), 'quote')} could not be compared, and may be cheaper."]
+    sentences += [f"{row.name}: {row.why}." for row in rows[:_MAX_REASONS]]
+    if rest := rows[_MAX_REASONS:]:
+        sentences.append(f"Also {some([row.name for row in rest])}.")
+    return [" ".join(sentences)] if rows else []
+
+
+def unused_columns(prices: Prices, rows: Sequence[Offer]) -> list[str]:
+    """One sentence, or none."""
+    offers, unused = list(dict.fromkeys(rows)), []
+    for heading in sorted({heading for offer in offers for heading in offer.unused}):
+        listed = sorted(listed_as(prices, offer) for offer in offers if heading in offer.unused)
+        unused.append(one_line(heading, 60) + (f" (for {some(listed)})" if len(listed) < len(offers) else ""))
+    return [f"Columns of the price list that were not used: {', '.join(unused)}."] if unused else []
+
+
+def listed_as(prices: Prices, offer: Offer) -> str:
+    return prices.label(offer) if prices.has_quotes else offer.device
+
+
+def _why(prices: Prices, offer: Offer, comparison: Comparison) -> str:
+    devices = set(map(contrasts.device, comparison.points))
+    possible = variants(offer.device, devices)
+    own = [point for point in comparison.points if offer in costs.offers(point, prices, devices)]
+    if not possible:
+        similar = sorted(device for device in devices if names.chip(device) < names.chip(offer.device))
+        if similar and not names.is_known_card(offer.device):
+            return f"its card's name was not understood. If it means the whole {_either(similar)}, write only that"
+        return "its card has no usable run of this workload"
+    if len(possible) > 1 and not offer.host:
+        return f"its card may be the {_either(possible)}, so name the variant"
+    if not any(map(offer.fits, possible)):
+        said = labels.and_list(sorted(form.upper().replace("PCIE", "PCIe") for form in offer.forms))
+        return f"its row says {said}, but the {_either(possible)} was measured, so name the variant"
+    if not own and offer.host:
+        return f"the host {one_line(offer.host, 60)} has no usable run of this workload on that card"
+    if not own:
+        return "another row names its card more exactly"
+    if not any(offer.per_gpu_hour(costs.watts(point)) for point in own):
+        return "it pays for electricity, and no run measured its power, so add a watts column"
+    counts = sorted({point.gpus for point in own if offer.per_gpu_hour(costs.watts(point))})
+    wanted = offer.server_gpus if offer.server_gpus not in (None, *counts) else comparison.gpus or offer.server_gpus
+    return f"it has no usable run with gpus={wanted}, only with {labels.and_list(list(map(str, counts)))}"
+
+
+def _either(devices: Sequence[str]) -> str:
+    return " or the ".join(map(names.without_brand, devices))
