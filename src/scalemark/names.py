@@ -13,6 +13,7 @@ _MODELS = {
     "inceptionv1": "googlenet",
     "vitb16": "vit_b_16",
     "llamatiny": "llama_tiny",
+    "llama400m": "llama_400m",
     "llama1b": "llama_1b",
     "llama8b": "llama_8b",
     "llama70b": "llama_70b",

@@ -72,6 +72,7 @@ def test_a_model_with_no_profile_is_estimated_from_what_the_probe_found():
         ("NVIDIA L40S", 47.7e9, [8, 9]),
         ("NVIDIA A100-SXM4-40GB", 42.4e9, [8, 0]),
         ("Tesla V100-SXM2-32GB", 34e9, [7, 0]),
+        ("NVIDIA GeForce RTX 4090", 25.3e9, [8, 9]),
     ],
 )
 def test_the_sweep_for_vendors_skips_nothing_and_takes_about_an_hour(planned, card):

@@ -83,7 +83,7 @@ def test_an_old_torch_is_named(planned):
     ("setting", "message"),
     [
         ("seq_len=512", "only a language model reads it"),
-        ("model=llama_13b", "Use llama_tiny, llama_1b, llama_8b, llama_70b"),
+        ("model=llama_13b", "Use llama_tiny, llama_400m, llama_1b, llama_8b, llama_70b"),
         ("model=hf:~/no/such/folder", "names no folder"),
         ("model=hf:/", "Cannot read /config.json"),
         ("model=Qwen/Qwen3-8B", "write hf:Qwen/Qwen3-8B"),

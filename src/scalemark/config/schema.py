@@ -59,7 +59,7 @@ class Settings(Group):
     model: Name = work(
         "resnet50",
         "Any of torchvision's, `timm/NAME`, your own `package.module:function`, or a language model: "
-        "`llama_tiny`, `llama_1b`, `llama_8b`, `llama_70b`, `hf:FOLDER` or `hf:OWNER/NAME`",
+        "`llama_tiny`, `llama_400m`, `llama_1b`, `llama_8b`, `llama_70b`, `hf:FOLDER` or `hf:OWNER/NAME`",
     )
     num_classes: Annotated[int, between(2, 10**7)] | Auto = work(
         "auto",

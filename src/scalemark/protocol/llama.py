@@ -48,9 +48,10 @@ class Shape:
         return 6 * matrices + 12 * self.layers * self.width * seq_len
 
 
-# llama_1b is Llama 3.2 1B, and the two larger are Llama 3 8B and 70B.
+# llama_1b is Llama 3.2 1B, and the two larger are Llama 3 8B and 70B. llama_400m has six of llama_1b's layers.
 SHAPES = {
     "llama_tiny": Shape(width=256, layers=4, heads=8, kv_heads=2, hidden=768, vocabulary=4096, tied=False, seq_len=128),
+    "llama_400m": Shape(2048, layers=6, heads=32, kv_heads=8, hidden=8192, vocabulary=32_000, tied=True),
     "llama_1b": Shape(2048, layers=16, heads=32, kv_heads=8, hidden=8192, vocabulary=128_256, tied=True),
     "llama_8b": Shape(4096, layers=32, heads=32, kv_heads=8, hidden=14_336, vocabulary=128_256, tied=False),
     "llama_70b": Shape(8192, layers=80, heads=64, kv_heads=8, hidden=28_672, vocabulary=128_256, tied=False),
