@@ -10,6 +10,9 @@ from torch._dynamo.testing import CompileCounterWithBackend
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from scalemark.config.compose import compose
+from scalemark.driver.plan import hugging_face as config_file
+from scalemark.driver.plan import points
 from scalemark.driver.plan.language import flops
 from scalemark.errors import ScalemarkError
 from scalemark.protocol.llama import SHAPES
@@ -18,7 +21,7 @@ from scalemark.worker.pytorch.language import Language
 from scalemark.worker.pytorch.probe import probe
 from scalemark.worker.workload import Job
 from support.cli import records, scalemark, tiny
-from support.made import spec
+from support.made import H100, machine, spec
 
 pytestmark = pytest.mark.needs("transformers")
 
@@ -29,6 +32,7 @@ GEMMA = {**SMALL, "model_type": "gemma2", "final_logit_softcapping": 0.2, "slidi
 GRANITE = {**SMALL, "model_type": "granite", "logits_scaling": 8.0}
 MIXTRAL = {**SMALL, "model_type": "mixtral", "num_local_experts": 16, "num_experts_per_tok": 2}
 MIXTRAL |= {"router_aux_loss_coef": 0.5}
+MROPE = {"rope_scaling": {"rope_type": "default", "mrope_section": [2, 1, 1]}}
 
 
 def cost(config):
@@ -142,11 +146,62 @@ def test_of_a_multimodal_model_only_the_text_is_trained():
 
 
 @pytest.mark.parametrize(
+    ("config", "text_only"),
+    [
+        ({**SMALL, **MROPE, "model_type": "qwen2_5_vl"}, "qwen2"),
+        ({"model_type": "qwen3_vl", "text_config": SMALL | MROPE}, "qwen3"),
+    ],
+    ids=["flat", "nested"],
+)
+def test_a_language_model_that_has_no_class_of_its_own_trains_without_its_vision_part(config, text_only):
+    counted, expected = cost(config), cost({**SMALL, "model_type": text_only})
+    assert (counted["parameters"], counted["default_sizes"]) == (expected["parameters"], {})
+    model, batch = ours(config)
+    model(*batch).backward()
+    assert all(weight.grad.isfinite().all() for weight in model.parameters())
+
+
+def test_only_two_layers_of_each_kind_run_and_all_are_counted():
+    library = hugging_face.library()
+    layer = library.models.gemma2.modeling_gemma2.Gemma2DecoderLayer
+    with mock.patch.object(layer, "forward", autospec=True, side_effect=layer.forward) as forward:
+        deep = cost({**GEMMA, "num_hidden_layers": 12})
+    assert {call.args[0].self_attn.layer_idx for call in forward.call_args_list} == {0, 1, 2, 3}
+    weights = 32 * (12 * (32 + 16 + 16 + 32 + 3 * 48) + 97)
+    assert flops(deep["language"], 1000) == 1000 * (6 * weights + 12 * 32 * 6 * (4 + 1000))
+    two, four = (cost({**GEMMA, "num_hidden_layers": layers})["language"]["saved"]["fp32"] for layers in (2, 4))
+    assert deep["language"]["saved"]["fp32"] == pytest.approx(two + 5 * (four - two)) and not deep["unused"]
+
+
+@pytest.fixture
+def planned(tmp_path, monkeypatch):
+    def plan(config, *settings):
+        (tmp_path / "config.json").write_text(json.dumps(config))
+        node = machine(H100, models={f"hf:{config_file.config(f'hf:{tmp_path}')}@None": cost(config)})
+        monkeypatch.setattr(points, "probe", lambda *_, **__: node)
+        return points.plan(compose([f"model='hf:{tmp_path}'", *settings], multirun=True))
+
+    return plan
+
+
+def test_a_size_that_the_config_leaves_out_is_named_once_with_the_keys_that_were_not_read(planned, capsys):
+    misspelt = {key.replace("hidden_size", "n_embd"): value for key, value in GRANITE.items()}
+    planned(misspelt, "batch=1,2")
+    (note,) = capsys.readouterr().err.splitlines()
+    assert "hidden_size=4096" in note and "n_embd" in note and "num_hidden_layers" not in note
+
+
+def test_gpt2_has_its_own_names_for_sizes_and_is_skipped_in_fp8(planned, capsys):
+    bf16, fp8 = planned(GPT2, "precision=bf16,fp8")
+    assert bf16.skip is None and "nn.Linear" in fp8.skip and not capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
     ("config", "message"),
     [
-        ({"model_type": "bert"}, "not a causal"),
-        ({"model_type": "bart"}, "not a causal"),
-        ({"model_type": "resnet"}, "not a causal"),
+        ({"model_type": "bert"}, "no causal"),
+        ({"model_type": "bart"}, "no causal"),
+        ({"model_type": "resnet"}, "no causal"),
         ({"model_type": "my_own"}, "never run"),
         ({**GPT2, "n_head": 5}, "Check its config.json"),
     ],

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from scalemark.driver.plan import assumed, hugging_face, sizing
+from scalemark.driver.plan import hugging_face, sizing
 from scalemark.driver.plan.language import of_llama
 from scalemark.errors import BadInput
 from scalemark.protocol.spec import Spec
@@ -130,7 +130,7 @@ def test_a_diagnosis_gives_the_share_of_an_fsdp_step_that_communication_takes(tm
     ("settings", "advice"),
     [
         ("gpus=8", "parallel=fsdp"),
-        ("gpus=8 parallel=fsdp batch=8", "batch=2"),
+        ("gpus=8 parallel=fsdp batch=8", "batch=3"),
         ("gpus=4 parallel=fsdp seq_len=8192", "activation_checkpointing=true, or gpus=16"),
         ("gpus=4 parallel=fsdp seq_len=32768", "activation_checkpointing=true"),
     ],
@@ -140,8 +140,7 @@ def test_the_remedy_with_the_fewest_gpus_comes_first_and_keeps_the_sequence_leng
     assert point.skip.endswith(f"It should fit with {advice}.")
 
 
-def test_a_machine_with_no_gpu_says_whether_a_model_fits_a_named_card(planned, monkeypatch):
-    monkeypatch.setattr(assumed, "probe", lambda *_, **__: machine())
+def test_a_machine_with_no_gpu_says_whether_a_model_fits_a_named_card(planned):
     settings = ["model=llama_70b", "parallel=fsdp", "activation_checkpointing=true", "gpu=h100"]
     few, many = planned(machine(), *settings, "gpus=8,64", "dry_run=true")
     assert "but the card has 85 GB" in few.skip and many.skip is None and many.spec.nodes == 8
@@ -153,9 +152,25 @@ def test_a_machine_with_no_gpu_says_whether_a_model_fits_a_named_card(planned, m
 def test_a_dry_run_says_how_much_memory_a_point_needs(planned):
     small, large = planned(machine(H100), "batch=256,4096")
     assert sizing.fit(small.spec, small.cost, 85e9).startswith("should fit")
-    advised = re.search(r"should not fit.* batch=(\d+) ", sizing.fit(large.spec, large.cost, 85e9))[1]
+    advised = re.search(r"should not fit.* batch=(\d+)", sizing.fit(large.spec, large.cost, 85e9))[1]
     (point,) = planned(machine(H100), f"batch={advised}")
-    assert sizing.fit(point.spec, point.cost, 85e9) == "should fit, in about 85 of each card's 85 GB."
+    assert sizing.fit(point.spec, point.cost, 85e9) == "should fit, in about 72 of each card's 85 GB."
+
+
+@pytest.mark.parametrize("settings", [["model=resnet50"], ["model=llama_8b", "parallel=fsdp", "gpus=8"]], ids=str)
+def test_the_advised_batch_is_the_largest_that_should_fit_and_one_more_may_not(planned, settings):
+    def fit(batch):
+        (point,) = planned(machine(*[H100] * 8), *settings, f"batch={batch}")
+        return sizing.fit(point.spec, point.cost, 85e9)
+
+    advised = int(re.search(r"should fit with batch=(\d+)", fit(4096))[1])
+    assert fit(advised).startswith("should fit")
+    assert fit(advised + 1).startswith("may not fit") and f"batch={advised}" in fit(advised + 1)
+
+
+def test_a_laptop_plans_fp8_by_the_named_card_and_not_by_its_own_packages(planned):
+    a100, h100 = planned(machine(), "model=llama_1b", "gpu=a100,h100", "precision=fp8", "dry_run=true")
+    assert "a100 has no fp8" in a100.skip and h100.skip is None
 
 
 def saved(folder, text):

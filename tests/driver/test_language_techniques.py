@@ -45,6 +45,31 @@ def test_segments_expand_for_a_language_model_but_not_on_a_vgpu(planned):
     assert [point.spec.tuning.expandable_segments for point in points] == [True, False, False]
 
 
+@pytest.mark.parametrize(("required", "tuning"), [(False, "eager"), (True, "stock")])
+def test_the_record_has_the_segments_that_the_ranks_environment_requires(planned, required, tuning):
+    (point,) = planned(machine(H100, expandable_segments=required), "model=llama_tiny", f"tuning={tuning}")
+    assert point.spec.tuning.expandable_segments is required
+
+
+@pytest.mark.parametrize(
+    ("variable", "kernel", "required"),
+    [
+        ("max_split_size_mb:512", "6.8.0-45-generic", None),
+        ("max_split_size_mb:512, expandable_segments: False", "6.8.0-45-generic", False),
+        ("backend:cudaMallocAsync", "6.8.0-45-generic", False),
+        ("", "5.15.167.4-microsoft-standard-WSL2", False),
+        ("expandable_segments:True", "5.15.167.4-microsoft-standard-WSL2", True),
+    ],
+)
+def test_the_users_variable_decides_on_segments_and_then_wsl(monkeypatch, variable, kernel, required):
+    from scalemark.worker.pytorch import device
+
+    monkeypatch.delenv("PYTORCH_CUDA_ALLOC_CONF", raising=False)
+    monkeypatch.setenv("PYTORCH_ALLOC_CONF", variable)
+    monkeypatch.setattr("platform.release", lambda: kernel)
+    assert device.required_segments() is required
+
+
 def test_fp8_is_measured_against_its_own_peak_and_skipped_where_it_cannot_run(planned):
     def point(card, model="llama_tiny", torchao="0.18.0"):
         return planned(with_software(machine(card), torchao=torchao), f"model={model}", "precision=fp8")[0]

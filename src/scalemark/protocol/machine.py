@@ -163,6 +163,9 @@ class ModelCost(TypedDict, total=False):
     seq_len: int  # a language model's, at which `flops` is for one sequence
     language: LanguageCost
     architecture: Architecture
+    no_fp8: bool  # none of its products can run in fp8
+    default_sizes: dict[str, int]  # that its config.json leaves to transformers
+    unknown_keys: list[str]  # the config's whole numbers that are no setting of its architecture
 
 
 class ProbeRequest(TypedDict):
@@ -185,3 +188,4 @@ class ProbeAnswer(TypedDict):
     architectures: NotRequired[list[str]]  # this and the next two describe torch's build
     built_for_cuda: NotRequired[str | None]
     built_for_rocm: NotRequired[str | None]
+    expandable_segments: NotRequired[bool | None]  # None if the environment leaves it to the run's tuning

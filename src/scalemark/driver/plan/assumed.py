@@ -49,8 +49,10 @@ def card_memory(profile: Profile) -> float | None:
     return profile.memory_gb * GB if profile.memory_gb and not _for_job.get() else None
 
 
-def machine(points: list[Settings], default_nodes: int) -> Machine:
-    """The smallest cluster that fits every point. They share a launcher, runtime and backend."""
+def machine(points: list[Settings], default_nodes: int, laptop: Machine | None = None) -> Machine:
+    """The smallest cluster that fits every point. They share a launcher, runtime and backend.
+
+    laptop is this machine, if it has been probed and the ranks will run elsewhere."""
     first, notes = points[0], []
     listed = None
     if first.launcher.hosts and not _for_job.get():  # a job is sized by gpus and nodes alone
@@ -86,7 +88,10 @@ def machine(points: list[Settings], default_nodes: int) -> Machine:
         notes.append(f"a node has {cores} cores for its loaders; site.cpus_per_gpu=N changes that")
     if node_files.out_of_reach(first) and any(point.data.root and point.data.name != "synthetic" for point in points):
         notes.append("data.root on the nodes is as large as ImageNet")
-    software, costs = _from_login_node(points)
+    if laptop:
+        software, costs = laptop.software | {"torchao": laptop.software.get("torchao") or "assumed"}, laptop.models
+    else:
+        software, costs = _from_login_node(points)
     if first.runtime.name != "host" or not (costs or "torch" in software):
         notes.append("the nodes have the framework and the model, which was not checked")
     return Machine(

@@ -75,10 +75,14 @@ def of_launches(points: Sequence[Launches], earlier: Sequence[Result]) -> Durati
         ranks = list(map(_rank, guessed))
         runs, start = sum(point.times for point in guessed), max(launch_seconds(not rank.card) for rank in ranks)
         compiles = any(point.settings.tuning.compile != "none" for point in guessed)
+        unseen = any(
+            rank.card and not (p.planned and p.planned.placement.cards) for p, rank in zip(guessed, ranks, strict=True)
+        )
         assumptions.append(
             f"{count(runs, 'run')} with no like run in the store, taken as {start} s to start, "
             + (f"{_COMPILE_SECONDS} s to compile ({_CACHED_COMPILE_SECONDS} s for a repeat), " if compiles else "")
             + f"and the rates of {some(sorted({rank.name for rank in ranks}))}"
+            + (" (with no card to probe, the slowest variant of any memory size)" if unseen else "")
         )
     return Duration(total, assumptions)
 

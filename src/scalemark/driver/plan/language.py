@@ -11,7 +11,7 @@ from scalemark.protocol.spec import Flat, Spec
 
 GB = 1e9
 _MAX_TOKENS = 16_384  # in a default batch. Larger batches do not raise GPU utilisation.
-SAFE_SHARE = 0.85  # of the memory, for a batch that we choose or advise. The rest is for fragmentation, and our error.
+SAFE_SHARE = 0.85  # of the memory, for what we choose, advise or say should fit. The rest is for our error.
 _REFERENCE_SHARD = 1.25e9  # parameters: the default batch is sized for enough GPUs that none holds more
 _SELECTIVE_SHARE = 0.55  # of a layer's saved activations: its input, and the outputs of its products
 _LOSS_CHUNKS = 1.1 * GB  # the eager loss works on two fp32 chunks of the logits
@@ -110,37 +110,40 @@ def too_large(spec: Spec, cost: ModelCost, capacity: float) -> str | None:
     """If a rank needs more than `capacity` bytes, says so and suggests settings that fit. Otherwise None."""
     if (needed := need(spec, cost)) <= capacity:
         return None
-    fitting = [
-        changes
-        for changes in _remedies(spec)
-        if need(dataclasses.replace(spec, **changes), cost) <= SAFE_SHARE * capacity
-    ]
-    same_work = [changes for changes in fitting if "seq_len" not in changes] or fitting
-    not_recomputing = [changes for changes in same_work if "activation_checkpointing" not in changes]
-    options = dict.fromkeys(map(_as_typed, same_work[:1] + not_recomputing[:1]))
-    advice = f"It should fit with {', or '.join(options)}." if options else "Use a smaller model, such as llama_tiny."
     room = "a rank, but its share of the free memory is" if spec.on_cpu else "per GPU, but the card has"
     return (
         f"{spec.model} at batch={spec.batch} seq_len={spec.seq_len} parallel={spec.parallel} needs about "
-        f"{needed / GB:,.0f} GB {room} {capacity / GB:,.0f} GB. {advice}"
+        f"{needed / GB:,.0f} GB {room} {capacity / GB:,.0f} GB. {advice(spec, cost, capacity)}"
     )
 
 
-def _remedies(spec: Spec) -> Iterator[Flat]:
-    """Settings to change, the cheapest first: by GPUs, then by recomputation, and then by the size of a batch."""
+def advice(spec: Spec, cost: ModelCost, capacity: float) -> str:
+    fitting = list(_remedies(spec, cost, SAFE_SHARE * capacity))
+    same_work = [changes for changes in fitting if "seq_len" not in changes] or fitting
+    not_recomputing = [changes for changes in same_work if "activation_checkpointing" not in changes]
+    options = dict.fromkeys(map(_as_typed, same_work[:1] + not_recomputing[:1]))
+    return f"It should fit with {', or '.join(options)}." if options else "Use a smaller model, such as llama_tiny."
+
+
+def _remedies(spec: Spec, cost: ModelCost, room: float) -> Iterator[Flat]:
+    """Changes that fit in `room` bytes, the cheapest first: by GPUs, then by recomputation, and then by batch."""
     assert spec.seq_len
     counts = [spec.gpus] if spec.on_cpu else [spec.gpus * factor for factor in (1, *_GPU_FACTORS)]
     recomputation = [False, "selective", True]
     candidates: Iterator[Flat] = (
-        {"parallel": parallel, "gpus": gpus, "activation_checkpointing": recompute, "batch": batch, "seq_len": seq_len}
+        {"gpus": gpus, "activation_checkpointing": recompute, "batch": spec.batch, "seq_len": seq_len}
         for seq_len in _halvings(spec.seq_len, least=_SHORTEST_ADVISED)
         for gpus in counts
         for recompute in recomputation[recomputation.index(spec.activation_checkpointing or False) :]
-        for batch in _halvings(spec.batch, least=1)
-        for parallel in ([spec.parallel, "fsdp"] if gpus == spec.gpus else ["fsdp"])
     )
     for candidate in candidates:
-        yield {key: value for key, value in candidate.items() if value != getattr(spec, key)}
+        options: list[Flat] = []
+        for parallel in [spec.parallel, "fsdp"] if candidate["gpus"] == spec.gpus else ["fsdp"]:
+            option = {"parallel": parallel, **candidate}
+            fixed, per_sequence = memory(dataclasses.replace(spec, **option), cost)
+            options.append(option | {"batch": min(spec.batch, int((room - fixed) / per_sequence))})
+        if (best := max(options, key=lambda option: option["batch"]))["batch"] > 0:
+            yield {key: value for key, value in best.items() if value != getattr(spec, key)}
 
 
 def _halvings(number: int, *, least: int) -> Iterator[int]:

@@ -5,6 +5,7 @@ from typing import NotRequired, TypedDict
 
 import yaml
 
+from scalemark import terminal
 from scalemark.config.schema import Settings
 from scalemark.config.tree import CONF
 from scalemark.driver.plan import hugging_face, language, own_model, sizing
@@ -56,6 +57,19 @@ def _language_model(settings: Settings, machine: Machine) -> ModelCost:
         problem = counted.get("problem") or "It needs torch and transformers on this machine, to count its size."
         raise BadInput(f"model={settings.model}: {problem}")
     return counted
+
+
+def warn_of_default_sizes(points: list[Settings], machines: list[Machine]) -> None:
+    """A config with missing or misspelt sizes still builds a model, but perhaps not the one that was meant."""
+    pairs = [(each, machine) for each, machine in zip(points, machines, strict=True) if each.is_language_model]
+    for model, counted in {each.model: _language_model(each, machine) for each, machine in pairs}.items():
+        if defaults := ", ".join(f"{name}={size}" for name, size in counted.get("default_sizes", {}).items()):
+            unknown = terminal.some(counted["unknown_keys"])
+            terminal.warn(
+                f"model={model} takes transformers' defaults for {defaults}, which makes it {counted['name']}. "
+                + (f"Its architecture does not know {unknown}. " if unknown else "")
+                + "If you meant other sizes, set them in its config.json."
+            )
 
 
 def cost(settings: Settings, machine: Machine) -> ModelCost:

@@ -26,7 +26,8 @@ def first(
             f"{machine.physical_cores} available. Lower threads or gpus."
         )
     if spec.precision not in placement.precisions:
-        return f"{placement.device} has no {spec.precision}. It runs {', '.join(placement.precisions)}."
+        device = placement.device or f"gpu={placement.profile.name}"
+        return f"{device} has no {spec.precision}. It runs {', '.join(placement.precisions)}."
     if spec.phase == "input" and dataset is None:
         return "phase=input times a loader, and data=synthetic has none. Use data=dali or data=imagenet."
     if spec.phase == "input" and (batch_max or spec.tuning.compile != "none"):
@@ -84,6 +85,8 @@ def _of_language_and_sharding(spec: Spec, placement: Placement, machine: Machine
         return f"parallel={spec.parallel} is for training, and not for phase={spec.phase}. Leave it out."
     if spec.precision == "fp8" and not spec.is_language_model:
         return "precision=fp8 is for language models. Use precision=fp16 or bf16."
+    if spec.precision == "fp8" and cost.get("no_fp8"):
+        return f"fp8 needs nn.Linear layers whose sizes are multiples of 16, and {spec.model} has none. Use bf16."
     if spec.precision == "fp8" and not machine.software.get("torchao"):
         return "precision=fp8 needs torchao. Run `make setup EXTRAS=fp8`, or `pip install torchao` for the ranks."
     for setting, applies, minor in [

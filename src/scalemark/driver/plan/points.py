@@ -134,6 +134,7 @@ def plan(request: Request, default_nodes: int = 1) -> list[Planned]:
     datasets = [own_images.listed(location).identity if location else None for location in locations]
     request = dataclasses.replace(request, points=classes.resolved(request.points, datasets))
     machines = _probe_all(request.points, default_nodes)
+    models.warn_of_default_sizes([point.settings for point in request.points], machines)
     sized, is_case, left_out = [], [], []
     for point, machine, location in zip(request.points, machines, locations, strict=True):
         requested = point.settings.gpus
@@ -337,7 +338,7 @@ def _probe_all(points: list[Point], default_nodes: int) -> list[Machine]:
         model_keys = list(dict.fromkeys(map(models.key, group)))
         machines[key] = probe(group[0], model_keys, gpus=any(settings.gpu.name != "cpu" for settings in group))
         if elsewhere := [settings for settings in group if assumed.lacks_its_card(settings, machines[key])]:
-            supposed[key] = assumed.machine(elsewhere, default_nodes)
+            supposed[key] = assumed.machine(elsewhere, default_nodes, machines[key])
     return [
         (supposed if assumed.lacks_its_card(point.settings, machines[key]) else machines)[key]
         for key, point in zip(keys, points, strict=True)

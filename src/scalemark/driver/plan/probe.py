@@ -19,7 +19,7 @@ from scalemark.driver.launch.command import Launch
 from scalemark.driver.plan import own_model
 from scalemark.errors import BadInput, ScalemarkError
 from scalemark.files import cache_folder, digest, read_json_or_none, typed_path, write_json
-from scalemark.protocol.llama import SHAPES
+from scalemark.protocol.llama import HUGGING_FACE, SHAPES
 from scalemark.protocol.machine import Capacity, Gpu, ModelCost, ProbeAnswer, ProbeRequest, Versions
 from scalemark.protocol.spec import Flat
 from scalemark.store.records import Store
@@ -29,6 +29,7 @@ from scalemark.system.variables import VISIBLE_DEVICES
 Model = tuple[str, int | None]  # name and image size
 
 _AFFECT_DEVICES = ("CUDA_DEVICE_ORDER", "HSA_OVERRIDE_GFX_VERSION", "LD_LIBRARY_PATH")
+_AFFECT_ALLOCATOR = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
 _MOST_PROBED = 3  # nodes. If so many fail, the settings are a likelier cause than the nodes.
 _TIMEOUT = 600  # torch can take minutes to import from a cold network file system
 
@@ -52,6 +53,7 @@ class Machine:
     architectures: list[str] = field(default_factory=list)  # that torch has kernels for
     built_for_cuda: str | None = None  # torch's CUDA version
     built_for_rocm: str | None = None
+    expandable_segments: bool | None = None  # None if the ranks' environment leaves it to the tuning
     amd: bool = False  # `cards` counts AMD Instinct cards, as there are no NVIDIA ones
     cpu_flags: list[str] = field(default_factory=list)
     indices: dict[str, int] = field(default_factory=dict)  # nvidia-smi's, by UUID
@@ -136,13 +138,15 @@ def _fingerprint(settings: Settings, gpus: bool, host: Capacity) -> str:
     folders += [Path(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
     folders += program.parent.parent.glob("lib/python*/site-packages")
     mtimes = {str(path): path.stat().st_mtime_ns for path in [*folders, *zipapp.sources()] if path.exists()}
-    variables = [os.environ.get(name) for name in (*VISIBLE_DEVICES, *_AFFECT_DEVICES)]
+    variables = [os.environ.get(name) for name in (*VISIBLE_DEVICES, *_AFFECT_DEVICES, *_AFFECT_ALLOCATOR)]
     machine = [host["host"], host["driver"], host["indices"]]
     return digest([machine, settings.backend.name, str(program), settings.runtime.command, gpus, mtimes, variables])
 
 
 def _ask(launch: Launch, models: list[Model]) -> tuple[Capacity, ProbeAnswer]:
     settings, folders = launch.settings, list(launch.mounts)
+    if configs := sum(name.startswith(HUGGING_FACE) for name, _ in models):
+        terminal.warn(f"Counting the FLOPs and memory of {terminal.count(configs, 'model')}. It takes some seconds.")
     with _folder(launch) as temporary:
         folder = Path(temporary)
         request = ProbeRequest(backend=settings.backend.name, gpus=launch.gpus, models=models, model_folders=folders)

@@ -56,10 +56,14 @@ def fit(spec: Spec, cost: ModelCost, card_memory: float | None) -> str | None:
     fixed, each = language.memory(spec, cost) if spec.is_language_model else _gpu_memory(cost, spec.precision)
     need = fixed + spec.batch * each
     amount = f"about {need / GB:,.0f} of each card's {card_memory / GB:,.0f} GB"
-    if need <= card_memory:
+    if need <= (room := language.SAFE_SHARE * card_memory):
         return f"should fit, in {amount}."
-    largest = int((card_memory - fixed) / each)
-    return f"should not fit: it needs {amount}. Use {f'batch={largest} or less' if largest > 0 else 'a smaller model'}."
+    if spec.is_language_model:
+        advice = language.advice(spec, cost, card_memory)
+    else:
+        largest = int((room - fixed) / each)
+        advice = f"It should fit with batch={largest}." if largest > 0 else "Use a smaller model."
+    return f"{'may' if need <= card_memory else 'should'} not fit: it needs {amount}. {advice}"
 
 
 def fitting_batch(spec: Spec, cost: ModelCost, memory: float) -> float:

@@ -58,6 +58,8 @@ def in_effect(spec: Spec, settings: Settings, machine: Machine, cost: ModelCost)
     off = {name for group, ruled_out in rules if ruled_out for name in group}
     kept = {name: getattr(spec.tuning, name) for name in settings.backend.techniques if name not in off}
     kept |= {name: True for name in settings.backend.always if name not in off}
+    if machine.expandable_segments is not None and spec.is_language_model and not spec.on_cpu:
+        kept["expandable_segments"] = machine.expandable_segments
     if spec.backend == "tensorflow" and spec.tuning.compile != "none":
         kept["compile"] = "default"  # XLA has no other mode
     return Tuning(spec.tuning.name, **kept)

@@ -207,15 +207,29 @@ class CudaTimeline:
 def open_device(job: Job) -> Device:
     if rocm.version():
         rocm.configure(job.spec)
-    if job.spec.tuning.expandable_segments:
+    if job.spec.tuning.expandable_segments and required_segments() is None:
         _expand_segments()
     return Cpu() if job.spec.on_cpu else Cuda(job.device_index(torch.cuda.device_count()))
 
 
+def _allocator_settings() -> str:
+    return (os.environ.get("PYTORCH_CUDA_ALLOC_CONF") or os.environ.get("PYTORCH_ALLOC_CONF") or "").replace(" ", "")
+
+
+def required_segments() -> bool | None:
+    """Whether segments are expandable whatever the tuning says. None if the tuning decides."""
+    own = dict(setting.partition(":")[::2] for setting in _allocator_settings().split(","))
+    if own.get("backend") == "cudaMallocAsync":  # it has no segments
+        return False
+    if "expandable_segments" in own:
+        return own["expandable_segments"] == "True"
+    return False if "microsoft" in platform.release().lower() else None  # under WSL2, the first allocation can fail
+
+
 def _expand_segments() -> None:
-    """torch may have read its variables already. The user's own settings come last, and so win."""
-    own = os.environ.get("PYTORCH_CUDA_ALLOC_CONF") or os.environ.get("PYTORCH_ALLOC_CONF")
-    torch._C._accelerator_setAllocatorSettings(",".join(filter(None, ["expandable_segments:True", own])))
+    """torch may have read its variables already, and this call replaces their settings."""
+    settings = filter(None, ["expandable_segments:True", _allocator_settings()])
+    torch._C._accelerator_setAllocatorSettings(",".join(settings))
 
 
 def describe_gpu(index: int) -> Gpu:

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from torch import Tensor, nn
 
-from scalemark.errors import ScalemarkError
 from scalemark.protocol.spec import Spec
 
 _MULTIPLE = 16  # of every dimension of an fp8 product
+
+
+def applies(layers: list[nn.Module]) -> bool:
+    return any(_suits(module) for layer in layers for module in layer.modules())
 
 
 def convert(layers: list[nn.Module], spec: Spec) -> None:
@@ -15,11 +18,6 @@ def convert(layers: list[nn.Module], spec: Spec) -> None:
     from torchao.float8 import Float8LinearConfig, convert_to_float8_training
     from torchao.float8.float8_linear import Float8Linear
 
-    if not any(_suits(module) for layer in layers for module in layer.modules()):
-        raise ScalemarkError(
-            f"{spec.model} has no nn.Linear whose sizes are multiples of {_MULTIPLE}, so nothing in it would run in "
-            "fp8. Use precision=bf16."
-        )
     assert spec.seq_len
     config = Float8LinearConfig(emulate=spec.on_cpu, pad_inner_dim=spec.batch * spec.seq_len % _MULTIPLE > 0)
     for layer in layers:

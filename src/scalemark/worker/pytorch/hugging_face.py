@@ -48,7 +48,7 @@ def software() -> Versions:
 
 
 def read_config(text: str) -> Any:
-    """Of a multimodal model, only the language model's part."""
+    """Of a multimodal model, only the language model's part, if transformers can build that alone."""
     transformers, kind = library(), json.loads(text)["model_type"]
     if kind not in transformers.CONFIG_MAPPING:
         raise ScalemarkError(
@@ -60,17 +60,35 @@ def read_config(text: str) -> Any:
         whole = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
     config = whole.get_text_config()
     is_encoder = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
-    if whole.is_encoder_decoder or is_encoder or type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
-        raise ScalemarkError(f"{kind} is not a causal language model. Give a decoder's config, such as Qwen's.")
+    alone = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    with_vision = type(whole) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+    if whole.is_encoder_decoder or is_encoder or not (alone or with_vision):
+        raise ScalemarkError(
+            f"transformers has no causal language model of model_type {kind!r}. "
+            "Give the whole config.json of a model that generates text and has no text encoder."
+        )
     config.use_cache = False
     if getattr(config, "router_aux_loss_coef", 0):  # published configs are set for inference, which has no such loss
         config.output_router_logits = True
-    return config
+    return config if alone else whole
 
 
 def on_meta(config: Any) -> Any:
+    alone = config.get_text_config() is config and type(config) in library().MODEL_FOR_CAUSAL_LM_MAPPING
+    builder = library().AutoModelForCausalLM if alone else library().AutoModelForImageTextToText
     with torch.device("meta"):
-        return library().AutoModelForCausalLM.from_config(config, dtype=torch.float32, trust_remote_code=False).train()
+        model = builder.from_config(config, dtype=torch.float32, trust_remote_code=False).train()
+    if not alone:
+        _keep_only(model, {model.get_decoder(), model.get_input_embeddings(), model.get_output_embeddings()})
+    return model
+
+
+def _keep_only(parent: nn.Module, kept: set[nn.Module]) -> None:
+    for name, child in list(parent.named_children()):
+        if kept.isdisjoint(child.modules()):
+            setattr(parent, name, None)
+        elif child not in kept:
+            _keep_only(child, kept)
 
 
 class Transformer(CausalModel):
@@ -81,10 +99,11 @@ class Transformer(CausalModel):
         super().__init__()
         self._architecture = architecture
         self.model = on_meta(read_config(architecture["config"]))
+        self.config = self.model.config.get_text_config()
         if repeat_kv:
             _always_repeat_kv()
-        if self.model.config._experts_implementation != "eager":
-            self.model.config._experts_implementation = _EXPERTS
+        if self.config._experts_implementation != "eager":
+            self.config._experts_implementation = _EXPERTS
         head = self.model.get_output_embeddings()
         if not isinstance(head, nn.Linear):
             raise ScalemarkError(f"{type(self.model).__name__} has no single linear head, which the loss needs.")
@@ -93,7 +112,7 @@ class Transformer(CausalModel):
         self.head = None if head.weight is self.model.get_input_embeddings().weight else head
         self.model.set_submodule(self._head_name, _HeadInput(dtype))
         self._layer_names = _layer_names(self.model)
-        if getattr(self.model.config, "output_router_logits", False):
+        if getattr(self.config, "output_router_logits", False):
             _collect_routers_by_layer(self.layers())
 
     @property
@@ -102,7 +121,7 @@ class Transformer(CausalModel):
 
     def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor | None]:
         balance = getattr(self.model(input_ids=tokens, return_dict=True), "aux_loss", None)
-        weight = getattr(self.model.config, "router_aux_loss_coef", 0)
+        weight = getattr(self.config, "router_aux_loss_coef", 0)
         return self.stand_in.seen.pop(), weight * balance if weight and isinstance(balance, Tensor) else None
 
     def layers(self) -> list[nn.Module]:

@@ -21,6 +21,7 @@ def probe(request: ProbeRequest) -> ProbeAnswer:
         "architectures": torch.cuda.get_arch_list() if gpus else [],
         "built_for_cuda": torch.version.cuda,
         "built_for_rocm": rocm.version(),
+        "expandable_segments": device.required_segments(),
         "software": device.software(on_gpu=bool(gpus)),
         "models": {f"{name}@{size}": _model(name, size) for name, size in request["models"]},
     }
