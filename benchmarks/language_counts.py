@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 
+from scalemark.driver.plan import language as planning
 from scalemark.protocol.llama import SHAPES
 from scalemark.protocol.spec import Tuning
 from scalemark.worker.pytorch import language, workload
@@ -38,6 +39,39 @@ def memory() -> None:
             f"{(twelve - eight) / 4e9:.2f} GB a sequence, a peak of {eight / 1e9:.1f} GB at batch=8, "
             f"and {(found - plain) / needed:.0%} more FLOPs"
         )
+
+
+def sharded() -> None:
+    """Rank 0 of 8 under FSDP in bf16, by torch's tracker, beside the plan's estimate less its 2 GB for CUDA."""
+    from torch._subclasses.fake_tensor import FakeTensorMode
+    from torch.distributed._tools.fsdp2_mem_tracker import FSDPMemTracker
+    from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
+    from torch.testing._internal.distributed.fake_pg import FakeStore
+
+    dist.init_process_group("fake", rank=0, world_size=8, store=FakeStore())
+    mesh, policy = dist.init_device_mesh("cpu", (8,)), MixedPrecisionPolicy(torch.bfloat16, torch.float32)
+    settings = {"seq_len": 2048, "gpu": "h100", "gpus": 8, "parallel": "fsdp", "precision": "bf16", "batch": 2}
+    for name, keeps in [("llama_1b", None), ("llama_8b", None), ("llama_8b", "weights")]:
+        task = support.task(**settings, model=name, fsdp_keeps=keeps, tuning=FUSED)
+        model = task.with_loss()
+        with FakeTensorMode():
+            support.fake_weights(model)
+            parts = [*task.parts_to_shard(model), model]
+            for part in parts:
+                reshard = not keeps and part not in parts[-2:]
+                fully_shard(part, mesh=mesh, mp_policy=policy, reshard_after_forward=reshard)
+            optimizer, tokens = task.optimizer(model), torch.zeros(2, 2048, dtype=torch.int64)
+            for weight in model.parameters():
+                weight.grad = torch.zeros_like(weight)
+            optimizer.step()  # untracked, since DTensor works out its shapes on tensors of the unsharded size
+            optimizer.zero_grad()
+            with FSDPMemTracker(model, optimizer) as tracker:
+                with torch.autocast("cpu", torch.bfloat16):
+                    loss = model(tokens, tokens)
+                loss.backward()
+        peak = tracker.get_tracker_snapshot("peak")[support.CPU]["Total"]
+        estimate = planning.need(task.job.spec, planning.of_llama(name)) - 2e9
+        print(f"{name}, keeping {keeps or 'nothing'}: a peak of {peak / 1e9:.1f} GB, estimated at {estimate / 1e9:.1f}")
 
 
 def sent() -> None:
@@ -85,7 +119,7 @@ def collapse() -> None:
 
 
 if __name__ == "__main__":
-    counts = {count.__name__: count for count in (memory, sent, fp8, collapse)}
+    counts = {count.__name__: count for count in (memory, sharded, sent, fp8, collapse)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("count", choices=counts)
     counts[parser.parse_args().count]()

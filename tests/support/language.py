@@ -27,15 +27,20 @@ def flops(model, tokens, *, attention=True):
     return counter.get_total_flops() - (0 if attention else counter.get_flop_counts()["Global"][torch.ops.aten.bmm])
 
 
+def fake_weights(model):
+    """Called under FakeTensorMode."""
+    for module in model.modules():
+        for name, weight in module.named_parameters(recurse=False):
+            setattr(module, name, torch.nn.Parameter(torch.empty(weight.shape)))
+
+
 def peak_bytes(task, batch, model=None):
     """Of two steps on fake tensors. DDP keeps the gradients' memory between steps, and so does this."""
     from torch.distributed._tools.mem_tracker import MemTracker
 
     model, tracker, precision = model or task.with_loss(), MemTracker(), Precision(task.job.spec, CPU)
     with FakeTensorMode():
-        for module in model.modules():
-            for name, weight in module.named_parameters(recurse=False):
-                setattr(module, name, torch.nn.Parameter(torch.empty(weight.shape)))
+        fake_weights(model)
         optimizer, tokens = task.optimizer(model), torch.zeros(batch, task.job.spec.seq_len, dtype=torch.int64)
         tracker.track_external(model, optimizer)
         with tracker:

@@ -122,7 +122,11 @@ def advice(spec: Spec, cost: ModelCost, capacity: float) -> str:
     same_work = [changes for changes in fitting if "seq_len" not in changes] or fitting
     not_recomputing = [changes for changes in same_work if "activation_checkpointing" not in changes]
     options = dict.fromkeys(map(_as_typed, same_work[:1] + not_recomputing[:1]))
-    return f"It should fit with {', or '.join(options)}." if options else "Use a smaller model, such as llama_tiny."
+    if options:
+        return f"It should fit with {', or '.join(options)}."
+    if spec.on_cpu:
+        return "Use a smaller model, such as llama_tiny."
+    return "More cards would not help, since each must hold whole layers. Use a smaller model, or larger cards."
 
 
 def _remedies(spec: Spec, cost: ModelCost, room: float) -> Iterator[Flat]:
