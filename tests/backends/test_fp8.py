@@ -1,7 +1,6 @@
 import pytest
 import torch
 
-from scalemark.errors import ScalemarkError
 from scalemark.worker.pytorch import fp8
 from support import language
 
@@ -16,10 +15,9 @@ def test_the_loss_falls_as_it_does_in_bf16_but_is_not_the_same(recompute):
     assert narrow == pytest.approx(wide, rel=0.02) and narrow[0] != wide[0] and narrow[-1] < narrow[0] - 1
 
 
-def test_a_model_with_nothing_to_convert_is_refused():
+def test_fp8_applies_only_to_linear_layers_whose_sizes_are_multiples_of_16():
     layers = [torch.nn.Sequential(torch.nn.Linear(16, 8), torch.nn.Conv1d(16, 16, 1))]
-    with pytest.raises(ScalemarkError, match="precision=bf16"):
-        fp8.convert(layers, language.task(precision="fp8").job.spec)
+    assert not fp8.applies(layers) and fp8.applies([torch.nn.Linear(16, 32)])
 
 
 def test_a_model_may_change_a_products_output_in_place():
