@@ -1,7 +1,9 @@
 """Picks runs by KEY=VALUE: a setting, or the experiment, sweep, kind, device, host, source or status."""
 
+import contextlib
 import functools
 import json
+import os
 import shlex
 from collections.abc import Sequence
 from datetime import datetime
@@ -10,6 +12,8 @@ from typing import Any
 from scalemark import names, terminal
 from scalemark.analysis import grouping, identity
 from scalemark.errors import BadInput, one_line, suggest
+from scalemark.protocol import model_args
+from scalemark.protocol.llama import HUGGING_FACE
 from scalemark.protocol.result import Result
 from scalemark.protocol.spec import Flat
 
@@ -42,7 +46,7 @@ def select(results: Sequence[Result], filters: Filters) -> list[Result]:
         return list(results)
     filters = with_whole_ids(filters, results)
     kept = [(result, _facts(result)) for result in results]
-    keys = {key for _, facts in kept for key in facts}
+    keys = {key for _, facts in kept for key in facts} | {key for result in results for key in result.requested}
     # sweep goes last, so that sweep=latest is the latest among the runs that match the other filters.
     for key, accepted in sorted(filters.items(), key=lambda item: item[0] == "sweep"):
         if results and key not in keys:
@@ -50,7 +54,9 @@ def select(results: Sequence[Result], filters: Filters) -> list[Result]:
             raise BadInput(f"No run has the key {key}. {suggest(key, keys, usual)}")
         if key == "sweep" and "latest" in accepted and kept:
             accepted = [*accepted, max((result for result, _ in kept), key=lambda result: result.started or "").sweep]
-        matching = [(result, facts) for result, facts in kept if _any_match(key, accepted, facts.get(key))]
+        unknown = [typed for typed in accepted if not any(_any_match(key, [typed], f.get(key)) for _, f in kept)]
+        asked = _asked_for(key, unknown, results) if unknown else set()
+        matching = [(run, facts) for run, facts in kept if run.id in asked or _any_match(key, accepted, facts.get(key))]
         if not matching:
             present = sorted({text for _, facts in kept for text in _texts(key, facts.get(key))})
             advice = f"The runs have {one_line(', '.join(present), 200)}." if present else f"No run names a {key}."
@@ -104,6 +110,15 @@ def card(typed: str, results: Sequence[Result]) -> str:
     return matches[0] if len(matches) == 1 else typed
 
 
+def _asked_for(key: str, accepted: list[str], results: Sequence[Result]) -> set[str]:
+    """The ids of the runs that were started with these words, such as gpus=fit or model=hf:./mine.
+
+    A model's copies count too, whatever their folder was called."""
+    asked = [run for run in results if key in run.requested and _any_match(key, accepted, run.requested[key])]
+    models = {run.spec.get("model.id") for run in asked if key == "model"} - {None}
+    return {run.id for run in asked} | {run.id for run in results if run.spec.get("model.id") in models}
+
+
 def _completed(key: str, typed: str, present: set[str]) -> list[str]:
     if isinstance(typed, _WholeId) or not typed or (key, typed) == ("sweep", "latest"):
         return [typed]
@@ -117,7 +132,11 @@ def _facts(result: Result) -> Flat:
     fields = {key: getattr(result, key) for key in _FIELDS}
     place = {"device": result.system.get("device"), "host": grouping.hosts(result)}
     kind = {"kind": result.kind}  # first, so that an imported table's column of that name wins
-    return kind | identity.conditions(result) | result.spec | fields | place | grouping.user_labels(result)
+    arguments: Flat = {}
+    with contextlib.suppress(ValueError):  # an imported table may have any text under that name
+        parsed = model_args.parse(str(result.spec.get("model_args") or ""))
+        arguments = {f"model_args.{name}": value for name, value in parsed.items()}
+    return kind | identity.conditions(result) | result.spec | arguments | fields | place | grouping.user_labels(result)
 
 
 def _any_match(key: str, accepted: list[str], value: Any) -> bool:
@@ -130,6 +149,8 @@ def _match(key: str, typed: str, value: str) -> bool:
         return names.names_card(typed, value)
     if key in ("id", "sweep"):
         return typed == value
+    if key == "model" and typed.startswith(HUGGING_FACE) and value.startswith(HUGGING_FACE):
+        typed, value = (HUGGING_FACE + os.path.normpath(text.removeprefix(HUGGING_FACE)) for text in (typed, value))
     normalise = {"model": names.model, "precision": names.precision}.get(key, str.lower)
     return normalise(typed).lower().replace(" ", "") == value.lower().replace(" ", "")
 

@@ -4,11 +4,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from scalemark import names
-from scalemark.analysis import contrasts, labels
+from scalemark.analysis import contrasts, grouping, labels
 from scalemark.analysis.compare import costs
 from scalemark.analysis.compare.prices import Offer, Prices, variants
 from scalemark.analysis.scaling import Point
 from scalemark.errors import one_line
+from scalemark.protocol.result import Result
 from scalemark.terminal import count, some
 
 _MAX_REASONS = 5
@@ -60,6 +61,18 @@ def unused_columns(prices: Prices, rows: Sequence[Offer]) -> list[str]:
         listed = sorted(listed_as(prices, offer) for offer in offers if heading in offer.unused)
         unused.append(one_line(heading, 60) + (f" (for {some(listed)})" if len(listed) < len(offers) else ""))
     return [f"Columns of the price list that were not used: {', '.join(unused)}."] if unused else []
+
+
+def whose_speeds(quotes: Sequence[tuple[Offer, Sequence[Result]]]) -> list[str]:
+    """Says where the speed of a named quote with no host comes from, since the machine may not be its vendor's."""
+    unhosted = [(offer, runs) for offer, runs in quotes if offer.quote and not offer.host]
+    sources = []
+    for alike in grouping.grouped(unhosted, lambda quote: quote[1][0].system.get("device")):
+        runs = [run for _, own in alike for run in own]
+        if hosts := sorted({host for run in runs for host in grouping.hosts(run)}):
+            sources.append(f"{names.without_brand(runs[0].system.get('device') or '')} from {some(hosts)}")
+    sentence = f"Quotes for one card share its speed, whoever ran it: {'; '.join(sources)}."
+    return [f"{sentence} A host column gives each quote its own machine's."] if sources else []
 
 
 def listed_as(prices: Prices, offer: Offer) -> str:

@@ -19,6 +19,7 @@ def caveats(plan: Plan) -> list[str]:
         for own in grouping.grouped(partly, lambda option: _why_unpriced(plan, option))
     ]
     unused = accounting.unused_columns(plan.prices, [o.offer for o in options if o.offer]) if plan.prices else []
+    shared = accounting.whose_speeds([(each.offer, each.speed.runs) for each in plan.useful if each.offer])
     idle = count(len(options) - len(plan.useful), "slower option")
     notes = [
         (True, "Times are for training alone. Add start-up, validation, checkpoints and restarts."),
@@ -40,7 +41,14 @@ def caveats(plan: Plan) -> list[str]:
         (plan.prices and missing, f"No usable price for {some(missing)}, which may be cheaper."),
         (plan.useful != options, f"Not shown: {idle} that would leave paid GPUs idle."),
     ]
-    return [*(note for applies, note in notes if applies), *gaps, *unused, *labels.unstated(used), *plan.basis.left_out]
+    return [
+        *(note for applies, note in notes if applies),
+        *gaps,
+        *shared,
+        *unused,
+        *labels.unstated(used),
+        *plan.basis.left_out,
+    ]
 
 
 def ran_on_other_machines(plan: Plan, option: Option) -> bool:

@@ -8,7 +8,7 @@ from scalemark.protocol.units import Unit
 @dataclass(frozen=True)
 class Job:
     unit: Unit
-    size: float  # the images or tokens in one epoch
+    size: float  # the images or tokens in one epoch. 0 asks the plan to take the size of the runs' dataset.
     epochs: float = 1
     deadline_hours: float | None = None
     budget: float | None = None

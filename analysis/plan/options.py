@@ -161,6 +161,7 @@ def plan(results: Sequence[Result], job: Job, prices: Prices | None = None) -> P
     if len(stated := currencies.distinct([job.budget_currency, prices.currency if prices else None])) > 1:
         raise BadInput(f"The budget and the prices are in {' and '.join(stated)}. Convert one of them.")
     basis = runs.choose(results, job)
+    job = replace(job, size=job.size or runs.dataset_size(basis.runs))
     cards = contrasts.by_card(scaling.measurements(scaling.curves(basis.runs)))
     cards.sort(key=lambda points: contrasts.device(points[0]))
     devices = [contrasts.device(points[0]) for points in cards]

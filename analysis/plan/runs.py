@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from scalemark import names
-from scalemark.analysis import faults, grouping, history, identity
+from scalemark.analysis import epochs, faults, grouping, history, identity
 from scalemark.analysis.plan.job import Job
 from scalemark.config.keys import KeyRole
 from scalemark.errors import BadInput, one_line
@@ -64,6 +64,14 @@ def choose(results: Sequence[Result], job: Job) -> Basis:
     return Basis(runs, model, left_out)
 
 
+def dataset_size(runs: Sequence[Result]) -> int:
+    """The images in an epoch. Raises BadInput unless the runs read one real dataset."""
+    sizes = {epoch.images for run in runs if (epoch := epochs.own(run))}
+    if len(sizes) != 1:
+        raise BadInput("--epochs needs the size of one, since the runs did not read one real dataset. Add --images N.")
+    return sizes.pop()
+
+
 def is_synthetic(run: Result) -> bool:
     return run.spec.get("data") == "synthetic"
 
@@ -111,8 +119,17 @@ def _one_model(runs: Sequence[Result]) -> Flat:
     if not varying:
         return {key: value for model in models for key, value in model.items() if value is not None}
     filters = sorted({shlex.join(_term(key, model.get(key)) for key in varying) for model in models})
+    if "model.id" in varying:  # a digest means nothing to the reader
+        filters = [line + _started_as(line, runs) for line in filters]
     lines = first_sentences([one_line(each, 200) for each in filters])
     raise BadInput("\n  ".join(["The runs are of different work. Add one of these to say which is yours:", *lines]))
+
+
+def _started_as(line: str, runs: Sequence[Result]) -> str:
+    """A shell comment with the names that were typed for the model that the filter picks."""
+    picked = (run for run in runs if _term("model.id", run.spec.get("model.id")) in line.split())
+    typed = sorted({f"model={name}" for run in picked if (name := run.requested.get("model"))})
+    return f" # run as {some(typed)}" if typed else ""
 
 
 def _model(run: Result, keys: Sequence[str]) -> Flat:

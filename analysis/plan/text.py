@@ -196,6 +196,8 @@ def _terms(option: Option) -> str:
 
 def _range(figure: Estimate, style: Callable[[float], str]) -> str:
     """Empty if both ends would read the same."""
+    if figure.wide:
+        return " (noisy)"
     low, high = map(style, ends(figure))
     return "" if low == high else f" ({low} to {high})"
 

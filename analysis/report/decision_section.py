@@ -123,7 +123,8 @@ def _notes(study: Study, ranking: Ranking) -> list[str]:
     if left_out := [run for run in study.disturbed if run.system.get("device") in devices]:
         notes.append(f"Left out: {count(len(left_out), 'run')} in which {faults.in_words(left_out)}.")
     if study.prices and (unpriced := [name(card) for card in cards if not card.hourly]):
-        notes.append(f"No usable price for {some(unpriced)}{'' if ranking.by_cost else ', so the rank is by speed'}.")
+        lack = "No quote fits the runs of" if study.prices.has_quotes else "No usable price for"
+        notes.append(f"{lack} {some(unpriced)}{'' if ranking.by_cost else ', so the rank is by speed'}.")
     if study.prices:
         notes += price_table.notes(study.prices, ranking)
     if absent := len(_absent_cards(study, ranking)):

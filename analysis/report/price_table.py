@@ -7,9 +7,7 @@ from scalemark.analysis.compare.prices import Offer, Prices
 from scalemark.analysis.compare.ranking import Ranking
 from scalemark.analysis.formats import duration, money
 from scalemark.analysis.report.document import Block, Study, Table
-from scalemark.analysis.scaling import Point
-from scalemark.names import without_brand
-from scalemark.terminal import count, some
+from scalemark.terminal import count
 
 
 def appendix(study: Study) -> list[Block]:
@@ -46,11 +44,7 @@ def notes(prices: Prices, ranking: Ranking) -> list[str]:
         busy = " to ".join(dict.fromkeys(f"{share:.0%}" for share in (min(shares), max(shares))))
         electricity = "includes" if any(owned.per_kwh for owned in bought) else "leaves out"
         sentences.append(f"A bought server's cost {electricity} electricity, and assumes that it is {busy} busy.")
-    if pooled := {without_brand(card.device) for card, _ in quoted if _has_several_hosts(card.points)}:
-        sentences.append(
-            f"Quotes for {some(sorted(pooled))} share the median speed of its machines. "
-            "A host column gives each quote its own machine's."
-        )
+    sentences += accounting.whose_speeds([(offer, [r for p in card.points for r in p.runs]) for card, offer in quoted])
     return [*sentences, *_on_rows(prices, [offer for _, offer in quoted])]
 
 
@@ -73,10 +67,6 @@ def as_quoted(offer: Offer) -> str:
         return f"{offer.price:,.0f}{each} over {owned.years:.3g} years"
     term = f" for {duration(3600 * offer.committed_hours)}" if offer.committed_hours else ""
     return f"{money([offer.price])(offer.price)}{each} an hour{term}"
-
-
-def _has_several_hosts(points: Sequence[Point]) -> bool:
-    return len({tuple(point.first.system.get("hosts") or ()) for point in points}) > 1
 
 
 def _price(prices: Prices, offer: Offer) -> str:

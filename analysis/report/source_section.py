@@ -181,7 +181,7 @@ def _settings(point: Point) -> str:
 def _chart(point: Point, answer: Answer) -> Chart:
     bars = [remarks.bar(point, f"Yours, {point.first.source}", point.speed, rate(point.speed.value))]
     for each in answer.evidence:
-        if each.normal:
+        if each.normal or each.lower_limit:
             typical = statistics.median(each.scaled(figure) for figure in each.figures if figure not in each.suspects)
             bars.append(charts.Bar(f"Published: {each.recipe.title}", Estimate(typical), each.rates, hatched=True))
     figure = charts.bars(point.unit.rate, [(f"{point.conditions['device']}, {_settings(point)}", bars)])

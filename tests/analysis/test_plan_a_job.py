@@ -260,6 +260,35 @@ def test_each_filter_that_is_offered_picks_one_model():
     assert sorted(run.id for (run,) in picked) == [run.id for run in runs]
 
 
+def test_runs_are_picked_by_the_words_that_started_them():
+    def config(folder, digest):
+        return result(settings={"model": "hf:gpt2-1M", "model.id": digest}, requested={"model": folder, "gpus": "fit"})
+
+    runs = [config("hf:./mine", "a"), config("hf:/copy", "a"), config("hf:other", "b")]
+    runs += [result(settings={"model_args": f"depth=2,width={width}"}) for width in (8, 16)]
+
+    def picked(*terms):
+        return selection.select(runs, selection.parse(terms))
+
+    assert picked("model=hf:./mine") == picked("model=hf:mine/", "gpus=fit") == runs[:2]
+    assert picked("model_args.width=8") == [runs[3]]
+    with pytest.raises(BadInput, match=r"model.id=b # run as model=hf:other"):
+        planned(runs[:3])
+
+
+def test_epochs_alone_are_of_the_dataset_that_was_read():
+    flowers = result(ips=60, settings={"data": "dali"}, dataset={"kind": "real", "count": 600})
+    assert plan([flowers], Job(IMAGES, 0, epochs=360)).recommended.hours.value == 1
+    with pytest.raises(BadInput, match="--images"):
+        plan([result()], Job(IMAGES, 0, epochs=360))
+
+
+def test_quotes_that_share_one_noisy_speed_say_so():
+    runs = [result(1, ips, host="vm") for ips in (1247, 3488)]
+    printed = text.as_text(planned(runs, Prices([server("Acme", 1, 3), server("Bolt", 1, 2)], "")))
+    assert "H100 from vm" in printed and "(noisy)" in printed
+
+
 def test_an_imported_figure_that_omits_a_setting_is_not_other_work():
     runs = [result(n, 900 * n, source="imported", settings={"image_size": size}) for n, size in ((1, 224), (2, None))]
     assert [option.gpus for option in planned(runs).options] == [1, 2]

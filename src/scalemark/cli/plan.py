@@ -74,7 +74,9 @@ def job_options() -> Parser:
     parser = Parser(add_help=False)
     group = parser.add_argument_group("the job to plan")
     group.add_argument("--images", type=_size, metavar="N", help="in one epoch, such as 1,281,167 or 14M")
-    group.add_argument("--epochs", type=number(0.001, 1e6), metavar="N", help="default: 1")
+    group.add_argument(
+        "--epochs", type=number(0.001, 1e6), metavar="N", help="default: 1. Alone, of the dataset that was read."
+    )
     group.add_argument("--tokens", type=_size, metavar="N", help="for a language model, such as 300B or 1.4T")
     group.add_argument("--deadline", type=_hours, metavar="TIME", help="how long it may take, such as 36h or 2d")
     group.add_argument("--budget", type=_money, metavar="AMOUNT", help="what it may cost, in the currency of --prices")
@@ -85,15 +87,16 @@ def job_of(options: argparse.Namespace) -> "Job | None":
     """None if no flag describes a job."""
     if options.images and options.tokens:
         raise BadInput("Give --images or --tokens, and not both.")
-    if not (size := options.images or options.tokens):
-        if given := [f"--{flag}" for flag in ("epochs", "deadline", "budget") if getattr(options, flag)]:
+    size = options.images or options.tokens or 0
+    if not size and not options.epochs:
+        if given := [f"--{flag}" for flag in ("deadline", "budget") if getattr(options, flag)]:
             raise BadInput(f"{given[0]} needs the size of the job. Add --images N or --tokens N.")
         return None
 
     from scalemark.analysis.plan.job import Job
 
     budget, currency = options.budget or (None, None)
-    return Job(IMAGES if options.images else TOKENS, size, options.epochs or 1, options.deadline, budget, currency)
+    return Job(TOKENS if options.tokens else IMAGES, size, options.epochs or 1, options.deadline, budget, currency)
 
 
 def _amount(text: str) -> float | None:
