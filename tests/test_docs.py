@@ -65,6 +65,7 @@ def test_the_readmes_commands_run(tmp_path, monkeypatch):
     for vendor, card, rate in [("acme", "H100", 400_000), ("bolt", "A100", 150_000)]:
         (tmp_path / "rates.csv").write_text(f"model,device,gpus,seq_len,tokens/s\nllama_1b,{card},8,2048,{rate}\n")
         assert main(["import", "rates.csv", "--store", f"{vendor}/mlruns"]) == 0
+    assert main(["import", "rates.csv"]) == 0  # in place of the user's own model, which is not run
     small = [f"{key}={value}" for key, value in TINY.items() if key != "tracking"]
     swept = False
     for name in ("old.sif", "new.sif"):
