@@ -19,6 +19,8 @@ The same on any device; make test runs them on the CPU:
   - 'compiler.py: advice = next((f"{advice}, or use" for clue, advice in _ADVICE.items() if clue in text), "Use")'
   - 'compiler.py: os.environ["TRITON_LIBCUDA_PATH"] = str(_APPTAINER_LIBRARIES)'
   - 'compiler.py: raise ScalemarkError('
+  - 'device.py: return False  # that allocator has no segments'
+  - 'device.py: return own["expandable_segments"] == "True"'
   - 'nvjpeg.py: except (RuntimeError, *decode.UNREADABLE):'
   - 'probe.py: except ScalemarkError as error:'
   - 'workload.py: model.register_comm_hook(None, getattr(default_hooks, f"{tuning.compress}_compress_hook"))'
@@ -41,6 +43,8 @@ Sharding an image model, across nodes, or with exchange=false; the tests run it 
 Needs an extra; make test-backends runs it on the CPU:
   - 'language.py: fp8.convert(network.layers(), spec)'
   - 'language.py: return hugging_face.Transformer(job.architecture, dtype, repeat_kv=repeat_kv)'
+  - 'probe.py: from scalemark.worker.pytorch import hugging_face_cost  # here, since an older torch lacks what it imports'
+  - 'probe.py: return _transformer(call.removeprefix(HUGGING_FACE))'
 
 For fp32 and cards before Ampere; make test-backends runs it on the CPU:
   - 'llama.py: key, value = (each.repeat_interleave(self.heads // self.kv_heads, dim=2) for each in (key, value))'

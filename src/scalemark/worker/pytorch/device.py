@@ -219,8 +219,8 @@ def _allocator_settings() -> str:
 def required_segments() -> bool | None:
     """Whether segments are expandable whatever the tuning says. None if the tuning decides."""
     own = dict(setting.partition(":")[::2] for setting in _allocator_settings().split(","))
-    if own.get("backend") == "cudaMallocAsync":  # it has no segments
-        return False
+    if own.get("backend") == "cudaMallocAsync":
+        return False  # that allocator has no segments
     if "expandable_segments" in own:
         return own["expandable_segments"] == "True"
     return False if "microsoft" in platform.release().lower() else None  # under WSL2, the first allocation can fail
