@@ -6,7 +6,7 @@ from pathlib import Path
 from scalemark import worker
 from scalemark.files import digest
 
-REVIEWED = "e3344a15dab5ee2f"
+REVIEWED = "671f4689b7a29902"
 WORKER = Path(worker.__file__).parent
 NOT_TIMED = {
     "probe",
