@@ -60,7 +60,7 @@ class LoggedSweep:
         changes = []
         for run, record in pairs:
             tags = {ORDER_TAG: order[record.id], _NAMED_TAG: entities.run_name(names[record.id])}
-            if run.tags.get(NAME_TAG) == run.tags.get(_NAMED_TAG, entities.run_name(record.name)):
+            if run.tags.get(NAME_TAG) in ([run.tags[_NAMED_TAG]] if _NAMED_TAG in run.tags else _first_names(record)):
                 tags[NAME_TAG] = inherited.get(record.id, tags[_NAMED_TAG])
             change = amendments.of_figures(run, figures.get(record.id, {}), RUN_METRICS)
             changes.append(change._replace(tags=dict(tags.items() - run.tags.items())))
@@ -173,3 +173,9 @@ def _written(tags: dict[str, str]) -> dict[str, str]:
         return dict(json.loads(tags.get(_WRITTEN_TAG, "{}")))
     except (ValueError, TypeError):
         return {}
+
+
+def _first_names(record: Result) -> list[str]:
+    """What its run may have been called when it was sent. Formats 1 and 2 did not name the dataset."""
+    unnamed = dataclasses.replace(record, spec={**record.spec, "data.root": None})
+    return [entities.run_name(each.name) for each in (record, unnamed)]
