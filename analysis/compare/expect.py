@@ -18,8 +18,8 @@ from scalemark.analysis.load import load
 from scalemark.analysis.statistics import mean
 from scalemark.errors import BadInput, one_line, suggest
 from scalemark.files import typed_path
-from scalemark.importers import settings
-from scalemark.protocol.llama import SHAPES
+from scalemark.importers import numerals, settings
+from scalemark.protocol.llama import SHAPES, is_language_model
 from scalemark.protocol.result import Result
 from scalemark.protocol.spec import Flat
 from scalemark.protocol.units import Unit
@@ -45,7 +45,6 @@ _CHOICES = {
 _KEYS = [_IMAGES, _TOKENS, "device", "gpus", "nodes", "model", "phase", "batch", "image_size", "seq_len"]
 _KEYS += ["backend", "method", *_CHOICES]
 _NUMBER = re.compile(r"(\d{1,9}|\d{1,3}(,\d{3}){1,2})(\.\d+)?")
-_DOT_OR_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _EXAMPLE = "`scalemark expect 8xA100 images_per_second=9000`"
 
 
@@ -112,7 +111,7 @@ def _total_gpus(card: str, counted: int | None, typed: Flat, stored: Flat) -> in
 def _is_language(spec: Flat, figures: Collection[str]) -> bool:
     """Raises BadInput if the model and the figure's unit disagree."""
     model = spec.get("model", "")
-    is_known = language_figures.shape_name(model) in SHAPES or model.startswith("hf:")
+    is_known = is_language_model(language_figures.shape_name(model))
     is_language = is_known or "seq_len" in spec or _TOKENS in figures
     if is_language and any(each.figure.spec["model"] == model for each in published.citations()):
         raise BadInput(f"{model} trains on images. Give {_IMAGES} and no seq_len, or a model such as llama_8b.")
@@ -251,7 +250,7 @@ def _value(key: str, text: str) -> Any:
     if key in _FIGURES:
         if not _NUMBER.fullmatch(text) or not float(text.replace(",", "")):
             raise BadInput(f"{shown} is not valid. Write it like 9000 or 291.8.")
-        if _DOT_OR_THOUSANDS.fullmatch(text):
+        if numerals.point_or_thousands(text):
             whole = text.replace(".", "")
             raise BadInput(f"{shown} may mean {whole} or {float(text):.1f}. Write it as one of those.")
         return float(text.replace(",", ""))

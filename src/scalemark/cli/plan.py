@@ -127,12 +127,9 @@ def _money(text: str) -> tuple[float, str | None]:
 
 
 def _refuse_two_readings(text: str) -> None:
-    """In much of the world, 1.200 is twelve hundred."""
-    if match := re.search(r"(?<![\d.,])([1-9]\d{0,2})\.(\d{3})(?![\d.,])", text):
-        whole, part = match.groups()
-        raise argparse.ArgumentTypeError(
-            f"{match[0]} could be {whole}{part} or {float(match[0]):g}. Write {whole}{part}, or {match[0]}0"
-        )
+    if typed := numerals.point_or_thousands(text):
+        whole = typed.replace(".", "")
+        raise argparse.ArgumentTypeError(f"{typed} could be {whole} or {float(typed):g}. Write {whole}, or {typed}0")
 
 
 def _hours(text: str) -> float:

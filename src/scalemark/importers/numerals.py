@@ -34,6 +34,12 @@ def readings(text: str) -> dict[str, float]:
     return values
 
 
+def point_or_thousands(text: str) -> str | None:
+    """A number in the text such as 1.200, which in much of the world is twelve hundred."""
+    match = re.search(r"(?<![\d.,])[1-9]\d{0,2}\.\d{3}(?![\d.,])", text)
+    return match[0] if match else None
+
+
 def without_spread(text: str) -> str:
     """The mean in "401.5 ± 2.1"."""
     return _SPREAD.sub("", text) if len(text) < 60 else text
