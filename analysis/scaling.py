@@ -15,6 +15,7 @@ from scalemark.protocol.spec import Flat
 from scalemark.protocol.units import Unit
 
 Mode = Literal["weak", "strong"]
+GPUS_PER_NODE = 8  # assumed for a figure that does not say how many nodes it used
 _CONSTANT_BATCH_KEY: dict[Mode, str] = {"weak": "batch", "strong": "global_batch"}
 
 

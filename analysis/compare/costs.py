@@ -1,6 +1,7 @@
 """Cost and training time from throughput."""
 
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 
 from scalemark.analysis.compare.prices import Offer, Prices
 from scalemark.analysis.scaling import Point
@@ -24,6 +25,15 @@ def offers(point: Point, prices: Prices | None, among: Collection[str] = ()) -> 
         return []
     hosts = {name.casefold() for host in point.first.system.get("hosts") or [] for name in (host, host.split(".")[0])}
     return [offer for offer in prices.offers_for(device, among) if not offer.host or offer.host.casefold() in hosts]
+
+
+def by_offer(points: Iterable[Point], prices: Prices | None, among: Collection[str]) -> dict[Offer, list[Point]]:
+    """The points that each row prices. A quote that names a host prices only that machine's."""
+    priced = defaultdict(list)
+    for point in points:
+        for offer in offers(point, prices, among):
+            priced[offer].append(point)
+    return dict(priced)
 
 
 def hourly_price(point: Point, prices: Prices | None) -> float | None:

@@ -138,10 +138,7 @@ def _cards(family: list[Point], prices: Prices | None, devices: set[str]) -> lis
     """One for each card, or for each of its quotes."""
     cards = []
     for points in contrasts.by_card(family):
-        by_offer = defaultdict(list)
-        for point in points:
-            for offer in costs.offers(point, prices, devices):
-                by_offer[offer].append(point)
+        by_offer = costs.by_offer(points, prices, devices)
         if not prices or not by_offer:
             cards.append(Card(_at_their_best(points), None))
             continue

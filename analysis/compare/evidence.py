@@ -12,6 +12,7 @@ from scalemark.analysis.compare import language_figures
 from scalemark.analysis.compare.published import Citation, all_citations
 from scalemark.analysis.compare.recipes import RECIPES, Effort, Recipe
 from scalemark.analysis.labels import and_list
+from scalemark.analysis.scaling import GPUS_PER_NODE
 from scalemark.protocol.result import Result
 from scalemark.protocol.units import Unit
 from scalemark.terminal import count, rate
@@ -22,8 +23,7 @@ _SOUND_SHARE = 0.75  # of the best rate per GPU. Software versions explain up to
 _MARGIN = 0.10  # around the healthy figures; doubled if the card's memory size differs
 _CONVERTED_MARGIN = 0.15  # the same, for figures of another language model or sequence length
 _LOSS_PER_DOUBLING = 0.03  # allowed for figures from under half as many GPUs
-NODE = 8  # GPUs per node. Above this the network matters, so figures are extrapolated by 2x at most.
-_FAR_SHARE = 0.5  # of linear scaling: the lower limit that figures set beyond that
+_FAR_SHARE = 0.5  # of linear scaling: the lower limit set by figures from a GPU count that is too far away
 _ENOUGH_SOURCES = 3
 # Utilisation carries over between language models that are within these factors, in FLOPs per token and in length.
 _OTHER_MODEL, _OTHER_LENGTH = 8, 4
@@ -297,7 +297,8 @@ def _nearest_count(citations: list[Citation], gpus: int) -> int:
 
 
 def _too_far(a: int, b: int) -> bool:
-    return max(a, b) > max(NODE, 2 * min(a, b))
+    """Beyond one node the network matters, so figures are extrapolated by 2x at most."""
+    return max(a, b) > max(GPUS_PER_NODE, 2 * min(a, b))
 
 
 def _precision_distance(ours: str, theirs: str | None) -> int:

@@ -10,7 +10,7 @@ from scalemark import names
 from scalemark.analysis import grouping, labels, scaling
 from scalemark.analysis.compare import expectation, healthy, language_figures, published
 from scalemark.analysis.compare.command import THROUGHPUT_KEYS, TUNINGS, resolve
-from scalemark.analysis.compare.evidence import NODE, Evidence, Workload, gather, has_figures
+from scalemark.analysis.compare.evidence import Evidence, Workload, gather, has_figures
 from scalemark.analysis.compare.expectation import DEFAULTS, Answer
 from scalemark.analysis.compare.recipes import RECIPES
 from scalemark.analysis.formats import DASH
@@ -97,14 +97,16 @@ def _total_gpus(card: str, counted: int | None, typed: Flat, stored: Flat) -> in
         _value("gpus", str(counted))
         if total and total not in (counted, counted * nodes):
             raise BadInput(f"gpus={total} contradicts {counted}x{card}. Give the count once.")
-        if not total and nodes > 1 and counted <= NODE:
+        if not total and nodes > 1 and counted <= scaling.GPUS_PER_NODE:
             raise BadInput(
                 f"{counted}x{card} with nodes={nodes} may be {counted} GPUs in all, or {counted} in each node. "
                 f"Add the total, as in gpus={counted * nodes}."
             )
     total = total or counted
     if (total or 1) < nodes:
-        raise BadInput(f"nodes={nodes} needs at least as many GPUs. Give the total, as in gpus={NODE * nodes}.")
+        raise BadInput(
+            f"nodes={nodes} needs at least as many GPUs. Give the total, as in gpus={scaling.GPUS_PER_NODE * nodes}."
+        )
     return total
 
 

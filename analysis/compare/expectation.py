@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from scalemark.analysis import labels, scaling
 from scalemark.analysis.compare import language_figures, recipes
-from scalemark.analysis.compare.evidence import NODE, Evidence, Verdict, Workload, gather, is_published
+from scalemark.analysis.compare.evidence import Evidence, Verdict, Workload, gather, is_published
 from scalemark.analysis.compare.recipes import Effort
 from scalemark.analysis.scaling import Point
 from scalemark.protocol.findings import wording
@@ -92,7 +92,7 @@ class Answer:
         if self.speed is None or not self.evidence:
             return ""
         diagnose = "`scalemark diagnose`, which finds the slow stage"
-        if (self.spec.get("nodes") or self.workload.gpus / NODE) > 1:
+        if (self.spec.get("nodes") or self.workload.gpus / scaling.GPUS_PER_NODE) > 1:
             diagnose += ", and `scalemark fabric`, which tests the network"
         if not self.nearest:
             return f"Try {diagnose}."

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -68,6 +67,10 @@ class Option:
         return self.hours.map(lambda hours: hours * self.gpus)
 
     @property
+    def cost_or_gpu_hours(self) -> Estimate:
+        return self.cost or self.gpu_hours
+
+    @property
     def in_time(self) -> Meets:
         return _within(self.hours, self.job.deadline_hours)
 
@@ -112,7 +115,7 @@ class Plan:
 
         def place(option: Option) -> tuple[object, ...]:
             is_named = option in (self.recommended, self.nearest)
-            amount = (option.cost or option.gpu_hours).value
+            amount = option.cost_or_gpu_hours.value
             return not is_named, -_WORST_FIRST.index(option.meets), not option.cost, amount
 
         return sorted(self.useful, key=place)
@@ -178,7 +181,7 @@ def cheapest(options: Iterable[Option]) -> Option | None:
     """By cost, or by GPU-hours if none has a price. A tie goes to a measured count, and then to the faster."""
     options = list(options)
     options = [option for option in options if option.cost] or options
-    amounts = {option: (option.cost or option.gpu_hours).value for option in options}
+    amounts = {option: option.cost_or_gpu_hours.value for option in options}
     least = min(amounts.values(), default=0)
     level = (option for option in options if amounts[option] <= least * (1 + _ROUNDING))
     return min(level, key=lambda option: (not option.speed.measured, option.hours.value), default=None)
@@ -206,13 +209,9 @@ def _of_card(job: Job, points: list[Point], prices: Prices | None, devices: Sequ
     def speeds_of(own: tuple[Point, ...]) -> list[Speed]:
         return speeds.of_card([run for point in own for run in point.runs])
 
-    by_offer = defaultdict(list)  # a quote may be for one of the machines only
-    for point in points:
-        for offer in costs.offers(point, prices, devices):
-            by_offer[offer].append(point)
     priced = [
         option
-        for offer, own in by_offer.items()
+        for offer, own in costs.by_offer(points, prices, devices).items()
         for speed in speeds_of(tuple(own))
         if prices and (option := _priced(job, speed, offer, prices))
     ]
@@ -230,7 +229,7 @@ def _priced(job: Job, speed: Speed, offer: Offer, prices: Prices) -> Option | No
         return None
     unpowered = replace(offer, ownership=offer.ownership and replace(offer.ownership, per_kwh=0))
     paid = size * math.ceil(speed.gpus / size)
-    if speed.per_node < size <= speeds.USUAL_NODE:  # each node is a server. A larger quote may be for several.
+    if speed.per_node < size <= scaling.GPUS_PER_NODE:  # each node is a server. A larger quote may be for several.
         paid = size * speed.nodes
     idle = (paid - speed.gpus) * (unpowered.per_gpu_hour(None) or 0)
     outlay = paid * offer.per_gpu * (1 if offer.ownership else offer.committed_hours)

@@ -10,8 +10,6 @@ from scalemark.analysis.scaling import Mode, Point
 from scalemark.analysis.statistics import Estimate
 from scalemark.protocol.result import Result
 
-USUAL_NODE = 8  # GPUs, for a result that does not say how many nodes it used
-
 
 @dataclass(frozen=True, eq=False)
 class Speed:
@@ -60,7 +58,7 @@ def _with_runs(point: Point) -> Estimate:
 
 def _per_node(point: Point) -> int:
     nodes = point.first.spec.get("nodes")
-    return math.ceil(point.gpus / nodes) if nodes else min(point.gpus, USUAL_NODE)
+    return math.ceil(point.gpus / nodes) if nodes else min(point.gpus, scaling.GPUS_PER_NODE)
 
 
 def _fastest_of_each(speeds: Sequence[Speed]) -> list[Speed]:

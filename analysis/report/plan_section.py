@@ -11,7 +11,6 @@ from scalemark.analysis.plan.options import Option, Plan
 from scalemark.analysis.plan.speeds import ends
 from scalemark.analysis.report import charts
 from scalemark.analysis.report.document import Block, Chart, Section, Table, truncated
-from scalemark.analysis.statistics import Estimate
 
 _MAX_LINES = 6  # later lines have hollow markers, which here mean a projection
 _MAX_TICKS = 7
@@ -37,7 +36,9 @@ def _chart(plan: Plan) -> list[Block]:
         return []
     marked = plan.recommended or plan.nearest
     lines = grouping.grouped(options, lambda option: (option.device, option.offer))
-    lines.sort(key=lambda line: min((each is not marked, each.meets == "no", _spent(each).value) for each in line))
+    lines.sort(
+        key=lambda line: min((each is not marked, each.meets == "no", each.cost_or_gpu_hours.value) for each in line)
+    )
     omitted, lines = len(lines) - _MAX_LINES, lines[:_MAX_LINES]
     spent = text.cost_heading(plan) if options[0].cost else plan.device_hours
     title = f"{spent} against time: lower left is better. The numbers count {'ranks' if plan.on_cpu else 'GPUs'}."
@@ -47,7 +48,7 @@ def _chart(plan: Plan) -> list[Block]:
         _draw(chart, number, line)
     if marked in options:
         ring: dict[str, Any] = {"marker": "o", "markersize": 15, "markerfacecolor": "none", "linestyle": ""}
-        axes.plot(marked.hours.value, _spent(marked).value, color="0.15", zorder=4, **ring)
+        axes.plot(marked.hours.value, marked.cost_or_gpu_hours.value, color="0.15", zorder=4, **ring)
         chart.legend_entry("recommended" if plan.recommended else "nearest", **ring)
     if deadline := plan.job.deadline_hours:
         axes.axvline(deadline, color="0.35", linestyle=":", linewidth=1.4)
@@ -66,16 +67,12 @@ def _chart(plan: Plan) -> list[Block]:
     return [Chart("plan", title, figure), *rest]
 
 
-def _spent(option: Option) -> Estimate:
-    return option.cost or option.gpu_hours
-
-
 def _draw(chart: charts.Lines, number: int, line: list[Option]) -> None:
     (axes,), style = chart.panels, chart.style(number)
     measured = [option for option in line if option.speed.measured]
 
     def plot(options: list[Option], **changes: Any) -> None:
-        axes.plot([o.hours.value for o in options], [_spent(o).value for o in options], **(style | changes))
+        axes.plot([o.hours.value for o in options], [o.cost_or_gpu_hours.value for o in options], **(style | changes))
 
     plot(measured, zorder=3)
     if projected := line[len(measured) :]:
@@ -83,7 +80,7 @@ def _draw(chart: charts.Lines, number: int, line: list[Option]) -> None:
         plot([*measured[-1:], *projected], **dashed)
         chart.legend_entry("projected", marker="o", **dashed)
     for option in line:
-        hours, spent = option.hours, _spent(option)
+        hours, spent = option.hours, option.cost_or_gpu_hours
         if hours.low != hours.high:  # a slower job costs more, so the range is a diagonal
             band: dict[str, Any] = {"linewidth": 5, "alpha": 0.25}
             axes.plot(ends(hours), ends(spent), color=style["color"], **band)
