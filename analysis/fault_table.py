@@ -59,16 +59,6 @@ class Peers(NamedTuple):
     may_differ: Callable[[CardReading], bool] = lambda _: False  # then it is inconclusive even if most cards are better
 
 
-class Reading(NamedTuple):
-    value: Callable[[CardReading], object]  # None if the card did not give it
-    is_expected: Callable[[CardReading], bool] = lambda _: True
-    by_node: bool = False  # only newer drivers give it, so a like card on another node says nothing
-    needs_a_run: bool = False  # a snapshot of an idle card does not have it
-
-    def is_due(self, card: CardReading) -> bool:
-        return self.is_expected(card) and not (self.needs_a_run and card.get("at_a_glance"))
-
-
 @dataclass(frozen=True, eq=False)
 class Fault:
     name: str
@@ -195,14 +185,14 @@ def _locked_clock(card: CardReading, _: HealthLimits) -> str | None:
     return _below(_allowed_clock(card), card.get("max_clock_mhz"), "a clock held at {:g} MHz of {:g}")
 
 
-def _uses_pcie(card: CardReading) -> bool:
+def uses_pcie(card: CardReading) -> bool:
     variant = cards.variant(card.get("name"))
     return not (variant and variant.c2c)
 
 
 def _on_pcie(card: CardReading, value: float | None, full: float | None, evidence: str) -> str | None:
     found = _below(value, full, evidence)
-    return found if found and _uses_pcie(card) else None
+    return found if found and uses_pcie(card) else None
 
 
 def _narrow_link(card: CardReading, _: HealthLimits) -> str | None:
@@ -250,14 +240,14 @@ def _nvlinks_join_all(card: CardReading) -> bool:
     return bool(design and design.joins_all)
 
 
-def _needs_nvlinks(card: CardReading) -> bool:
+def needs_nvlinks(card: CardReading) -> bool:
     """A bridge is optional, and a cloud's slice of one GPU has its links off."""
     return not cards.plugs_in(card.get("name")) and card.get("gpus_on_node") != 1
 
 
 def _nvlinks_down(card: CardReading, _: HealthLimits) -> str | None:
     up, variant = card.get("nvlinks_up"), cards.variant(card.get("name"))
-    if up is None or not (variant and variant.nvlink) or not (up or _needs_nvlinks(card)):
+    if up is None or not (variant and variant.nvlink) or not (up or needs_nvlinks(card)):
         return None
     return f"{up:g} NVLinks up of {variant.nvlink.links}" if up < variant.nvlink.links else None
 
@@ -348,28 +338,6 @@ TABLE = (
     Fault("shared", _shared, "inconclusive", "free", Code.GPU_SHARED, blames=False),
 )
 # fmt: on
-
-
-def _counter(name: str) -> Callable[[CardReading], object]:
-    return lambda card: (card.get("new_errors") or {}).get(name)
-
-
-READINGS = {
-    "throttling": Reading(lambda card: card.get("throttle_shares")),
-    "the power limit": Reading(lambda card: card.get("power_limit_w")),
-    "PCIe width under load": Reading(lambda card: card.get("pcie_width"), _uses_pcie, needs_a_run=True),
-    "PCIe generation under load": Reading(lambda card: card.get("pcie_generation"), _uses_pcie, needs_a_run=True),
-    "PCIe replays": Reading(_counter("pcie_replays"), _uses_pcie, needs_a_run=True),
-    "NVLink states": Reading(lambda card: card.get("nvlinks_up"), _needs_nvlinks),
-    "NVLink errors": Reading(
-        _counter("nvlink_recoveries"), lambda card: bool(card.get("nvlinks_up")), needs_a_run=True
-    ),
-    "ECC errors": Reading(lambda card: card.get("uncorrected_ecc")),
-    "row remaps and retired pages": Reading(lambda card: card.get("pending_repair")),
-    "the driver's recovery action": Reading(lambda card: card.get("recovery_action"), by_node=True),
-    "Xid events": Reading(lambda card: card.get("xids")),
-    "other processes": Reading(lambda card: card.get("other_processes"), needs_a_run=True),
-}
 
 
 def signs(card: CardReading, limits: HealthLimits) -> Iterator[tuple[Fault, str]]:

@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from scalemark.analysis import faults
-from scalemark.analysis.fault_table import READINGS, TABLE
+from scalemark.analysis.expected_readings import READINGS
+from scalemark.analysis.fault_table import TABLE
 from scalemark.inspection.health.judge import judge
 from scalemark.inspection.judgement import Check, Judgement
 from scalemark.protocol import counters

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from scalemark import names
 from scalemark.analysis import fault_table, faults
-from scalemark.analysis.fault_table import READINGS, REMEDIES, Fault, Peers, Reading
+from scalemark.analysis.expected_readings import READINGS, Reading
+from scalemark.analysis.fault_table import REMEDIES, Fault, Peers
 from scalemark.analysis.targets import Target
 from scalemark.config.cards import plugs_in
 from scalemark.inspection.health import findings, hosts, nodes
