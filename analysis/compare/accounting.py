@@ -19,9 +19,9 @@ _MAX_REASONS = 5
 class Comparison:
     """A ranking or a plan."""
 
-    points: Sequence[Point]  # all that it could draw on
-    costed: Collection[Offer | None]
-    gpus: int | None = None  # the size of a quote that has none of its own. None if a quote may run any that it holds.
+    points: Sequence[Point]  # all of its workload's, at any GPU count
+    costed: Collection[Offer | None]  # the rows that it found a cost for
+    gpus: int | None = None  # the count at which a quote with no gpus is ranked. None for a plan, which tries each.
 
 
 @dataclass(frozen=True)

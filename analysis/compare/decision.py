@@ -22,7 +22,7 @@ _LARGEST_SERVER = 16  # GPUs, for results that do not say how many nodes they us
 @dataclass(frozen=True)
 class Reversal:
     ranking: Ranking
-    ahead: Card  # the one that is ahead there
+    ahead: Card  # in that ranking
     behind: Card
 
 
@@ -163,7 +163,7 @@ def _rank(workload: str, cards: list[Card], at_any_size: Sequence[Point], *, as_
 
 
 def _as_quoted(sizes: list[Ranking]) -> list[Ranking]:
-    """One ranking with each server at its own size. If none was measured at its size, the cards alone at each."""
+    """One ranking with each server at its own GPU count. If no server was measured at its count, one for each count."""
     cards = [card for ranking in sizes for card in ranking.cards]
     servers = [card for card in cards if card.offer and card.offer.server_gpus]
     if not servers:

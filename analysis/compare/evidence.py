@@ -28,7 +28,7 @@ _ENOUGH_SOURCES = 3
 # Utilisation carries over between language models that are within these factors, in FLOPs per token and in length.
 _OTHER_MODEL, _OTHER_LENGTH = 8, 4
 _NOT_COMPILED = 0.15  # what a language model may lose by not compiling. torchtitan loses 14%.
-_LIGHTER_STEP = 0.10  # what a whole step may lose against one with no AdamW or embedding
+_LIGHTER_STEP = 0.10  # how much slower a full step may be than one with no AdamW or embedding
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Workload:
     precision: str = "fp16"
     phase: str = "train"
     image_size: int | None = 224
-    seq_len: int | None = None  # only a language model has this and the rest
+    seq_len: int | None = None  # this field and those below are for language models
     flops_per_token: float | None = None
     compiled: bool = False
 
@@ -145,7 +145,7 @@ class _Distance(NamedTuple):
     other_memory: bool
     model_doublings: int
     length: float
-    model: str  # so that the nearest are all of one model
+    model: str  # breaks ties, so that the nearest figures are all of one model
 
 
 def span(rates: Sequence[float]) -> str:

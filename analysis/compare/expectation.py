@@ -182,7 +182,7 @@ def of_points(points: Sequence[Point]) -> list[tuple[Point, Answer]]:
 
 
 def by_unit(points: Sequence[Point]) -> list[list[tuple[Point, Answer]]]:
-    """of_points, with images apart from tokens."""
+    """The answers of of_points, in one list for images and another for tokens."""
     answers = of_points(points)
     nouns = dict.fromkeys(point.unit.noun for point, _ in answers)
     return [[pair for pair in answers if pair[0].unit.noun == noun] for noun in nouns]
@@ -219,7 +219,7 @@ def _judge(evidence: Sequence[Evidence], spec: Flat, speed: float) -> tuple[Evid
 
 
 def _nearest_limit(evidence: Sequence[Evidence], spec: Flat) -> Evidence | None:
-    """The highest among recipes of the nearest effort. A run that does not say how it was tuned counts as stock."""
+    """The highest lower limit among the recipes tuned most like the run. Unstated tuning counts as stock."""
     limits = {each.recipe: each for each in evidence if each.lower_limit}
     alike = recipes.resembled(spec) or recipes.resembled(spec | {"tuning": "stock"})
     found = [limits[recipe] for recipe in alike if recipe in limits]

@@ -12,7 +12,7 @@ _BANDWIDTHS = {"memory": "memory", "host_copy": "host copy", "peer": "GPU to GPU
 
 
 def variants(card: str) -> list[Variant]:
-    """Those that the name may mean. A name as the driver reports it means one."""
+    """The variants that a card's name may mean. The driver's full name means exactly one."""
     reported = cards.variant(card)
     if reported and names.without_brand(card) != card:
         return [reported]

@@ -36,7 +36,7 @@ class Offer:
     server_gpus: int | None = None  # the row's GPU count, even if its price is for each. None if it gives none.
     host: str | None = None  # the machine whose runs give its speed. None: every machine with that card.
     forms: frozenset[str] = frozenset()  # the form factors that its other cells mention, if its card's name has none
-    committed_hours: float = 0  # the least for which it can be rented
+    committed_hours: float = 0  # the minimum rental term
 
     @property
     def terms(self) -> str:

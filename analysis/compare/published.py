@@ -24,7 +24,7 @@ class Citation:
     publisher: str
     machine: str  # figures that share this are not independent
     short_list: bool
-    atypical: str | None = None  # why it sets only a lower limit, to follow "the figures are"
+    atypical: str | None = None  # why it sets only a lower limit. It completes "the figures are ...".
     factor: float = 1  # converts it to another language model or sequence length
 
     @property

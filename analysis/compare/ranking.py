@@ -92,7 +92,7 @@ class Card:
 @dataclass(frozen=True, eq=False)
 class Ranking:
     workload: str
-    gpus: int  # as_quoted: of the cards that have no server size of their own
+    gpus: int  # with as_quoted, the count for the cards that have no server size of their own
     cards: list[Card]  # best first
     by_cost: bool
     at_any_size: Sequence[Point]  # all results of the workload

@@ -59,7 +59,7 @@ def ran_on_other_machines(plan: Plan, option: Option) -> bool:
 
 
 def _why_unpriced(plan: Plan, option: Option) -> str:
-    """For a count of a card that has a price at others."""
+    """Why this GPU count has no price, though other counts of its card have."""
     offers = costs.offers(option.speed.point, plan.prices, {each.device for each in plan.options})
     if not offers:
         return "its quotes name hosts other than those that ran it"

@@ -20,7 +20,7 @@ class Job:
 
     @property
     def limits(self) -> list[str]:
-        """The names of those that it has."""
+        """The names of the limits that are set."""
         return [name for name, limit in (("deadline", self.deadline_hours), ("budget", self.budget)) if limit]
 
     def hours(self, speed: float) -> float:

@@ -28,9 +28,9 @@ class Option:
     job: Job
     speed: Speed
     offer: Offer | None = None
-    paid_gpus: int | None = None  # with the idle ones of a server that is not filled
-    hourly: float | None = None  # for all of them
-    outlay: float = 0  # the purchase, or the rent for the least term, of which the job's cost is a share
+    paid_gpus: int | None = None  # includes the idle GPUs of a partly used server
+    hourly: float | None = None  # the price of all the paid GPUs
+    outlay: float = 0  # the purchase, or the rent for the minimum term, of which the job's cost is a share
 
     @property
     def device(self) -> str:
@@ -99,7 +99,7 @@ class Plan:
 
     @functools.cached_property
     def useful(self) -> list[Option]:
-        """Without those that leave paid GPUs idle, where the same servers are faster with more at work."""
+        """Leaves out an option with idle GPUs if using more of the same servers is faster and cheaper."""
         servers = grouping.grouped(self.options, lambda option: (option.device, option.offer, option.paid_gpus))
         wasteful = {
             option
@@ -222,7 +222,7 @@ def _of_card(job: Job, points: list[Point], prices: Prices | None, devices: Sequ
 
 
 def _priced(job: Job, speed: Speed, offer: Offer, prices: Prices) -> Option | None:
-    """Servers are paid for whole. Smaller ones than were measured would add a network that the speed leaves out."""
+    """Servers are paid for whole. None for a server smaller than the measured node, as the job would need a network."""
     size = offer.server_gpus or 1
     working = offer.per_gpu_hour(costs.watts(speed.point))
     if not working or (prices.is_server(offer) and size < speed.per_node):

@@ -18,7 +18,7 @@ class Speed:
     rate: Estimate  # in images or tokens a second
     global_batch: int | None
     point: Point  # whose settings give this speed
-    runs: list[Result]  # all that it rests on
+    runs: list[Result]  # every run behind this speed
     measured: bool = True  # False for a projection
 
     @property
@@ -62,7 +62,7 @@ def _per_node(point: Point) -> int:
 
 
 def _fastest_of_each(speeds: Sequence[Speed]) -> list[Speed]:
-    """One for each machine."""
+    """The fastest speed of each machine."""
 
     def machine(speed: Speed) -> tuple[object, ...]:
         run = speed.point.first
@@ -83,7 +83,7 @@ def _across_machines(speeds: Sequence[Speed]) -> Speed:
 
 
 def _projected(line: Sequence[Point], mode: Mode) -> list[Speed]:
-    """The range spans the forms that fit, widened by the best fit's error and by the last point's own range."""
+    """The range spans the scaling models that fit, widened by the best fit's error and the last point's range."""
     if not (forecast := projection.project(line, mode)):
         return []
     last = line[-1]
@@ -106,6 +106,6 @@ def _projected(line: Sequence[Point], mode: Mode) -> list[Speed]:
 
 
 def ends(estimate: Estimate) -> tuple[float, float]:
-    """Both are above zero, and both are the value if it has no range."""
+    """The low and high ends of its range. An end that is missing or not positive is replaced by the value."""
     positive = estimate.map(float)
     return positive.low or estimate.value, positive.high or estimate.value

@@ -164,8 +164,8 @@ class ModelCost(TypedDict, total=False):
     language: LanguageCost
     architecture: Architecture
     no_fp8: bool  # none of its products can run in fp8
-    default_sizes: dict[str, int]  # that its config.json leaves to transformers
-    unknown_keys: list[str]  # the config's whole numbers that are no setting of its architecture
+    default_sizes: dict[str, int]  # sizes missing from its config.json, with transformers' defaults
+    unknown_keys: list[str]  # the config's integer keys that its architecture does not know
 
 
 class ProbeRequest(TypedDict):

@@ -116,7 +116,7 @@ class Spec:
     seq_len: int | None = None  # only a language model has this and the next
     activation_checkpointing: bool | Literal["selective"] | None = None
     parallel: Parallel = "ddp"
-    fsdp_keeps: Kept | None = None  # whole on each rank through a step: what tuning.keep_gathered had room for
+    fsdp_keeps: Kept | None = None  # what tuning.keep_gathered has room to keep unsharded through a step
     checkpoint_dir: str | None = None
     preset: str | None = None  # the preset fields are for backend=external
     preset_program: str | None = None

@@ -115,13 +115,14 @@ def machine(points: list[Settings], default_nodes: int, laptop: Machine | None =
 def _from_login_node(points: list[Settings]) -> tuple[Versions, dict[str, ModelCost]]:
     """The software and the models' costs, as far as the driver's own Python can tell."""
     first, keys = points[0], list(dict.fromkeys(map(models.key, points)))
+    software: Versions = {"dali": "assumed", "torchao": "assumed"}
     with contextlib.suppress(ScalemarkError):  # a login node may be unable to start the framework
         if first.runtime.name == "host":
             here = probe(first.changed({"launcher.allocation": "local"}), keys, gpus=False)
             return here.software, here.models
         if standard := [key for key in keys if _same_in_any_runtime(key[0])]:
-            return {"dali": "assumed", "torchao": "assumed"}, probe(compose([]).first, standard, gpus=False).models
-    return {"dali": "assumed", "torchao": "assumed"}, {}
+            return software, probe(compose([]).first, standard, gpus=False).models
+    return software, {}
 
 
 def _same_in_any_runtime(call: str) -> bool:

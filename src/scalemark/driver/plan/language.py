@@ -11,7 +11,7 @@ from scalemark.protocol.spec import Flat, Spec
 
 GB = 1e9
 _MAX_TOKENS = 16_384  # in a default batch. Larger batches do not raise GPU utilisation.
-SAFE_SHARE = 0.85  # of the memory, for what we choose, advise or say should fit. The rest is for our error.
+SAFE_SHARE = 0.85  # of the memory: the most that a default or a suggestion may use, since the estimate may be low
 _REFERENCE_SHARD = 1.25e9  # parameters: the default batch is sized for enough GPUs that none holds more
 _SELECTIVE_SHARE = 0.55  # of a layer's saved activations: its input, and the outputs of its products
 _LOSS_CHUNKS = 1.1 * GB  # the eager loss works on two fp32 chunks of the logits

@@ -26,7 +26,7 @@ class Sources:
 
 
 def num_classes(settings: Settings) -> int | None:
-    """As a Spec holds it. classes.py has replaced `auto` wherever the dataset decides."""
+    """None for the usual count, as in Spec. classes.py has replaced `auto` wherever the dataset decides."""
     usual = settings.is_language_model or settings.num_classes == CLASSES
     return None if usual or settings.num_classes == "auto" else settings.num_classes
 

@@ -29,9 +29,8 @@ def require(judgement: CheckJudgement) -> None:
             continue
         ips, cards = statistics.fmean(rates(runs)), _cards(family)
         tested |= dict.fromkeys(cards)
-        if runs[0].spec.get(
-            "seq_len"
-        ):  # language models' figures are too few, and mostly converted, to accept a card by
+        # Published language-model figures are too few to accept a card by, and most are for another model.
+        if runs[0].spec.get("seq_len"):
             continue
         answer = expectation.answer(runs[0].system.get("device") or "", runs[0].spec, ips)
         if answer.verdict == "low":
