@@ -1,7 +1,6 @@
 """What a GPU costs an hour, rented or bought."""
 
 import functools
-import math
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -110,13 +109,10 @@ class Prices:
         """Whether it is ranked at its own GPU count."""
         return self.has_quotes and offer.server_gpus is not None
 
-    def offer(self, device: str, measured_watts: float | None = None) -> Offer | None:
-        """The device's row that costs least for a GPU."""
-        return min(self.offers_for(device), key=lambda o: o.per_gpu_hour(measured_watts) or math.inf, default=None)
-
     def per_hour(self, device: str, measured_watts: float | None) -> float | None:
         """For one GPU, at its lowest price. None if the device has no usable price."""
-        return offer.per_gpu_hour(measured_watts) if (offer := self.offer(device, measured_watts)) else None
+        hourly = (offer.per_gpu_hour(measured_watts) for offer in self.offers_for(device))
+        return min((price for price in hourly if price is not None), default=None)
 
     def label(self, offer: Offer, card: str | None = None) -> str:
         """Such as "Acme (8 x H100, rented)". card replaces the card's name as the row gives it."""

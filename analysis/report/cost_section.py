@@ -18,21 +18,20 @@ def energy_cost_time(study: Study) -> Section:
     if not study.points:
         return section
     prices = study.prices
-    entries = {device: offer for device in study.devices if prices and (offer := prices.offer(device))}
     currency = f" ({prices.currency})" if prices and prices.currency else ""
 
     def energy(point: Point) -> Estimate | None:
         return point.metric("images_per_joule")
 
     def cost(point: Point) -> Estimate | None:
-        price = costs.hourly_price(point, prices) if contrasts.device(point) in entries else None
+        price = costs.hourly_price(point, prices)
         return point.total_ips.map(lambda speed: costs.per_million(speed, point.gpus, price)) if price else None
 
     by_run = epochs.of_training([point.first for point in study.points])
     several_datasets = len(set(by_run.values())) > 1
 
     topics = ["energy"] if any(map(energy, study.points)) else []
-    topics += ["cost"] if entries else []
+    topics += ["cost"] if prices and any(map(prices.offers_for, study.devices)) else []
     section.title = labels.and_list([*topics, "time" if topics else "training time"]).capitalize()
     section.blocks += _training_time(study.points, by_run) if by_run else []
     section.appendix += price_table.appendix(study)
