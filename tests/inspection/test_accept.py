@@ -19,6 +19,7 @@ from scalemark.inspection.check.plan import CheckPlan
 from scalemark.inspection.fabric.plan import FabricPlan
 from scalemark.store.records import Store
 from support import simulated_fleet
+from support.in_memory import tmp_path as tmp_path
 from support.simulated_fleet import Fleet
 
 pytestmark = pytest.mark.integration

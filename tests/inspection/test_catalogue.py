@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import tempfile
 from dataclasses import dataclass, field
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from scalemark.cli import main
 from scalemark.driver import interrupts
 from scalemark.inspection import output
+from support.in_memory import tmp_path as tmp_path
 from support.made import CARD_FAULTS
 from support.made_network import port
 from support.simulated_fleet import MODELS, Fleet
@@ -103,12 +105,12 @@ UNUSUAL = {  # and sound
 
 
 @pytest.fixture
-def inspect(tmp_path_factory, monkeypatch, capsys):
+def inspect(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(interrupts, "install", lambda: None)
     monkeypatch.setattr(output, "page", lambda *_: "")
 
     def run(fleet, command):
-        monkeypatch.chdir(tmp_path_factory.mktemp("fleet"))
+        monkeypatch.chdir(tempfile.mkdtemp(dir=tmp_path))
         capsys.readouterr()
         with fleet.running():
             ended = main([command, *fleet.words, "steps=30", "--json"])

@@ -9,6 +9,7 @@ from scalemark.cli import main
 from scalemark.driver import interrupts
 from scalemark.inspection import output
 from scalemark.inspection.check import neighbours
+from support.in_memory import tmp_path as tmp_path
 from support.simulated_fleet import Fleet
 
 pytestmark = pytest.mark.integration

@@ -8,6 +8,7 @@ import pytest
 from scalemark.cli import main
 from scalemark.inspection import output
 from support import simulated_fleet
+from support.in_memory import tmp_path as tmp_path
 from support.simulated_fleet import MODELS, Fleet
 
 pytestmark = pytest.mark.integration

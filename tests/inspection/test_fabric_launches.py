@@ -7,6 +7,7 @@ import pytest
 from scalemark.cli import main
 from scalemark.driver import interrupts
 from scalemark.inspection import collectives, output
+from support.in_memory import tmp_path as tmp_path
 from support.simulated_fleet import Fleet
 
 pytestmark = pytest.mark.integration

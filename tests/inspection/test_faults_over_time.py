@@ -3,6 +3,7 @@
 import pytest
 
 from scalemark.cli import main
+from support.in_memory import tmp_path as tmp_path
 from support.made import CARD_FAULTS
 from support.simulated_fleet import Fleet
 
