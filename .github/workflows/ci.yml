@@ -49,7 +49,8 @@ jobs:
       - run: make package-check
       - run: make test
       - run: make test-integration
-      - run: make test-cuda-sim
+      # With ARGS it does not check which statements were executed, and those differ on an older torch.
+      - run: make test-cuda-sim ${{ matrix.versions == 'oldest-torch' && 'ARGS=-q' || '' }}
       - run: make test-backends
       - run: make gpu-check ARGS="--rehearse --minutes 30"
         if: matrix.versions != 'tested'

@@ -1,5 +1,6 @@
 """Sweeps on a simulated node, and the order of their CUDA calls."""
 
+import importlib.util
 import re
 import sys
 
@@ -82,7 +83,8 @@ def assert_nvjpeg_never_overwrites_a_batch(calls):
 
 def test_nvjpeg_decodes_in_order_on_a_stream_of_its_own(tmp_path, h100):
     (run,) = sweep(h100, tmp_path, "data=imagenet", "data.decode=gpu")
-    assert run["system"]["software"]["decoder"].startswith("torchcodec")
+    decoder = "torchcodec" if importlib.util.find_spec("torchcodec") else "torchvision"  # beside an older torch
+    assert run["system"]["software"]["decoder"].startswith(decoder)
     assert_nvjpeg_never_overwrites_a_batch(window(h100, run))
 
 
