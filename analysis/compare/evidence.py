@@ -29,6 +29,10 @@ _ENOUGH_SOURCES = 3
 _OTHER_MODEL, _OTHER_LENGTH = 8, 4
 _NOT_COMPILED = 0.15  # what a language model may lose by not compiling. torchtitan loses 14%.
 _LIGHTER_STEP = 0.10  # how much slower a full step may be than one with no AdamW or embedding
+_RECOMPUTED = 0.25  # a second forward pass makes a step a third longer
+# The utilisation that is lost each time a model's FLOPs halve, once it is this many times smaller than the published
+# one. On 8 H100s, LLM Foundry's 760M model has 17% less than its 1B model.
+_LOSS_PER_HALVING, _SMALLER_MODEL = 0.17, 1.5
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,7 @@ class Workload:
     seq_len: int | None = None  # this field and those below are for language models
     flops_per_token: float | None = None
     compiled: bool = False
+    recomputes: bool = False
 
     @property
     def unit(self) -> Unit:
@@ -243,20 +248,33 @@ def _evidence(recipe: Recipe, workload: Workload, citations: list[Citation]) -> 
         (precision == 1, f"the figures are in {spec['precision']}"),
         (figures[0].figure.method == "compute-only", "the figures leave out waits for data"),
     ]
-    not_compiled = recipe.language and recipe.effort == Effort.TUNED and not workload.compiled
     blocking, lesser = ([text for applies, text in each if applies] for each in (obstacles, differences))
     margin = 2 * _MARGIN if other_memory else _CONVERTED_MARGIN if converted else _MARGIN
     normal = {} if blocking else _normal_rates(sound, workload.gpus, margin)
-    allowance = _NOT_COMPILED if not_compiled else _LIGHTER_STEP if recipe.lighter else 0
+    allowances = _allowances(recipe, workload, figures[0])
+    allowance = 1 - math.prod(1 - share for share in allowances.values())
     lower_limit = None
     if blocking and not any(applies for applies, _ in other_work):
         slowest = workload.gpus * min(_per_gpu(each) for each in figures if each in sound)
         lower_limit = (1 - allowance) * (_FAR_SHARE if too_far else 1 - margin) * slowest
-    if normal and allowance:
-        normal = {card: ((1 - allowance) * floor, ceiling) for card, (floor, ceiling) in normal.items()}
-        reason = "a run that is not compiled" if not_compiled else "their lighter step"
-        lesser.append(f"normal starts {allowance:.0%} lower, to allow for {reason}")
+    normal = {card: ((1 - allowance) * floor, ceiling) for card, (floor, ceiling) in normal.items()}
+    if allowance and (normal or lower_limit):
+        limit = "normal starts" if normal else "the limit is"
+        lesser.append(f"{limit} {allowance:.0%} lower, to allow for {and_list(list(allowances))}")
     return Evidence(recipe, workload, figures, suspects, normal, blocking, lesser, lower_limit)
+
+
+def _allowances(recipe: Recipe, workload: Workload, citation: Citation) -> dict[str, float]:
+    """Each reason for a healthy run to be slower than the figure, with the share that it may lose."""
+    smaller = 1 if citation.figure.spec["model"] == workload.model else citation.factor
+    not_compiled = recipe.language and recipe.effort == Effort.TUNED and not workload.compiled
+    reasons = [
+        (not_compiled, "a run that is not compiled", _NOT_COMPILED),
+        (recipe.lighter, "their lighter step", _LIGHTER_STEP),
+        (smaller >= _SMALLER_MODEL, "a smaller model", 1 - (1 - _LOSS_PER_HALVING) ** math.log2(smaller)),
+        (workload.recomputes, "recomputed activations", _RECOMPUTED),
+    ]
+    return {reason: share for applies, reason, share in reasons if applies}
 
 
 def _other_work(citation: Citation, workload: Workload) -> tuple[float, float]:

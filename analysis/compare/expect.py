@@ -1,5 +1,6 @@
 """`scalemark expect`: reads the question, and gives the answer as text or JSON."""
 
+import contextlib
 import functools
 import os
 import re
@@ -41,6 +42,7 @@ _CHOICES = {
     "data": ("synthetic", "imagenet", "dali"),
     "tuning": TUNINGS,
     "recipe": tuple(RECIPES),
+    "activation_checkpointing": (True, False, "selective"),
 }
 _KEYS = [_IMAGES, _TOKENS, "device", "gpus", "nodes", "model", "phase", "batch", "image_size", "seq_len"]
 _KEYS += ["backend", "method", *_CHOICES]
@@ -57,7 +59,10 @@ def ask(store: Store, terms: Sequence[str]) -> Answer:
     if words:
         runs = resolve(words[0], stored)
     elif not values.keys() & {"device", *_FIGURES}:  # the settings select a stored run
-        runs, values = resolve(" ".join(f"{key}={value}" for key, value in values.items()), stored), {}
+        runs, values = resolve(_as_terms(values), stored), {}
+    elif values.keys() >= {"gpus", "model"} and not values.keys() & set(_FIGURES):
+        with contextlib.suppress(BadInput):  # unless they select one stored run, they ask what others got
+            runs, values = resolve(_as_terms(values), stored), {}
 
     typed = {key: _value(key, text) for key, text in values.items()}
     spec = runs[0].spec if runs else {}
@@ -87,6 +92,10 @@ def ask(store: Store, terms: Sequence[str]) -> Answer:
         return expectation.answer(card, spec, next(iter(figures.values()), None), warnings)
     speed = Unit.of(spec.get("seq_len")).from_samples(mean(scaling.rates(runs)).value)
     return expectation.answer(card, spec, speed, warnings, flops_per_token=runs[0].metrics.get("flops_per_token"))
+
+
+def _as_terms(values: dict[str, str]) -> str:
+    return " ".join(f"{key}={value}" for key, value in values.items())
 
 
 def _total_gpus(card: str, counted: int | None, typed: Flat, stored: Flat) -> int | None:
@@ -266,7 +275,7 @@ def _value(key: str, text: str) -> Any:
         raise BadInput(f"{shown} {error}.") from None
     value = value.lower() if key in _CHOICES and isinstance(value, str) else value
     if key in _CHOICES and value not in _CHOICES[key]:
-        raise BadInput(f"{shown} is not valid. Use one of: {', '.join(_CHOICES[key])}.")
+        raise BadInput(f"{shown} is not valid. Use one of: {', '.join(map(str, _CHOICES[key])).lower()}.")
     return value
 
 

@@ -75,8 +75,6 @@ class Answer:
                 ours = self.workload.unit.from_samples(self.spec["batch"])
                 tokens = " tokens" if self.workload.seq_len else ""
                 clauses.append(f"their batch is {batch:,.0f}{tokens} or more, and yours {ours:,.0f}")
-            if self.spec.get("activation_checkpointing"):
-                clauses.append("yours recomputes activations, which costs up to a quarter of the speed")
             synthetic = all(each.figure.spec["data"] == "synthetic" for each in self.nearest.figures)
             if synthetic and self.spec.get("data") not in (None, "synthetic"):
                 clauses.append("their data is synthetic, and yours is read and decoded")
@@ -143,7 +141,13 @@ def answer(
         flops = language_figures.flops_per_token(model, seq_len) or flops_per_token
         compiled = (recipes.effort_of(spec) or Effort.UNTUNED) >= Effort.TUNED
         workload = replace(
-            workload, model=model, image_size=None, seq_len=seq_len, flops_per_token=flops, compiled=compiled
+            workload,
+            model=model,
+            image_size=None,
+            seq_len=seq_len,
+            flops_per_token=flops,
+            compiled=compiled,
+            recomputes=bool(spec.get("activation_checkpointing")),
         )
     is_changed = spec.get("num_classes") or spec.get("model_args")  # published figures are of the standard network
     evidence = () if spec.get("gpu") == "cpu" or is_changed else gather(workload)

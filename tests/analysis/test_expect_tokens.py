@@ -12,7 +12,7 @@ from scalemark.analysis.report.document import Study
 from scalemark.driver import summary
 from scalemark.errors import BadInput
 from scalemark.store.records import Store
-from support.made import result
+from support.made import result, stored
 
 H100 = "NVIDIA H100 80GB HBM3"
 LONG = "model=llama_8b seq_len=8192"
@@ -137,3 +137,22 @@ def test_the_figures_agree_with_the_collected_table(samples):
         (int(row["gpus"]), int(row["seq_len"]), float(row["value"])) for row in rows if row["precision"] == "bf16"
     }
     assert theirs <= ours
+
+
+@pytest.mark.parametrize(
+    ("terms", "healthy", "slow"),
+    [
+        ("model=llama_400m", 815_000, 600_000),  # LLM Foundry's 350M model's least TFLOP/s, and three quarters of it
+        ("model=llama_8b activation_checkpointing=true", 45_000, 35_000),
+        ("model=llama_8b activation_checkpointing=selective", 45_000, 35_000),
+    ],
+)
+def test_limits_allow_for_a_small_model_and_for_recomputing(ask, terms, healthy, slow):
+    verdicts = [ask(f"8xH100 {terms} tuning=compiled {speed}")["verdict"] for speed in (healthy, slow)]
+    assert verdicts[0] != "low" and verdicts[1] == "low"
+
+
+def test_a_card_with_its_count_and_model_finds_the_stored_run(tmp_path):
+    stored(tmp_path, run(400_000))
+    speeds = [expect.ask(Store(tmp_path), ["device=h100", f"gpus={n}", "model=llama_1b"]).speed for n in (8, 4)]
+    assert speeds == [pytest.approx(400_000), None]

@@ -18,7 +18,7 @@ examples:
   scalemark expect train.log device=V100           another tool's log, plus settings missing from it
 
 keys: images_per_second, tokens_per_s, device, gpus, nodes, model, phase, precision, tuning, recipe, backend,
-      batch, data, image_size, seq_len, method"""
+      batch, data, image_size, seq_len, activation_checkpointing, method"""
 
 
 def _expect(options: argparse.Namespace) -> int:
