@@ -1,11 +1,13 @@
 """What a plan assumes and leaves out."""
 
-from scalemark.analysis import grouping, labels
+from scalemark.analysis import faults, grouping, labels, tables
 from scalemark.analysis.compare import accounting, costs
-from scalemark.analysis.plan import runs
+from scalemark.analysis.plan import data, runs
 from scalemark.analysis.plan.options import Option, Plan
+from scalemark.errors import one_line
 from scalemark.names import without_brand
-from scalemark.terminal import count, some
+from scalemark.protocol.result import Result
+from scalemark.terminal import count, first_sentences, rate, some
 
 
 def caveats(plan: Plan) -> list[str]:
@@ -24,7 +26,10 @@ def caveats(plan: Plan) -> list[str]:
     notes = [
         (True, "Times are for training alone. Add start-up, validation, checkpoints and restarts."),
         (plan.on_cpu, "These are CPU processes, and say nothing about any GPU."),
-        (any(map(runs.is_synthetic, used)), "Speeds on synthetic data assume that your data loading keeps up."),
+        (
+            any(runs.is_synthetic(option.speed.point.first) for option in options),
+            "Speeds on synthetic data assume that your data loading keeps up.",
+        ),
         (
             len({option.speed.global_batch for option in plan.useful}) > 1,
             f"The global batches differ, and a larger one may need more {plan.job.unit.noun} to converge.",
@@ -49,6 +54,45 @@ def caveats(plan: Plan) -> list[str]:
         *labels.unstated(used),
         *plan.basis.left_out,
     ]
+
+
+def missing_counts(plan: Plan) -> list[str]:
+    """Why the plan stops where it does. These belong beside the answer, since a missing count may be the best."""
+    setbacks = {
+        run.id: run
+        for own in grouping.grouped(plan.options, lambda option: (option.device, option.offer))
+        for host in [own[0].offer.host if own[0].offer else None]
+        if own[0].offer or not any(each.offer for each in plan.options if each.device == own[0].device)
+        for run in runs.setbacks_beyond(plan.basis, [run for option in own for run in option.speed.runs], host)
+    }
+    sentences = []
+    for alike in grouping.grouped(setbacks.values(), _hardware):
+        last = alike[-1]
+        why = faults.in_words([last]) if last.valid else one_line(tables.problem(last), 120).rstrip(".")
+        sentences.append(f"{_hardware(last)} was tried, and is not projected ({why}). Fix that, and measure it again.")
+    for each in plan.basis.stand_ins.starved:
+        run, most = each.point.first, max(run.spec["gpus"] for run in each.stand_ins)
+        kinds = sorted({data.of(run, plan.job.size) for run in each.stand_ins})
+        untried = f" Measure `gpus={most}` on your data too." if most > each.point.gpus else ""
+        sentences.append(
+            f"{_hardware(run)} slowed to {rate(each.point.speed.value)} {run.unit.rate} on "
+            f"{data.of(run, plan.job.size).words}, so its runs on {labels.and_list([kind.words for kind in kinds])} "
+            f"are left out.{untried} `scalemark diagnose` finds the slow stage."
+        )
+    return list(first_sentences(sentences))
+
+
+def untried_data(plan: Plan, option: Option) -> list[str]:
+    """One sentence if other runs read data that is more like the job's."""
+    own = min(data.of(run, plan.job.size) for run in option.speed.runs)
+    best = max(data.of(run, plan.job.size) for run in plan.basis.runs)
+    advice = f"confirm it on your data at `gpus={option.gpus}`"
+    return [f"Its speed is on {own.words}, and was not tried on {best.words}: {advice}."] if own < best else []
+
+
+def _hardware(run: Result) -> str:
+    hosts = f" on {some(list(grouping.hosts(run)))}" if grouping.hosts(run) else ""
+    return f"{run.spec['gpus']:,} x {without_brand(run.system.get('device') or 'GPU')}{hosts}"
 
 
 def ran_on_other_machines(plan: Plan, option: Option) -> bool:

@@ -163,12 +163,12 @@ def plan(results: Sequence[Result], job: Job, prices: Prices | None = None) -> P
         raise BadInput("A budget needs prices. Add --prices FILE, a table with the columns device and price_per_hour.")
     if len(stated := currencies.distinct([job.budget_currency, prices.currency if prices else None])) > 1:
         raise BadInput(f"The budget and the prices are in {' and '.join(stated)}. Convert one of them.")
-    basis = runs.choose(results, job)
-    job = replace(job, size=job.size or runs.dataset_size(basis.runs))
+    basis = runs.choose(results, job, {offer.host for offer in prices.offers if offer.host} if prices else ())
+    job = replace(job, size=basis.size)
     cards = contrasts.by_card(scaling.measurements(scaling.curves(basis.runs)))
     cards.sort(key=lambda points: contrasts.device(points[0]))
     devices = [contrasts.device(points[0]) for points in cards]
-    options = [option for points in cards for option in _of_card(job, points, prices, devices)]
+    options = [option for points in cards for option in _of_card(job, basis, points, prices, devices)]
     comparison = accounting.Comparison([point for points in cards for point in points], {o.offer for o in options})
     left_out = accounting.left_out(prices, [comparison]) if prices else []
     if job.budget and not any(option.cost for option in options):
@@ -202,17 +202,21 @@ def _within(figure: Estimate | None, limit: float | None) -> Meets:
     return "yes" if ends(figure)[1] <= limit else "maybe" if figure.value <= limit else "no"
 
 
-def _of_card(job: Job, points: list[Point], prices: Prices | None, devices: Sequence[str]) -> list[Option]:
+def _of_card(
+    job: Job, basis: runs.Basis, points: list[Point], prices: Prices | None, devices: Sequence[str]
+) -> list[Option]:
     """Each of the card's offers at each count that it can supply, and then the counts that none can."""
 
     @functools.cache
-    def speeds_of(own: tuple[Point, ...]) -> list[Speed]:
-        return speeds.of_card([run for point in own for run in point.runs])
+    def speeds_of(own: tuple[Point, ...], host: str | None = None) -> list[Speed]:
+        used = [run for point in own for run in point.runs]
+        tried = (run.spec["gpus"] for run in runs.setbacks_beyond(basis, used, host))
+        return speeds.of_card(used, basis.stand_ins, below=min(tried, default=math.inf))
 
     priced = [
         option
         for offer, own in costs.by_offer(points, prices, devices).items()
-        for speed in speeds_of(tuple(own))
+        for speed in speeds_of(tuple(own), offer.host)
         if prices and (option := _priced(job, speed, offer, prices))
     ]
     shapes = {(option.gpus, option.speed.nodes) for option in priced}

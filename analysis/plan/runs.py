@@ -2,11 +2,12 @@
 
 import json
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from scalemark import names
 from scalemark.analysis import epochs, faults, grouping, history, identity
+from scalemark.analysis.plan import data
 from scalemark.analysis.plan.job import Job
 from scalemark.config.keys import KeyRole
 from scalemark.errors import BadInput, one_line
@@ -25,11 +26,15 @@ class Basis:
     runs: list[Result]
     model: Flat  # the settings that say which model they trained
     left_out: list[str]  # a sentence for each reason
+    size: float  # of the job's epoch
+    setbacks: list[Result]  # the runs of that model that failed or were disturbed
+    stand_ins: data.StandIns
 
 
-def choose(results: Sequence[Result], job: Job) -> Basis:
+def choose(results: Sequence[Result], job: Job, quoted_hosts: Collection[str] = ()) -> Basis:
     """Raises BadInput if no run can serve, or if the runs are of several models."""
-    runs = _training(history.current(results), job)
+    results = history.current(results)
+    runs = _training(results, job)
     left_out = []
 
     def keep(wanted: Callable[[Result], object], why: str) -> None:
@@ -52,19 +57,40 @@ def choose(results: Sequence[Result], job: Job) -> Basis:
     timed_fully = {_device(run) for run in runs if not identity.shortcomings(run)}
     keep(lambda run: _device(run) not in timed_fully or not identity.shortcomings(run), "that were too short to trust")
 
-    # A job reads its data, so the runs that did are the better guide. But the cards must be compared on equal terms.
-    cards = set(map(_device, runs))
-    if {_device(run) for run in runs if not is_synthetic(run)} == cards:
-        keep(lambda run: not is_synthetic(run), "on synthetic data. To plan with those, add `data=synthetic`")
-    elif {_device(run) for run in runs if is_synthetic(run)} == cards:
-        keep(is_synthetic, "that read images, since not every card did. To plan with those, choose them with `data=`")
-    on_real_images = {_device(run) for run in runs if (run.dataset or {}).get("kind") == "real"}
-    if on_real_images == cards:
-        keep(lambda run: (run.dataset or {}).get("kind") != "generated", "on generated images")
-    return Basis(runs, model, left_out)
+    def machine(run: Result) -> tuple[object, ...]:
+        """The runs of one card speak for each other, unless a quote names their host."""
+        return _device(run), *(host for host in quoted_hosts if ran_on(run, host))
+
+    size = job.size or _dataset_size(runs)
+    stand_ins = data.weigh(grouping.grouped(runs, machine), size)
+    ruled_out = {run.id for each in stand_ins.starved for run in each.stand_ins}
+    setbacks = [*disturbed, *(run for run in results if _failed(run, model))]
+    return Basis([run for run in runs if run.id not in ruled_out], model, left_out, size, setbacks, stand_ins)
 
 
-def dataset_size(runs: Sequence[Result]) -> int:
+def ran_on(run: Result, host: str) -> bool:
+    return any(host.casefold() in (name.casefold(), name.casefold().split(".")[0]) for name in grouping.hosts(run))
+
+
+def setbacks_beyond(basis: Basis, runs: Sequence[Result], host: str | None = None) -> list[Result]:
+    """The card's setbacks, or the host's, on more GPUs than these runs. A failed run may not know where it ran."""
+    most = max(run.spec["gpus"] for run in runs)
+    return [
+        run
+        for run in basis.setbacks
+        if run.spec["gpus"] > most and _device(run) in (_device(runs[0]), "")
+        if not host or not grouping.hosts(run) or ran_on(run, host)
+    ]
+
+
+def _failed(run: Result, model: Flat) -> bool:
+    """Whether it tried to train the model and gave no figure. It may have stopped before it knew every setting."""
+    if run.valid or run.status in ("skipped", "interrupted") or not run.is_comparable or not run.spec.get("gpus"):
+        return False
+    return all(run.spec.get(key) in (value, None) for key, value in (model | {"phase": "train"}).items())
+
+
+def _dataset_size(runs: Sequence[Result]) -> int:
     """The images in an epoch. Raises BadInput unless the runs read one real dataset."""
     sizes = {epoch.images for run in runs if (epoch := epochs.own(run))}
     if len(sizes) != 1:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from statistics import median
 
 from scalemark.analysis import grouping, projection, scaling
+from scalemark.analysis.plan.data import StandIns
 from scalemark.analysis.scaling import Mode, Point
 from scalemark.analysis.statistics import Estimate
 from scalemark.protocol.result import Result
@@ -26,14 +27,28 @@ class Speed:
         return math.ceil(self.gpus / self.per_node)
 
 
-def of_card(runs: Sequence[Result]) -> list[Speed]:
-    """In order of GPU count, each with the fastest settings."""
+def of_card(runs: Sequence[Result], stand_ins: StandIns, below: float) -> list[Speed]:
+    """In order of GPU count, each with the fastest settings. Only counts under below are projected."""
+
+    def held(speed: Speed) -> Speed:
+        """Its range reaches down by what the same machine lost on data that is more like the job's."""
+        share, (low, high) = stand_ins.share.get(speed.point.first.id, 1), ends(speed.rate)
+        return replace(speed, rate=Estimate(speed.rate.value, low * share, high)) if share < 1 else speed
+
     curves = scaling.curves(runs)
-    by_count = grouping.grouped(scaling.measurements(curves), lambda point: point.gpus)
+    points = scaling.measurements(curves)
+    points = [point for point in points if point.first.id not in stand_ins.replaced] or points
+    by_count = grouping.grouped(points, lambda point: point.gpus)
     measured = sorted((speed for points in by_count for speed in _measured(points)), key=lambda speed: speed.gpus)
-    projected = [speed for curve in curves for line in curve.lines() for speed in _projected(line, curve.mode)]
-    beyond = grouping.grouped((speed for speed in projected if speed.gpus > measured[-1].gpus), lambda s: s.gpus)
-    return measured + sorted((_across_machines(_fastest_of_each(each)) for each in beyond), key=lambda s: s.gpus)
+    projected = (
+        speed
+        for curve in curves
+        for line in curve.lines()
+        for speed in _projected(line, curve.mode)
+        if measured[-1].gpus < speed.gpus < below and speed.point.first.id not in stand_ins.replaced
+    )
+    beyond = (_across_machines(_fastest_of_each(each)) for each in grouping.grouped(projected, lambda s: s.gpus))
+    return list(map(held, measured + sorted(beyond, key=lambda speed: speed.gpus)))
 
 
 def _measured(points: list[Point]) -> list[Speed]:

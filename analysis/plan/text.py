@@ -7,7 +7,7 @@ from scalemark import terminal
 from scalemark.analysis import grouping, identity, labels, scaling, tables
 from scalemark.analysis.compare import accounting
 from scalemark.analysis.formats import DASH, duration, money, small
-from scalemark.analysis.plan.caveats import caveats, ran_on_other_machines
+from scalemark.analysis.plan.caveats import caveats, missing_counts, ran_on_other_machines, untried_data
 from scalemark.analysis.plan.options import Option, Plan, cheapest
 from scalemark.analysis.plan.speeds import ends
 from scalemark.analysis.statistics import Estimate
@@ -78,12 +78,12 @@ def question(plan: Plan) -> str:
 
 
 def answer(plan: Plan) -> list[str]:
-    """The recommendation comes first, then the alternatives that are worth knowing, then the quotes left out."""
+    """The recommendation comes first, then the alternatives that are worth knowing, then what is left out."""
     best, limits = plan.recommended, labels.and_list(plan.job.limits)
     sentences = _recommendation(plan, best, limits) if best else _none_will_do(plan, limits)
     if (owned := plan.owned_already) and owned.is_share and owned.in_budget != "yes":
         sentences.append(f"If you would make a {_outlay(plan, owned)} anyway: {_described(plan, owned)}.")
-    return [*sentences, *accounting.in_words(plan.left_out)]
+    return [*sentences, *missing_counts(plan), *accounting.in_words(plan.left_out)]
 
 
 def _recommendation(plan: Plan, best: Option, limits: str) -> list[str]:
@@ -143,6 +143,7 @@ def _doubts(plan: Plan, option: Option) -> str:
     sentences = [f"Its settings: {setting}."] if setting else []
     if not option.speed.measured:
         sentences.append(f"That count was not measured: confirm it with a short run at `gpus={option.gpus}`.")
+    sentences += untried_data(plan, option)
     if not option.speed.point.measured:
         sentences.append(f"It rests on {option.speed.point.first.source} figures, which scalemark did not measure.")
     if option.offer and option.is_share:

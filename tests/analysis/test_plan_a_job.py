@@ -344,12 +344,6 @@ def test_the_recommendation_carries_its_runs_warnings():
     assert "GPU" not in text.answer(planned([result(device="CPU (Zen)", settings={"gpu": "cpu"})]))[0]
 
 
-def test_runs_that_read_data_count_if_every_card_has_them():
-    reading = result(1, 500, settings={"data": "dali"})
-    assert [option.hours.value for option in planned([*sweep(), reading]).options] == [20]
-    assert planned([*two_cards(), reading]).recommended.hours.value == 10
-
-
 @settings(max_examples=15)
 @given(st.lists(st.floats(100, 1e4), min_size=1, max_size=4), st.floats(0.5, 100), st.floats(5, 500))
 def test_nothing_within_the_limits_is_cheaper_than_the_recommendation(speeds, deadline, budget):

@@ -13,7 +13,6 @@ from scalemark.cli.parsing import Parser, chosen_store, number, store_option
 from scalemark.config import times
 from scalemark.errors import BadInput, one_line
 from scalemark.files import typed_path
-from scalemark.importers import numerals
 from scalemark.protocol.units import IMAGES, TOKENS
 
 if TYPE_CHECKING:
@@ -101,6 +100,8 @@ def job_of(options: argparse.Namespace) -> "Job | None":
 
 def _amount(text: str) -> float | None:
     """A comma separates thousands, and a point the decimals."""
+    from scalemark.importers import numerals
+
     match = re.fullmatch(rf"(.*?) ?({'|'.join(_SCALES)})?", text.strip().lower().replace("_", ""))
     value = match and numerals.readings(match[1]).get(".")
     scaled = value * _SCALES.get(match[2], 1) if match and value else 0
@@ -109,6 +110,8 @@ def _amount(text: str) -> float | None:
 
 def _size(text: str) -> float:
     """1.281 is refused: it may mean 1,281, and there is no such thing as part of an image."""
+    from scalemark.importers import numerals
+
     value = None if numerals.currency(text) else _amount(text)
     if not value or abs(value - round(value)) > 1e-12 * value:
         raise argparse.ArgumentTypeError(
@@ -119,6 +122,8 @@ def _size(text: str) -> float:
 
 def _money(text: str) -> tuple[float, str | None]:
     """The amount, and any currency that was typed with it."""
+    from scalemark.importers import numerals
+
     _refuse_two_readings(text)
     currency = numerals.currency(text.strip().upper())
     if not (value := _amount(text.upper().replace(currency or "", "", 1))):
@@ -127,6 +132,8 @@ def _money(text: str) -> tuple[float, str | None]:
 
 
 def _refuse_two_readings(text: str) -> None:
+    from scalemark.importers import numerals
+
     if typed := numerals.point_or_thousands(text):
         whole = typed.replace(".", "")
         raise argparse.ArgumentTypeError(f"{typed} could be {whole} or {float(typed):g}. Write {whole}, or {typed}0")
