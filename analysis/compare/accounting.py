@@ -1,18 +1,20 @@
-"""Names the rows and columns of a price list that play no part in a report or a plan, and says why."""
+"""Names the rows, columns and cells of a price list that play no part in a report or a plan, and says why."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from scalemark import names
-from scalemark.analysis import contrasts, grouping, labels
+from scalemark.analysis import contrasts, faults, grouping, labels
 from scalemark.analysis.compare import costs
 from scalemark.analysis.compare.prices import Offer, Prices, variants
+from scalemark.analysis.formats import money
 from scalemark.analysis.scaling import Point
 from scalemark.errors import one_line
 from scalemark.protocol.result import Result
 from scalemark.terminal import count, some
 
 _MAX_REASONS = 5
+_LONGEST_NOTE, _LONGEST_NOTES = 300, 1500  # characters
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,32 @@ def in_words(rows: Sequence[LeftOut]) -> list[str]:
     return [" ".join(sentences)] if rows else []
 
 
+def to_check(prices: Prices, offer: Offer, used: Sequence[Result], disturbed: Sequence[Result]) -> list[str]:
+    """One paragraph, or none, for beside the row that wins: how its price was read, and what may change its cost.
+
+    used: the runs that give its speed. disturbed: the runs that were left out as disturbed."""
+    sentences = []
+    if offer.notes:
+        cells = "; ".join(f'{one_line(name, 60)}: "{one_line(text, _LONGEST_NOTE)}"' for name, text in offer.notes)
+        sentences.append(f"Its row also says {one_line(cells, _LONGEST_NOTES)}.")
+        sentences.append("The cost includes no fee or minimum order from that text.")
+    hosts, devices = {host for run in used for host in grouping.hosts(run)}, {run.system.get("device") for run in used}
+    alike = [run for run in disturbed if run.system.get("device") in devices]
+    slow = sorted({host for run in alike for host in grouping.hosts(run)} - hosts)
+    if offer.quote and not offer.host and hosts and slow:
+        why = faults.in_words(run for run in alike if set(grouping.hosts(run)) - hosts)
+        sentences.append(
+            f"Its speed is from {some(sorted(hosts))}, and not from {some(slow)}, where {why}. "
+            "If that is this vendor's machine, it may cost more: add a host column, and measure again."
+        )
+    if not sentences and offer.gpus == 1:
+        return []
+    amount = labels.joined([money([offer.per_gpu])(offer.per_gpu), prices.currency], " ")
+    price = f"its price was taken as {amount} {'to buy' if offer.ownership else 'an hour for'} one GPU"
+    divided = f" ({offer.price:,.10g} / {offer.gpus})" if offer.gpus > 1 else ""
+    return [" ".join([f"Check {listed_as(prices, offer)}: {price}{divided}.", *sentences])]
+
+
 def unused_columns(prices: Prices, rows: Sequence[Offer]) -> list[str]:
     """One sentence, or none."""
     offers, unused = list(dict.fromkeys(rows)), []
@@ -91,7 +119,7 @@ def _why(prices: Prices, offer: Offer, comparison: Comparison) -> str:
     if len(possible) > 1 and not offer.host:
         return f"its card may be the {_either(possible)}, so name the variant"
     if not any(map(offer.fits, possible)):
-        said = labels.and_list(sorted(form.upper().replace("PCIE", "PCIe") for form in offer.forms))
+        said = labels.and_list(sorted(word.upper().replace("PCIE", "PCIe") for word in offer.variant))
         return f"its row says {said}, but the {_either(possible)} was measured, so name the variant"
     if not own and offer.host:
         return f"the host {one_line(offer.host, 60)} has no usable run of this workload on that card"

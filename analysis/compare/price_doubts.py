@@ -7,7 +7,7 @@ from statistics import median_high
 from scalemark import names
 from scalemark.analysis import currencies, grouping
 from scalemark.analysis.compare.price_headings import PRICE_COLUMNS
-from scalemark.analysis.compare.prices import Offer
+from scalemark.analysis.compare.prices import HOURS_A_YEAR, Offer
 from scalemark.errors import BadInput, one_line
 from scalemark.importers import numerals, titles
 from scalemark.importers.rows import Row, Table
@@ -38,7 +38,11 @@ _MACHINE = re.compile(
 _EACH_GPU = re.compile(r"\b(gpu|card)[- _/]?(hours?|hrs?|h)\b|^(each|ea\.?|apiece|per unit)$", re.IGNORECASE)
 _CURRENCY_WORDS = {"pounds": "GBP", "sterling": "GBP", "euro": "EUR", "euros": "EUR", "dollars": "$", "yen": "JPY"}
 _NOT_A_NOTE = re.compile(r"region|zone|location|vendor|supplier|provider")  # where EUR or CAD is no currency
-_LEAST_SHARE = 1 / 3  # of a card's usual price. A server's price that comes to less may be for each of its GPUs.
+# A server's price may be for each of its GPUs if, for one, it comes to under a share of the list's usual price,
+# while the whole is little more than that price. Or if it comes to less than any vendor asks.
+_LEAST_SHARE, _LITTLE_MORE = 1 / 3, 1.25
+# For a GPU-hour, in dollars, euros or pounds. A smaller unit only makes the prices larger. To buy: a year of it.
+_LEAST_RENT = {"a100": 0.35} | dict.fromkeys(("h100", "h200", "b200", "b300"), 0.8)
 
 
 def refuse(table: Table, priced: Priced, unstated: Priced) -> None:
@@ -112,10 +116,15 @@ def _refuse_too_cheap(priced: Priced, unstated: Priced) -> None:
     alike = grouping.grouped((offer for _, offer in priced), kind)
     usual = {kind(offers[0]): median_high(offer.per_gpu for offer in offers) for offers in alike}
     for row, offer in unstated:
-        if offer.gpus > 1 and offer.per_gpu < _LEAST_SHARE * usual[kind(offer)]:
+        typical = usual[kind(offer)]
+        least = max((_LEAST_RENT.get(word, 0) for word in names.chip(offer.device)), default=0)
+        is_outlier = offer.per_gpu < _LEAST_SHARE * typical and offer.price < _LITTLE_MORE * typical
+        if offer.gpus > 1 and (is_outlier or offer.per_gpu < least * (HOURS_A_YEAR if offer.ownership else 1)):
+            why = f"the usual price for one here is {typical:,.6g}"
+            why = why if is_outlier else f"{offer.per_gpu:,.6g} for one is far below that card's market price"
             raise BadInput(
-                f"{row.place}: {offer.price:,.10g} may be for one GPU or all {offer.gpus}, since the usual price "
-                f"for one here is {usual[kind(offer)]:,.6g}. Put `per GPU` or `per node` in its cell or heading."
+                f"{row.place}: {offer.price:,.10g} may be for one GPU or all {offer.gpus}, since {why}. "
+                "Put `per GPU` or `per node` in its cell or heading."
             )
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from scalemark import names
+from scalemark.analysis import grouping
 from scalemark.analysis.compare import price_doubts
 from scalemark.analysis.compare.price_headings import (
     COLUMNS,
@@ -45,9 +46,14 @@ _LIMITS = {
 }
 _MOST_QUOTES = 500
 _LONGEST_NAME = 200
-_COMMITMENT = re.compile(r"commit|contract|reserv|minimum|\bterm\b")
+_COMMITMENT = re.compile(r"commit|contract|reserv|minimum|prepaid|\bterm\b")
 _OTHER_CONTRACT = re.compile(r"payment|support|warrant|maint|notice")
+_NO_TERM = re.compile(r"(no|none|on.?demand|hourly|0)(?![\w.])")
 _HOURS = {"year": HOURS_A_YEAR, "yr": HOURS_A_YEAR, "month": HOURS_A_YEAR / 12, "week": 168, "day": 24}
+_LENGTH = rf"(\d+(?:\.\d+)?)\D*?({'|'.join(_HOURS)})"
+_ONLY_A_TERM = re.compile(
+    rf"(\W|\d|\b(commit|reserv|requir)\w*|contract|min(imum)?|prepaid|term|({'|'.join(_HOURS)})s?)++"
+)
 _MOST_WATTS_PER_GPU = 2000  # for one GPU and its share of the server. More must be the whole server's.
 
 
@@ -101,10 +107,10 @@ def _distinct(priced: list[tuple[Row, Offer]]) -> list[Offer]:
     if all(not offer.quote and by_card.setdefault(offer.device, offer).agrees_with(offer) for _, offer in priced):
         return list(by_card.values())
     seen: dict[object, tuple[Row, Offer]] = {}
-    for row, offer in priced:
-        server = offer.quote, names.card_words(offer.device), offer.server_gpus, offer.terms
-        earlier, first = seen.setdefault(server, (row, offer))
-        if not first.agrees_with(offer) or first.host != offer.host:
+    servers = grouping.grouped(priced, lambda each: _server(each[1]))
+    for row, offer in (each for alike in servers for each in _told_apart(alike)):
+        earlier, first = seen.setdefault(_server(offer), (row, offer))
+        if not _is_repeat(offer, first):
             raise BadInput(
                 f"{row.place}: {one_line(offer.device, 60)} has a second price, after line {earlier.line}. "
                 "Give each row its own name in a column named quote, or keep one."
@@ -112,6 +118,29 @@ def _distinct(priced: list[tuple[Row, Offer]]) -> list[Offer]:
     if len(seen) > _MOST_QUOTES:
         raise BadInput(f"{row.table.path} has over {_MOST_QUOTES} quotes. Keep those for the cards that you measured.")
     return [offer for _, offer in seen.values()]
+
+
+def _server(offer: Offer) -> object:
+    return offer.quote, names.card_words(offer.device), offer.server_gpus, offer.terms
+
+
+def _is_repeat(offer: Offer, of: Offer) -> bool:
+    same = (offer.host, offer.committed_hours, offer.variant) == (of.host, of.committed_hours, of.variant)
+    return same and offer.agrees_with(of)
+
+
+def _told_apart(alike: list[tuple[Row, Offer]]) -> list[tuple[Row, Offer]]:
+    """Adds to the names of one vendor's prices for one server the cells in which they differ, such as a region."""
+    first = alike[0][1]
+    if not first.quote or all(_is_repeat(offer, first) for _, offer in alike):
+        return alike
+    shared = set(first.notes).intersection(*(offer.notes for _, offer in alike))
+    renamed = []
+    for row, offer in alike:
+        own = [note for note in offer.notes if note not in shared]
+        details = [text if re.search(r"[^\d.,]", text) else f"{heading} {text}" for heading, text in own]
+        renamed.append((row, replace(offer, quote=one_line(", ".join([first.quote, *details]), 2 * _LONGEST_NAME))))
+    return renamed
 
 
 def _take_units(row: Row) -> dict[str, set[str]]:
@@ -163,7 +192,8 @@ def _offer(row: Row, units: dict[str, set[str]]) -> Offer | None:
         used |= OWNERSHIP_COLUMNS.keys() - (set() if ownership.per_kwh else {"watts", "watts_per_server"})
     named = _name_columns(row)
     notes = {name: text for name in row.table.extra_columns if (text := row.text(name))}
-    terms = {} if ownership else {name: hours for name, text in notes.items() if (hours := _committed(name, text))}
+    lengths = {} if ownership else {name: _committed(name, text) for name, text in notes.items()}
+    terms = {name: hours for name, hours in lengths.items() if hours is not None}
     host_column = _filled_column(row, HOST_COLUMN) if named else None
     used |= {*named, *terms, *filter(None, [host_column])}
     if named or any("gpu" not in units[column] for column in columns):
@@ -171,16 +201,26 @@ def _offer(row: Row, units: dict[str, set[str]]) -> Offer | None:
     unused = tuple(heading for name, heading in row.headings.items() if name not in used and row.text(name))
     unused += ("one with no heading",) if row.has_unheaded else ()
     host = host_column and row.text(host_column)
-    forms = frozenset() if names.forms_in(device) else names.forms_in(" ".join([*notes.values(), row.sheet or ""]))
-    return Offer(device, price, gpus, ownership, unused, _name(row), count, host, forms, max(terms.values(), default=0))
+    rest = {name: text for name, text in notes.items() if name not in (*named, host_column)}
+    variant = names.variant_words(device, f"{_name(row) or ''}, {row.sheet or ''}", is_name=True)
+    variant = variant.union(*(names.variant_words(device, text) for text in rest.values()))
+    shown = tuple((row.headings[name], text) for name, text in rest.items())
+    term = max(terms.values(), default=0)
+    return Offer(device, price, gpus, ownership, unused, _name(row), count, host, variant, term, shown)
 
 
-def _committed(column: str, cell: str) -> float:
-    """The hours in a term such as "3-year reserved", or 36 under "Term (months)". 0 if the cell gives none."""
-    text = f"{cell[:200]} {column}".lower().replace("_", " ")
-    length = re.search(rf"(\d+(?:\.\d+)?)\D*?({'|'.join(_HOURS)})", text)
-    is_term = _COMMITMENT.search(text) and not _OTHER_CONTRACT.search(text)
-    return float(length[1]) * _HOURS[length[2]] if length and is_term else 0
+def _committed(column: str, cell: str) -> float | None:
+    """The hours in a term: 36 under "Term (months)", or a cell that says only "3-year reserved". Otherwise None."""
+    heading = column.replace("_", " ")
+    text = re.sub(r"\b(annual|yearly)\b", "1 year", cell[:200].lower().replace("_", " "))
+    is_column = _COMMITMENT.search(heading)
+    if _OTHER_CONTRACT.search(f"{text} {heading}"):
+        return None
+    if is_column and _NO_TERM.match(text):
+        return 0
+    length = re.search(_LENGTH, f"{text} {heading}")
+    is_term = is_column or (_COMMITMENT.search(text) and _ONLY_A_TERM.fullmatch(text))
+    return float(length[1]) * _HOURS[length[2]] if length and is_term else None
 
 
 def _name_columns(row: Row) -> list[str]:

@@ -34,8 +34,9 @@ class Offer:
     quote: str | None = None  # the row's name: its vendor, its quote, or both
     server_gpus: int | None = None  # the row's GPU count, even if its price is for each. None if it gives none.
     host: str | None = None  # the machine whose runs give its speed. None: every machine with that card.
-    forms: frozenset[str] = frozenset()  # the form factors that its other cells mention, if its card's name has none
+    variant: frozenset[str] = frozenset()  # what its other cells add to its card's name, such as pcie or 40gb
     committed_hours: float = 0  # the minimum rental term
+    notes: tuple[tuple[str, str], ...] = ()  # the heading and text of each cell that is not a price, a card or a name
 
     @property
     def terms(self) -> str:
@@ -47,8 +48,7 @@ class Offer:
 
     def fits(self, device: str) -> bool:
         """Whether its card may be this device, and nothing else in its row says otherwise."""
-        form = names.forms_in(" ".join(names.card_words(device))) if self.forms else None
-        return _names(self.device, device) and (not form or bool(form & self.forms))
+        return _names(self.device, device) and (not self.variant or names.is_variant(device, self.variant))
 
     def per_gpu_hour(self, measured_watts: float | None) -> float | None:
         """None if it pays for electricity and its power is unknown."""
@@ -108,11 +108,6 @@ class Prices:
     def is_server(self, offer: Offer) -> bool:
         """Whether it is ranked at its own GPU count."""
         return self.has_quotes and offer.server_gpus is not None
-
-    def per_hour(self, device: str, measured_watts: float | None) -> float | None:
-        """For one GPU, at its lowest price. None if the device has no usable price."""
-        hourly = (offer.per_gpu_hour(measured_watts) for offer in self.offers_for(device))
-        return min((price for price in hourly if price is not None), default=None)
 
     def label(self, offer: Offer, card: str | None = None) -> str:
         """Such as "Acme (8 x H100, rented)". card replaces the card's name as the row gives it."""

@@ -27,7 +27,7 @@ def decision(study: Study) -> Section:
     shown = [ranking for ranking in (chosen, study.decision.in_other_unit) if ranking]
     left_out = accounting.in_words(price_table.left_out(study))
     answer = recommendation.paragraphs(study.decision, currency, is_partial=bool(left_out))
-    section.findings = [*_unranked(study), *answer, *left_out]
+    section.findings = [*_unranked(study), *answer, *price_table.to_check(study, shown), *left_out]
     section.blocks = [*_chart(study.decision, shown, currency), *(_table(ranking, currency) for ranking in shown)]
     section.blocks.append(_footnote(study, shown))
     section.appendix = [*_confounders(chosen), *_other_workloads(study, study.decision)]

@@ -9,6 +9,8 @@ from scalemark.analysis.formats import duration, money
 from scalemark.analysis.report.document import Block, Study, Table
 from scalemark.terminal import count
 
+_MAX_CHECKED = 3
+
 
 def appendix(study: Study) -> list[Block]:
     if not (prices := study.prices):
@@ -46,6 +48,18 @@ def notes(prices: Prices, ranking: Ranking) -> list[str]:
         sentences.append(f"A bought server's cost {electricity} electricity, and assumes that it is {busy} busy.")
     sentences += accounting.whose_speeds([(offer, [r for p in card.points for r in p.runs]) for card, offer in quoted])
     return [*sentences, *_on_rows(prices, [offer for _, offer in quoted])]
+
+
+def to_check(study: Study, rankings: Sequence[Ranking]) -> list[str]:
+    """A paragraph for each of the first few quotes that the answer chooses."""
+    if not (prices := study.prices):
+        return []
+    chosen = {card.offer: card for each in rankings for card in each.choices[:_MAX_CHECKED] if card.offer}
+    return [
+        paragraph
+        for offer, card in chosen.items()
+        for paragraph in accounting.to_check(prices, offer, [r for p in card.points for r in p.runs], study.disturbed)
+    ]
 
 
 def left_out(study: Study) -> list[accounting.LeftOut]:

@@ -1,6 +1,7 @@
 """Normalises the names of models, precisions and GPUs. No other code takes a card's name apart."""
 
 import functools
+import itertools
 import re
 from collections.abc import Iterable
 
@@ -24,9 +25,9 @@ _PRECISIONS = {
     "bf16": ("bfloat16", "mixedbfloat16", "ampbf16", "bf16amp"),
     "tf32": ("tensorfloat32",),
 }
-_FILLER = {"nvidia", "tesla", "geforce", "gpu", "generation", "with", "design"}
+_FILLER = {"nvidia", "tesla", "geforce", "gpu", "generation", "with", "design", "tensor", "core"}
 # Words that a name may omit and still mean the same chip: brand, form factor and memory.
-_OPTIONAL_WORD = re.compile(r"amd|instinct|radeon|intel|quadro|rtx|gtx|sxm|pcie|nvl|dgxs|fhhl|\d+gb|hbm\w*|tensor|core")
+_OPTIONAL_WORD = re.compile(r"amd|instinct|radeon|intel|quadro|rtx|gtx|sxm|pcie|nvl|dgxs|fhhl|\d+gb|hbm\w*")
 _KNOWN_CHIP = re.compile(
     r"[km]80|m[46]0|p4|p40|[pvahb]100|v100s|t4|a2|a10g?|a16|a[34]0|[ah]800|l4|l20|l40s?|h20|g?h200|g?b[23]00|a[2-6][05]00"
     r"|mi\d+[ax]?|[1-6]0[5-9]0|[2-8][05]00|titan|xp?|v|ti|super|ada|pro|blackwell|server|workstation|edition|max|q|3e|cpu"
@@ -133,10 +134,33 @@ def with_memory(device: str) -> str:
     return next((f"{device} {gb}GB" for card, gb in _UNSTATED_GB.items() if same_name(card, device)), device)
 
 
-def forms_in(text: str) -> frozenset[str]:
-    """The form factors that any text mentions, of sxm, pcie and nvl."""
-    found = re.findall(r"(?<![a-z])(sxm|[hd]gx|pcie|nvl)(?![a-z])", text.lower().replace("pci-e", "pcie"))
-    return frozenset("sxm" if word in _SXM_SYSTEMS else word for word in found)
+def variant_words(card: str, text: str, *, is_name: bool = False) -> frozenset[str]:
+    """The form factors and memory sizes, such as pcie and 40gb, that the text gives a card whose name leaves them open.
+
+    Drives and NICs have both too, so a word counts only beside the card's name, "GPU" or "card".
+    A form factor also counts alone, or anywhere in a name."""
+    sizes = set() if _memory(card) else {f"{gb}gb" for word in chip(card) for gb in _SIZES_GB.get(word, ())}
+    forms = set() if _FORM_FACTORS.intersection(_plain_words(card)) else _FORM_FACTORS
+    subjects = chip(card) | {"gpu", "gpus", "card", "cards", "version", "variant"}
+    words = _plain_words(text)
+    found = forms.intersection(words) if is_name or len(words) == 1 else set()
+    for _, group in itertools.groupby(words, lambda word: word in subjects or bool(_OPTIONAL_WORD.fullmatch(word))):
+        if (phrase := set(group)) & subjects:
+            found |= phrase & (forms | sizes)
+    return frozenset(found)
+
+
+def is_variant(device: str, words: frozenset[str]) -> bool:
+    """Whether nothing in the device's name contradicts these variant_words."""
+    own, forms = card_words(device), words & _FORM_FACTORS
+    sizes, size = words - forms, _memory(device)
+    return (not forms or not own & _FORM_FACTORS or bool(own & forms)) and (not sizes or not size or size in sizes)
+
+
+def _plain_words(text: str) -> list[str]:
+    """In order, with the punctuation that ends a phrase."""
+    text = re.sub(r"(?<=\d) ?g(i?b)?(?![a-z])", "gb", text[:2000].lower().replace("pci-e", "pcie"))
+    return [re.sub(r"^(sxm\d|[hd]gx)$", "sxm", word) for word in re.findall(r"[a-z0-9]+|[,;+]", text)]
 
 
 def is_known_card(name: str) -> bool:

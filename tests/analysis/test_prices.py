@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scalemark.analysis import scaling
 from scalemark.analysis.compare.decision import decide
 from scalemark.analysis.compare.price_list import read_prices
-from scalemark.analysis.compare.prices import Offer, Ownership
+from scalemark.analysis.compare.prices import Offer, Ownership, Prices
 from scalemark.analysis.report import decision_section
 from scalemark.analysis.report.document import Study
 from scalemark.errors import BadInput
@@ -20,10 +20,14 @@ def read(tmp_path, text, encoding="utf-8"):
     return read_prices(tmp_path / "p.csv")
 
 
+def per_hour(prices: Prices, device: str, watts: float | None) -> float | None:
+    return min(filter(None, (offer.per_gpu_hour(watts) for offer in prices.offers_for(device))), default=None)
+
+
 def test_a_price_list_as_a_spreadsheet_saves_it(tmp_path):
     prices = read(tmp_path, "Quote\n\nGPU;Price per hour\nH100;3,50 €\nh100 PCIe;2,25 €\nA10;1 €\n", "utf-16")
     devices = ["NVIDIA H100 80GB HBM3", "NVIDIA H100 PCIe", "NVIDIA A100-SXM4-40GB"]
-    assert [prices.per_hour(device, None) for device in devices] == [3.5, 2.25, None]
+    assert [per_hour(prices, device, None) for device in devices] == [3.5, 2.25, None]
     assert prices.currency == "EUR"
 
 
@@ -38,18 +42,18 @@ def test_a_price_list_as_a_spreadsheet_saves_it(tmp_path):
 )
 def test_a_purchase_is_spread_over_its_busy_hours(tmp_path, text):
     # Half of four years is 17,520 hours, so 2 an hour, and half a kilowatt adds 0.10.
-    assert read(tmp_path, text).per_hour("NVIDIA H100", 900) == pytest.approx(2.1)
+    assert per_hour(read(tmp_path, text), "NVIDIA H100", 900) == pytest.approx(2.1)
 
 
 def test_electricity_uses_the_measured_power_and_is_never_left_out_silently(tmp_path):
     prices = read(tmp_path, BOUGHT + "H100,8760,1,,0.2,\nA100,8760,1,,0,")
-    assert prices.per_hour("H100", 250) == pytest.approx(1.05)
-    assert (prices.per_hour("H100", None), prices.per_hour("A100", None)) == (None, 1)
+    assert per_hour(prices, "H100", 250) == pytest.approx(1.05)
+    assert (per_hour(prices, "H100", None), per_hour(prices, "A100", None)) == (None, 1)
 
 
 def test_renting_and_buying_can_share_a_list(tmp_path):
     prices = read(tmp_path, "device,price_per_hour,purchase_price,years\nH100,3,30000,3\nA100,,8760,2")
-    assert (prices.per_hour("H100", None), prices.per_hour("A100", None)) == (3, 0.5)
+    assert (per_hour(prices, "H100", None), per_hour(prices, "A100", None)) == (3, 0.5)
 
 
 @given(st.floats(100, 1e6), st.floats(0.5, 10), st.floats(0.05, 1))
@@ -118,7 +122,7 @@ def test_a_price_list_that_could_mislead_is_refused(tmp_path, text, words):
 )
 def test_a_price_is_divided_by_its_count_unless_it_is_for_each_gpu(tmp_path, text):
     prices = read(tmp_path, text)
-    assert [prices.per_hour(card, None) for card in ("NVIDIA H100 PCIe", "NVIDIA L40S")] == pytest.approx([3, 1.5])
+    assert [per_hour(prices, card, None) for card in ("NVIDIA H100 PCIe", "NVIDIA L40S")] == pytest.approx([3, 1.5])
 
 
 def test_the_first_page_says_what_was_divided_and_what_was_not_used(tmp_path):
@@ -132,7 +136,7 @@ def test_the_first_page_says_what_was_divided_and_what_was_not_used(tmp_path):
 
 @settings(max_examples=40)
 @given(
-    rows=st.lists(st.tuples(st.integers(20, 9000), st.sampled_from([1, 2, 4, 8, 72])), min_size=3, max_size=3),
+    rows=st.lists(st.tuples(st.integers(170, 9000), st.sampled_from([1, 2, 4, 8, 72])), min_size=3, max_size=3),
     count=st.sampled_from(["gpus", "AcceleratorCount", "GPUs per node", "# GPUs", "in the name"]),
     heading=st.sampled_from(["price_per_hour", "Price ($/hr)", "USD per node-hour", "Price/GPU/hr", "Price"]),
     bought=st.booleans(),
@@ -158,7 +162,7 @@ def test_a_price_list_reads_back_however_it_is_saved(tmp_path_factory, rows, cou
         )
     table = [[value for column, value in enumerate(row) if column != 1 or " name" not in count] for row in table]
     prices = read_prices(saving.write(tmp_path_factory.getbasetemp(), table))
-    assert [prices.per_hour(card, None) for card in cards] == pytest.approx([cents / 100 for cents, _ in rows])
+    assert [per_hour(prices, card, None) for card in cards] == pytest.approx([cents / 100 for cents, _ in rows])
 
 
 @pytest.mark.parametrize(
@@ -208,14 +212,14 @@ def test_text_that_may_change_a_price_is_refused(tmp_path, text, words):
     ],
 )
 def test_a_list_that_says_what_its_price_covers_is_read(tmp_path, text):
-    assert read(tmp_path, text).per_hour("NVIDIA H100 80GB HBM3", None) == 3
+    assert per_hour(read(tmp_path, text), "NVIDIA H100 80GB HBM3", None) == 3
 
 
 def test_a_price_goes_only_to_the_variant_that_its_columns_name(tmp_path):
     rows = "H100,80 GB,PCIe,2\nA100,40 GB,SXM,1\n8x A100,640 GB,SXM,12"
     prices = read(tmp_path, f"GPU,VRAM,Form factor,price_per_hour\n{rows}")
     cards = ["H100 PCIe", "H100 80GB HBM3", "A100-SXM4-40GB", "A100-SXM4-80GB", "A100-PCIE-40GB"]
-    assert [prices.per_hour(f"NVIDIA {card}", None) for card in cards] == [2, None, 1, 1.5, None]
+    assert [per_hour(prices, f"NVIDIA {card}", None) for card in cards] == [2, None, 1, 1.5, None]
 
 
 def test_a_card_is_ranked_by_its_runs_on_one_node():

@@ -2,6 +2,7 @@ import openpyxl
 import pytest
 
 from scalemark.analysis import scaling
+from scalemark.analysis.compare import accounting
 from scalemark.analysis.compare.decision import decide
 from scalemark.analysis.compare.price_list import read_prices
 from scalemark.analysis.plan import text
@@ -11,6 +12,7 @@ from scalemark.analysis.plan.options import plan
 from scalemark.analysis.report import decision_section
 from scalemark.analysis.report.document import Study
 from scalemark.errors import BadInput
+from scalemark.protocol.findings import Code
 from scalemark.protocol.units import IMAGES
 from support.made import result
 
@@ -74,9 +76,9 @@ def test_a_quote_takes_the_speed_of_its_own_machine(section):
 @pytest.mark.parametrize(
     ("row", "reason"),
     [
-        ("H100 SXM,2,1,,,,", "no usable run with gpus=2"),
-        ("B200,8,1,,,,", "its card has no usable run"),
-        ("H100,8,1,,,,", "name the variant"),
+        ("H100 SXM,2,4,,,,", "no usable run with gpus=2"),
+        ("B200,8,9,,,,", "its card has no usable run"),
+        ("H100,8,9,,,,", "name the variant"),
         ("L40S,8,9,,,,elsewhere", "host elsewhere"),
         ("L40S,8,,9000,4,0.2,", "watts"),
     ],
@@ -127,6 +129,9 @@ def planned(path, runs=RUNS):
         ("Acme,H100 80GB,8,14,,,", "name the variant"),
         ("Acme,H100 SXM5 700W,8,14,,,", "not understood"),
         ("Acme,A100,8,4,,,PCIe", "says PCIe"),
+        ("Acme,A100,8,4,,,gpu_8x_a100_40gb", "says 40GB"),
+        ("Acme,A100,8,4,,,40 GB cards", "says 40GB"),
+        ("Acme,A100,8,4,,,8x A100 80GB PCI-E", "says 80GB and PCIe"),
         ("Acme PCIe box,A100,8,4,,,", "says PCIe"),
     ],
 )
@@ -177,6 +182,11 @@ def test_a_quote_to_rent_or_buy_is_costed_both_ways(section, tmp_path):
         ("commitment", "3 years", 26_280),
         ("Term (months)", "12", 8760),
         ("notes", "1-yr reserved", 8760),
+        ("billing", "annual prepaid", 8760),
+        ("notes", "minimum 12 months", 8760),
+        ("notes", "no commitment; 1-year reserved also available", 0),
+        ("commitment", "none or 1 year", 0),
+        ("commitment", "0.5 years", 4380),
         ("commitment", "none", 0),
         ("Payment term", "30 days", 0),
     ],
@@ -184,3 +194,42 @@ def test_a_quote_to_rent_or_buy_is_costed_both_ways(section, tmp_path):
 def test_a_commitment_is_read(tmp_path, heading, cell, hours):
     (tmp_path / "quotes.csv").write_text(f"device,price_per_hour,{heading}\nH100,2,{cell}")
     assert read_prices(tmp_path / "quotes.csv").offers[0].committed_hours == hours
+
+
+@pytest.mark.parametrize(
+    "note",
+    ["30 TB PCIe Gen5 NVMe", "8x ConnectX-7 PCIe NICs", "8 GPUs; PCIe SSD", "minimum 4 nodes", "plus $2500 setup"],
+)
+def test_free_text_is_shown_beside_the_winner_and_does_not_change_its_rank(section, note):
+    made = section(f"vendor,device,gpus,price_per_hour,notes\nAcme,H100,8,20,{note}\nBolt,H100,8,24,other")
+    (shown,) = [finding for finding in made.findings if finding.startswith("Check")]
+    assert ranked(made)[0][0] == "Acme" and "2.50 an hour for one GPU (20 / 8)" in shown and f'notes: "{note}"' in shown
+
+
+@pytest.mark.parametrize(
+    "rows", ["A,H100,8,2.99\nB,A100,8,6.4", "A,H100,8,2.99\nB,H100,8,2.79\nC,H100,8,16", "A,L40S,8,1.1\nB,L40S,8,8"]
+)
+def test_a_price_that_can_only_be_for_one_gpu_is_refused_until_it_says(section, rows):
+    with pytest.raises(BadInput, match=r"line 2.*for one GPU or all 8"):
+        section(RENTED + rows)
+    assert ranked(section(RENTED.replace("Price per hour", "Price per node hour") + rows))
+
+
+def test_a_cheap_cloud_wins_beside_two_dear_ones_under_nvidias_name_for_the_card(section):
+    made = section(RENTED + "A,NVIDIA H100 Tensor Core GPU,8,17.5\nB,H100,8,98.32\nC,H100,8,88.49")
+    assert [row[0] for row in ranked(made)] == ["A", "C", "B"]
+
+
+def test_one_vendors_prices_for_one_server_are_named_by_what_differs(section):
+    sheet = "vendor,device,gpus,price_per_hour,commitment,region,os\n"
+    made = section(sheet + "A,H100,8,24,on-demand,us,linux\nA,H100,8,18,1 year,us,linux\nA,H100,8,20,1 year,eu,linux")
+    assert [row[0] for row in ranked(made)] == ["A, 1 year, us", "A, 1 year, eu", "A, on-demand, us"]
+    assert "not used: os, region." in made.blocks[-1]
+
+
+def test_a_winner_with_a_shared_speed_names_the_machine_that_was_left_out(tmp_path):
+    (tmp_path / "quotes.csv").write_text(RENTED + "Acme,H100,8,18")
+    prices, healthy = read_prices(tmp_path / "quotes.csv"), [result(8, 36_000, device=SXM, host="bolt")]
+    throttled = [result(device=SXM, host=host, findings=[Code.THROTTLED.finding()]) for host in ("acme", "bolt")]
+    assert "from bolt, and not from acme, where" in accounting.to_check(prices, prices.offers[0], healthy, throttled)[0]
+    assert "not from" not in accounting.to_check(prices, prices.offers[0], healthy, throttled[1:])[0]
