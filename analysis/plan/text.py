@@ -78,9 +78,12 @@ def question(plan: Plan) -> str:
 
 
 def answer(plan: Plan) -> list[str]:
-    """The recommendation comes first, then the alternatives that are worth knowing, then what is left out."""
+    """The recommendation and what to check in its quote, then the alternatives worth knowing, then what is left out."""
     best, limits = plan.recommended, labels.and_list(plan.job.limits)
     sentences = _recommendation(plan, best, limits) if best else _none_will_do(plan, limits)
+    if plan.prices and (first := best or plan.nearest) and first.offer:
+        disturbed = [run for run in plan.basis.setbacks if run.valid]
+        sentences[1:1] = accounting.to_check(plan.prices, first.offer, first.speed.runs, disturbed)
     if (owned := plan.owned_already) and owned.is_share and owned.in_budget != "yes":
         sentences.append(f"If you would make a {_outlay(plan, owned)} anyway: {_described(plan, owned)}.")
     return [*sentences, *missing_counts(plan), *accounting.in_words(plan.left_out)]

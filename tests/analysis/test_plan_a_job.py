@@ -198,7 +198,7 @@ def test_servers_are_paid_for_whole():
 def test_a_bought_server_costs_its_share_and_only_working_gpus_draw_power():
     bought = server("Dell", 8, 8 * 8760, ownership=Ownership(years=1, per_kwh=0.2, watts=500))
     made = planned(sweep(speeds=(1000, 1900)), Prices([bought, server("Acme", 8, 24)], ""))
-    assert made.recommended.hourly == pytest.approx(8 + 2 * 0.1) and "Acme" in text.answer(made)[1]
+    assert made.recommended.hourly == pytest.approx(8 + 2 * 0.1) and "Acme" in text.answer(made)[2]
 
 
 @pytest.mark.parametrize(

@@ -83,3 +83,9 @@ def test_a_starved_run_on_one_gpu_asks_for_the_other_counts():
 def test_one_quoted_hosts_slow_data_says_nothing_of_another():
     made = planned([result(8, 8000), reading(8, 3000), result(8, 7000, host="b")], HOSTS)
     assert {option.offer.host: option.speed.rate.value for option in made.options} == {"a": 3000, "b": 7000}
+
+
+def test_a_quote_that_shares_a_speed_is_told_of_the_machine_that_throttled():
+    prices = Prices([Offer("H100", 8, 8, quote="Acme", server_gpus=8)], "USD")
+    made = planned([result(8, 8000), result(8, 4000, host="hot", findings=[Code.THROTTLED.finding()])], prices)
+    assert "not from hot" in text.answer(made)[1]
