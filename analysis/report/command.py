@@ -142,6 +142,7 @@ def _plan(study: Study, job: Job, *, on_ranked_workload: bool) -> Section:
     if on_ranked_workload and study.decision:
         work = contrasts.workload(study.decision.chosen.points[0])
         runs = [run for point in study.points if contrasts.workload(point) == work for run in point.runs]
+        runs += [run for run in study.results if not run.valid]  # a count that failed is not projected
     return plan_section.plan_of_job(plan(runs, job, study.prices))
 
 
