@@ -35,6 +35,7 @@ _KNOWN_CHIP = re.compile(
 _FORM_FACTORS = {"sxm", "pcie", "nvl"}
 _BARE_SXM = {"h200", "h800"}
 _SXM_SYSTEMS = {"hgx", "dgx", "nvlink"}
+_LINK_WORD = re.compile(r"sxm|pcie|nvl|nvlink|gen|(gen|x)?\d+(gb)?")
 _SIZES_GB = {"p100": (12, 16), "v100": (16, 32), "a100": (40, 80), "a800": (40, 80)}  # of chips that come in several
 # The memory of cards whose driver leaves it out of their name.
 _UNSTATED_GB = {"H100 PCIe": 80, "H100 NVL": 94, "H200": 141, "H200 NVL": 141, "L40S": 48, "L40": 48, "L4": 24}
@@ -138,12 +139,12 @@ def variant_words(card: str, text: str, *, is_name: bool = False) -> frozenset[s
     """The form factors and memory sizes, such as pcie and 40gb, that the text gives a card whose name leaves them open.
 
     Drives and NICs have both too, so a word counts only beside the card's name, "GPU" or "card".
-    A form factor also counts alone, or anywhere in a name."""
+    A form factor also counts alone, as in "PCIe Gen5 x16", or anywhere in a name."""
     sizes = set() if _memory(card) else {f"{gb}gb" for word in chip(card) for gb in _SIZES_GB.get(word, ())}
     forms = set() if _FORM_FACTORS.intersection(_plain_words(card)) else _FORM_FACTORS
     subjects = chip(card) | {"gpu", "gpus", "card", "cards", "version", "variant"}
     words = _plain_words(text)
-    found = forms.intersection(words) if is_name or len(words) == 1 else set()
+    found = forms.intersection(words) if is_name or all(map(_LINK_WORD.fullmatch, words)) else set()
     for _, group in itertools.groupby(words, lambda word: word in subjects or bool(_OPTIONAL_WORD.fullmatch(word))):
         if (phrase := set(group)) & subjects:
             found |= phrase & (forms | sizes)

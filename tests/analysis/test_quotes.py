@@ -132,6 +132,7 @@ def planned(path, runs=RUNS):
         ("Acme,A100,8,4,,,gpu_8x_a100_40gb", "says 40GB"),
         ("Acme,A100,8,4,,,40 GB cards", "says 40GB"),
         ("Acme,A100,8,4,,,8x A100 80GB PCI-E", "says 80GB and PCIe"),
+        ("Acme,A100,8,4,,,PCIe Gen4 x16", "says PCIe"),
         ("Acme PCIe box,A100,8,4,,,", "says PCIe"),
     ],
 )
