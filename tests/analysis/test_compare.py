@@ -15,6 +15,7 @@ def store(tmp_path_factory):
     return stored(tmp_path_factory.mktemp("store"), *RUNS)
 
 
+@pytest.mark.integration
 def test_real_data_at_batch_64_against_synthetic_at_512_is_called_out(tmp_path, samples):
     log = samples / "samples/nvidia_examples_cnn/ngc1905_p100_4gpu_inception3.log"
     claim = "images_per_second=10509,device=P100,gpus=4,model=inception3,batch=512,data=synthetic"

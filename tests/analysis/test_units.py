@@ -46,6 +46,7 @@ def test_the_decision_has_both_answers_with_the_cost_of_a_billion_tokens(tmp_pat
     assert b"cost_per_billion_tokens" in files["decision.csv"]
 
 
+@pytest.mark.integration
 def test_a_report_on_language_models_alone_never_speaks_of_images():
     runs = [llama(gpus, 25 * gpus**0.9, {"parallel": way}) for gpus in (1, 2, 4, 8) for way in ("ddp", "fsdp")]
     runs += [llama(1, 20, {"batch": 2}), llama(1, 9, {"precision": "tf32"}), llama(1, 30, {"tuning": "compiled"})]

@@ -122,6 +122,7 @@ def test_generated_images_are_deterministic_and_regenerated_when_damaged():
     assert first.identity["kind"] == "generated"
 
 
+@pytest.mark.integration
 def test_generated_images_are_sized_like_imagenet():
     files = [generate.picture(index) for index in range(128)]
     sizes = sorted(map(len, files))

@@ -10,6 +10,7 @@ from scalemark.store.entities import RUN_TAG
 from support.made import result, stored
 
 
+@pytest.mark.integration
 def test_imports_corrections_and_merged_artifacts_reach_mlflow(made, write, store, tmp_path):
     log, theirs = write(made.tf_cnn()), stored(tmp_path / "theirs", measured := result())
     first = ["precision=fp32", "experiment=archive"]

@@ -50,6 +50,7 @@ def judged_again(folder):
     return done.returncode, json.loads(done.stdout)
 
 
+@pytest.mark.integration
 def test_one_flipped_bit_in_a_gradient_is_named_and_the_soak_is_never_pooled(tmp_path, soak):
     answer = soak(fault("gradient", call=8, bit=0, layer=1), "tracking=online")
     assert named(answer) == [("corruption", 1)]

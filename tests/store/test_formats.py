@@ -147,6 +147,7 @@ def test_a_run_that_was_purged_before_the_upgrade_stays_out(site, ledger_file):
 
 
 @only(1)
+@pytest.mark.integration
 def test_its_database_is_upgraded_on_a_copy(site, capfd):
     store = site / "mlruns"
     os.link(store / "mlflow.db", site / "original.db")
