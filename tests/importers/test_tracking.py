@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import pytest
 from mlflow import MlflowClient
 
 from scalemark.importers.command import import_paths
