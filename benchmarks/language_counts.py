@@ -45,11 +45,12 @@ def sharded() -> None:
     """Rank 0 of 8 under FSDP in bf16, by torch's tracker, beside the plan's estimate less its 2 GB for CUDA."""
     from torch._subclasses.fake_tensor import FakeTensorMode
     from torch.distributed._tools.fsdp2_mem_tracker import FSDPMemTracker
+    from torch.distributed.device_mesh import init_device_mesh
     from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
     from torch.testing._internal.distributed.fake_pg import FakeStore
 
     dist.init_process_group("fake", rank=0, world_size=8, store=FakeStore())
-    mesh, policy = dist.init_device_mesh("cpu", (8,)), MixedPrecisionPolicy(torch.bfloat16, torch.float32)
+    mesh, policy = init_device_mesh("cpu", (8,)), MixedPrecisionPolicy(torch.bfloat16, torch.float32)
     settings = {"seq_len": 2048, "gpu": "h100", "gpus": 8, "parallel": "fsdp", "precision": "bf16", "batch": 2}
     for name, keeps in [("llama_1b", None), ("llama_8b", None), ("llama_8b", "weights")]:
         task = support.task(**settings, model=name, fsdp_keeps=keeps, tuning=FUSED)
