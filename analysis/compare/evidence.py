@@ -23,7 +23,7 @@ _SOUND_SHARE = 0.75  # of the best rate per GPU. Software versions explain up to
 _MARGIN = 0.10  # around the healthy figures; doubled if the card's memory size differs
 _CONVERTED_MARGIN = 0.15  # the same, for figures of another language model or sequence length
 _LOSS_PER_DOUBLING = 0.03  # allowed for figures from under half as many GPUs
-_FAR_SHARE = 0.5  # of linear scaling: the lower limit set by figures from a GPU count that is too far away
+_FAR_SHARE = 0.5  # a rate under this share of linear scaling is low, however distant the figure's GPU count
 _ENOUGH_SOURCES = 3
 # Utilisation carries over between language models that are within these factors, in FLOPs per token and in length.
 _OTHER_MODEL, _OTHER_LENGTH = 8, 4

@@ -152,7 +152,7 @@ def _one_model(runs: Sequence[Result]) -> Flat:
 
 
 def _started_as(line: str, runs: Sequence[Result]) -> str:
-    """A shell comment with the names that were typed for the model that the filter picks."""
+    """A shell comment for a suggested filter, which gives the `model=` that its runs were started with."""
     picked = (run for run in runs if _term("model.id", run.spec.get("model.id")) in line.split())
     typed = sorted({f"model={name}" for run in picked if (name := run.requested.get("model"))})
     return f" # run as {some(typed)}" if typed else ""

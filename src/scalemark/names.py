@@ -159,7 +159,7 @@ def is_variant(device: str, words: frozenset[str]) -> bool:
 
 
 def _plain_words(text: str) -> list[str]:
-    """In order, with the punctuation that ends a phrase."""
+    """The lower-case words in order. Commas, semicolons and plus signs are kept, since they end a phrase."""
     text = re.sub(r"(?<=\d) ?g(i?b)?(?![a-z])", "gb", text[:2000].lower().replace("pci-e", "pcie"))
     return [re.sub(r"^(sxm\d|[hd]gx)$", "sxm", word) for word in re.findall(r"[a-z0-9]+|[,;+]", text)]
 

@@ -176,6 +176,6 @@ def _written(tags: dict[str, str]) -> dict[str, str]:
 
 
 def _first_names(record: Result) -> list[str]:
-    """What its run may have been called when it was sent. Formats 1 and 2 did not name the dataset."""
+    """The default names of this record's MLflow run: today's, and that of formats 1 and 2, without the dataset."""
     unnamed = dataclasses.replace(record, spec={**record.spec, "data.root": None})
     return [entities.run_name(each.name) for each in (record, unnamed)]
