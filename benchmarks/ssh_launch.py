@@ -1,7 +1,7 @@
 """A launch over ssh against one under Slurm, in interleaved pairs, on network namespaces with one CPU rank each.
 
-It needs root and what scripts/cluster_tools.sh installs. Every process is a new Python. A sweep's time includes
-logging in, or asking Slurm for its nodes, and the probe. Other words go to `scalemark run`, such as steps=40.
+It needs root and what scripts/cluster_tools.sh installs. Every process is a new Python. Before its launches, a
+sweep probes one node, and over ssh also logs in and runs the preflight. Other words go to `scalemark run`.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import statistics
 import sys
 import time
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 
 import product
@@ -26,14 +27,17 @@ class Launcher:
     prefix: list[str]
     settings: list[str]
     speeds: list[float] = field(default_factory=list)  # of each sweep, in images/s
+    sweeps: list[float] = field(default_factory=list)  # seconds of each that are outside its timed windows
 
     def overhead(self) -> float:
-        """Seconds of a sweep that are outside its timed windows, for each launch."""
+        """Runs a sweep, and returns the mean seconds of a launch that are outside its timed window."""
         began = time.perf_counter()
         records = product.records(*self.settings, prefix=self.prefix)
-        took = time.perf_counter() - began
+        timed = sum(float(record["metrics"]["seconds"]) for record in records)
+        self.sweeps.append(time.perf_counter() - began - timed)
         self.speeds.append(statistics.fmean(map(product.speed, records)))
-        return (took - sum(float(record["metrics"]["seconds"]) for record in records)) / len(records)
+        spans = (datetime.fromisoformat(each["ended"]) - datetime.fromisoformat(each["started"]) for each in records)
+        return (sum(span.total_seconds() for span in spans) - timed) / len(records)
 
 
 def main() -> None:
@@ -56,6 +60,8 @@ def main() -> None:
         print("seconds for a launch, outside its timed window: ssh against Slurm")
         overheads = interleave(over_ssh.overhead, under_slurm.overhead, options.pairs)
     print("A launch's cost over Slurm's:", ratio(overheads))
+    print("A whole sweep's cost over Slurm's:", ratio(list(zip(over_ssh.sweeps, under_slurm.sweeps, strict=True))))
+    print("Its seconds:", *(f"{statistics.fmean(each.sweeps):.1f}" for each in (over_ssh, under_slurm)))
     print("Images/s over Slurm's:", ratio(list(zip(over_ssh.speeds, under_slurm.speeds, strict=True))))
 
 

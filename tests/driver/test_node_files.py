@@ -15,9 +15,10 @@ from scalemark.config import node_paths
 from scalemark.config.compose import compose
 from scalemark.driver import lifetime
 from scalemark.driver.jobs.submit import submit
-from scalemark.driver.launch import allocation, hook, node_files
+from scalemark.driver.launch import allocation, hook, node_files, watch
 from scalemark.driver.launch.command import Launch
 from scalemark.driver.plan.own_model import imported_files
+from scalemark.driver.plan.points import plan
 from scalemark.errors import BadInput
 from scalemark.protocol.listing import write_listing
 from support import nets
@@ -76,6 +77,14 @@ def test_a_model_takes_along_only_the_files_that_it_imports(tmp_path):
 def test_submit_refuses_nodes_that_need_no_job():
     with pytest.raises(BadInput, match="without `submit`"):
         submit(["launcher=ssh", "launcher.hosts=a", "site.scheduler=slurm"], None, time=None, only_print=True)
+
+
+@pytest.mark.integration
+def test_planning_a_sweep_asks_the_nodes_each_thing_once(nodes, monkeypatch):
+    actions, start = [], watch.start
+    monkeypatch.setattr(watch, "start", lambda launch, folder: actions.append(launch.action) or start(launch, folder))
+    points = plan(compose([*nodes.settings, "gpu=cpu", "model=resnet18", "gpus=1,2"], multirun=True))
+    assert len(points) == 2 and actions == ["preflight", "reach", "probe"]
 
 
 @pytest.mark.integration

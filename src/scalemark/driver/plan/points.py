@@ -13,7 +13,7 @@ from scalemark.config.keys import Group
 from scalemark.config.profile import Profile
 from scalemark.config.schema import KEYS, Settings
 from scalemark.datasets import catalogue, find, generate
-from scalemark.driver.launch import command, hook, node_files, presets
+from scalemark.driver.launch import answers, command, hook, node_files, presets
 from scalemark.driver.plan import (
     assumed,
     backends,
@@ -123,6 +123,7 @@ class Planned:
         return _generated(count) if self.machine.allocation.shared else node_files.generated(self.settings, count)
 
 
+@answers.remembered()
 def plan(request: Request, default_nodes: int = 1) -> list[Planned]:
     """default_nodes is for a dry run with no allocation, where the settings give no count."""
     for point in request.points:
