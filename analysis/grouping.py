@@ -63,6 +63,15 @@ def devices(result: Result) -> tuple[str, ...]:
     return tuple(sorted(map(str, result.system.get("uuids") or result.spec.get("devices") or [])))
 
 
+def share_no_card(a: Result, b: Result) -> bool:
+    """Whether they ran on different machines, even if those have one name, as two vendors' `ubuntu` do."""
+    first, second = (
+        {gpu["uuid"] for node in run.system.get("nodes") or [] for gpu in node.get("gpus") or [] if gpu.get("uuid")}
+        for run in (a, b)
+    )
+    return bool(first and second) and first.isdisjoint(second)
+
+
 def runtime(result: Result) -> tuple[str | None, str | None]:
     """The container image and the Python that the user chose."""
     return result.spec.get("runtime.image"), result.spec.get("runtime.python")

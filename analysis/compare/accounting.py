@@ -11,7 +11,7 @@ from scalemark.analysis.formats import money
 from scalemark.analysis.scaling import Point
 from scalemark.errors import one_line
 from scalemark.protocol.result import Result
-from scalemark.terminal import count, some
+from scalemark.terminal import count, rate, some
 
 _MAX_REASONS = 5
 _LONGEST_NOTE, _LONGEST_NOTES = 300, 1500  # characters
@@ -99,7 +99,7 @@ def whose_speeds(quotes: Sequence[tuple[Offer, Sequence[Result]]]) -> list[str]:
         runs = [run for _, own in alike for run in own]
         if hosts := sorted({host for run in runs for host in grouping.hosts(run)}):
             sources.append(f"{names.without_brand(runs[0].system.get('device') or '')} from {some(hosts)}")
-    sentence = f"Quotes for one card share its speed, whoever ran it: {'; '.join(sources)}."
+    sentence = f"A quote with no host takes its card's speed, whoever ran it: {'; '.join(sorted(sources))}."
     return [f"{sentence} A host column gives each quote its own machine's."] if sources else []
 
 
@@ -127,9 +127,19 @@ def _why(prices: Prices, offer: Offer, comparison: Comparison) -> str:
         return "another row names its card more exactly"
     if not any(offer.per_gpu_hour(costs.watts(point)) for point in own):
         return "it pays for electricity, and no run measured its power, so add a watts column"
+    if offer.quote and (pair := costs.unequal_machines(own)):
+        return _which_machine(*pair)
     counts = sorted({point.gpus for point in own if offer.per_gpu_hour(costs.watts(point))})
     wanted = offer.server_gpus if offer.server_gpus not in (None, *counts) else comparison.gpus or offer.server_gpus
     return f"it has no usable run with gpus={wanted}, only with {labels.and_list(list(map(str, counts)))}"
+
+
+def _which_machine(fast: Point, slow: Point) -> str:
+    places, name = [" + ".join(grouping.hosts(point.first)) for point in (fast, slow)], "name"
+    if places[0] == places[1]:
+        places, name = [f"{places[0]} (sweep {point.first.sweep})" for point in (fast, slow)], "sweep"
+    speeds = f"{rate(fast.speed.value)} {fast.unit.rate} on {places[0]}, but {rate(slow.speed.value)} on {places[1]}"
+    return f"with gpus={fast.gpus} its card gave {speeds}, so put its own machine's {name} in a host column"
 
 
 def _either(devices: Sequence[str]) -> str:

@@ -1,12 +1,16 @@
 """Cost and training time from throughput."""
 
+import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
+from scalemark.analysis import contrasts, grouping
 from scalemark.analysis.compare.prices import Offer, Prices
-from scalemark.analysis.scaling import Point
+from scalemark.analysis.scaling import Point, rates
+from scalemark.protocol.result import Result
 
 EPOCHS = 90
+_UNEQUAL = 1.05  # machines whose speeds are further apart cannot stand for each other
 
 
 def per_million(total_ips: float, gpus: int, hourly: float) -> float:
@@ -23,17 +27,47 @@ def offers(point: Point, prices: Prices | None, among: Collection[str] = ()) -> 
     """The rows that price the point's card, less those for another machine. among is as in Prices.offers_for."""
     if not prices or not (device := point.conditions.get("device")):
         return []
-    hosts = {name.casefold() for host in point.first.system.get("hosts") or [] for name in (host, host.split(".")[0])}
-    return [offer for offer in prices.offers_for(device, among) if not offer.host or offer.host.casefold() in hosts]
+    rows = prices.offers_for(device, among)
+    return [offer for offer in rows if not offer.host or any(ran_on(run, offer.host) for run in point.runs)]
+
+
+def ran_on(run: Result, host: str) -> bool:
+    """host is a quote's: a machine's name, or where machines share a name, the id of a sweep."""
+    names = (each.casefold() for name in grouping.hosts(run) for each in (name, name.split(".")[0]))
+    return host == run.sweep or host.casefold() in names
 
 
 def by_offer(points: Iterable[Point], prices: Prices | None, among: Collection[str]) -> dict[Offer, list[Point]]:
-    """The points that each row prices. A quote that names a host prices only that machine's."""
+    """The points that each row prices. A quote that names a host prices only that machine's.
+
+    A named quote prices none if its machine may be a fast one or a slow one."""
     priced = defaultdict(list)
     for point in points:
         for offer in offers(point, prices, among):
             priced[offer].append(point)
-    return dict(priced)
+    return {offer: own for offer, own in priced.items() if not (offer.quote and unequal_machines(own))}
+
+
+def unequal_machines(points: Iterable[Point]) -> tuple[Point, Point] | None:
+    """The fastest machine's best point and a clearly slower machine's, on the most GPUs at which there is one."""
+
+    def work(point: Point) -> str:
+        shape = [contrasts.device(point), point.gpus, point.first.spec.get("nodes"), point.short]
+        return json.dumps([contrasts.workload(point), shape], sort_keys=True)
+
+    placed = sorted((p for p in points if grouping.hosts(p.first)), key=lambda p: (-p.gpus, -contrasts.speed(p)))
+    for alike in grouping.grouped(placed, work):
+        best: list[Point] = []
+        for point in alike:
+            if all(_are_different_machines(point.first, other.first) for other in best):
+                best.append(point)
+        if min(rates(best[0].runs)) > _UNEQUAL * max(rates(best[-1].runs)):
+            return best[0], best[-1]
+    return None
+
+
+def _are_different_machines(a: Result, b: Result) -> bool:
+    return grouping.hosts(a) != grouping.hosts(b) or grouping.share_no_card(a, b)
 
 
 def hourly_price(point: Point, prices: Prices | None) -> float | None:

@@ -167,7 +167,8 @@ def current(results: Sequence[Result]) -> list[Result]:
         for level in reversed(earlier):
             setups = [_choice(entry, history) for entry in level]
             for entry, setup in zip(level, setups, strict=True):
-                if setup in replaced and entry.time.date() < today[0].time.date():
+                is_namesake = not history.rotates and grouping.share_no_card(entry.runs[0], history.run)
+                if setup in replaced and entry.time.date() < today[0].time.date() and not is_namesake:
                     outdated |= {run.id for run in entry.runs}
             replaced.update(setups)
     return [run for run in results if run.id not in outdated]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from scalemark import names
 from scalemark.analysis import epochs, faults, grouping, history, identity
+from scalemark.analysis.compare.costs import ran_on
 from scalemark.analysis.plan import data
 from scalemark.analysis.plan.job import Job
 from scalemark.config.keys import KeyRole
@@ -66,10 +67,6 @@ def choose(results: Sequence[Result], job: Job, quoted_hosts: Collection[str] = 
     ruled_out = {run.id for each in stand_ins.starved for run in each.stand_ins}
     setbacks = [*disturbed, *(run for run in results if _failed(run, model))]
     return Basis([run for run in runs if run.id not in ruled_out], model, left_out, size, setbacks, stand_ins)
-
-
-def ran_on(run: Result, host: str) -> bool:
-    return any(host.casefold() in (name.casefold(), name.casefold().split(".")[0]) for name in grouping.hosts(run))
 
 
 def setbacks_beyond(basis: Basis, runs: Sequence[Result], host: str | None = None) -> list[Result]:

@@ -63,7 +63,8 @@ def versus(name: str, base: str, ratio: Estimate) -> str:
 
 
 def with_range(middle: float, speeds: Sequence[float]) -> str:
-    return rate(middle) + (f" (range {rate(min(speeds))} to {rate(max(speeds))})" if len(speeds) > 1 else "")
+    low, high = rate(min(speeds)), rate(max(speeds))
+    return rate(middle) + (f" (range {low} to {high})" if low != high else "")
 
 
 def runs_and_rate(point: Point) -> list[str]:

@@ -1,7 +1,7 @@
 import openpyxl
 import pytest
 
-from scalemark.analysis import scaling
+from scalemark.analysis import history, scaling
 from scalemark.analysis.compare import accounting
 from scalemark.analysis.compare.decision import decide
 from scalemark.analysis.compare.price_list import read_prices
@@ -70,7 +70,41 @@ def test_a_quote_takes_the_speed_of_its_own_machine(section):
     runs = [result(8, 20_000, device=SXM, host="acme1.example"), result(8, 40_000, device=SXM, host="bolt1")]
     made = section("quote,device,gpus,price_per_hour,host\nAcme,H100,8,18,acme1\nBolt,H100,8,28.8,bolt1", runs)
     assert ranked(made) == [("Bolt", 8, 0.2), ("Acme", 8, 0.25)]
-    assert "host column" in section(RENTED + "Acme,H100,8,18\nBolt,H100,8,28.8", runs).blocks[-1]
+
+
+def vendors(*machines):
+    """For each (host, images/s), a sweep on cards of its own, a day after the one before."""
+    return [
+        result(
+            8,
+            ips,
+            device=SXM,
+            host=host,
+            sweep=f"day-{day}",
+            started=f"2026-01-0{day}T09:00:00Z",
+            system={"uuids": [f"GPU-{day}"], "nodes": [{"gpus": [{"uuid": f"GPU-{day}"}]}]},
+        )
+        for day, (host, ips) in enumerate(machines, 1)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("hosts", "typed", "named"),
+    [(("a1", "b1"), "", ("a1", "b1")), (("ubuntu", "ubuntu"), "ubuntu", ("day-1", "day-2"))],
+)
+def test_a_quote_never_borrows_the_speed_of_a_faster_machine(section, tmp_path, hosts, typed, named):
+    runs = history.current([*vendors((hosts[0], 40_000), (hosts[1], 20_000)), result(4, 5000, device=L40S)])
+    sheet = "vendor,device,gpus,price_per_hour,host\nAcme,H100,8,28.8,{}\nBolt,H100,8,18,{}\nCirrus,L40S,4,5.4,"
+    made, answer = section(sheet.format(typed, typed), runs), text.answer(planned(tmp_path / "quotes.csv", runs))
+    assert ranked(made) == [("Cirrus", 4, 0.3)] and "Cirrus" in answer[0]
+    assert answer[-1] == made.findings[-1] and all(word in answer[-1] for word in ("Acme", "Bolt", "20,000", *named))
+    assert ranked(section(sheet.format(*named), runs))[:2] == [("Acme", 8, 0.2), ("Bolt", 8, 0.25)]
+    assert planned(tmp_path / "quotes.csv", runs).recommended.offer.quote == "Acme"
+
+
+def test_machines_that_agree_share_their_speed(section):
+    made = section(RENTED + "Acme,H100,8,28.8\nBolt,H100,8,18", vendors(("a1", 40_500), ("b1", 39_500)))
+    assert ranked(made) == [("Bolt", 8, 0.125), ("Acme", 8, 0.2)] and "host column" in made.blocks[-1]
 
 
 @pytest.mark.parametrize(
