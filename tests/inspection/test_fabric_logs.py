@@ -269,6 +269,7 @@ def _with_last_row(text, old, new, count):
 
 
 SOUND = log("gh", 400)
+SLOW_HALVES = log("gh", 30, finished=False).splitlines()[-1].replace("float", "half")
 
 
 @pytest.mark.parametrize(
@@ -285,6 +286,8 @@ SOUND = log("gh", 400)
             SOUND.replace("# Out", "g:1:2 [3] ib.cc:1 NCCL WARN NET/IB : async event : port error\n# Out"),
             "port",
         ),
+        ("gh.log", _with_last_row(SOUND, " -1 ", " -1libfabric: 3 retries\n ", 1), "8,589,934,592 bytes"),
+        ("gh.log", SOUND.replace("# Out", SLOW_HALVES + "\n# Out"), "to 30 GB/s"),
         ("g.log", log("g", 400), "two or more nodes"),
     ],
     ids=lambda value: value[:8],
@@ -296,6 +299,13 @@ def test_trouble_beside_healthy_logs_prevents_a_pass(tmp_path, judge, name, text
     (folder / name).write_text(text)
     answer = judge(folder, "--links", "8x400G")
     assert answer["verdict"] == "inconclusive" and words in json.dumps(answer["missing"])
+
+
+@pytest.mark.parametrize(("size", "message"), [(2**31, "libfabric: 3 retries"), (2**33, "g:1:2 [0] NCCL INFO Done")])
+def test_other_output_in_a_small_row_or_in_one_that_is_mended_still_passes(size, message):
+    start = f"{size // 4:12}     float     sum      -1"
+    assert start in SOUND
+    assert judged([SOUND.replace(start, f"{start}{message}\n")], "8x400G").verdict == "pass"
 
 
 def test_a_slow_log_with_no_peer_names_its_nodes(tmp_path, judge):

@@ -57,6 +57,7 @@ class Output:
     ranks: list[Rank] = field(default_factory=list)
     gpus_per_entry: int = 1  # JSON lists only the first rank of each process
     rows: list[Row] = field(default_factory=list)
+    unread: list[int] = field(default_factory=list)  # the sizes of rows that other output broke up
     out_of_bounds: int = 0
     average: float | None = None
     failure: str | None = None
@@ -121,7 +122,7 @@ def measurements(output: Output, origin: str, given: Collective | None) -> list[
             links={rank.host: {"card": rank.card} for rank in ranks if rank.card and len(cards) > 1},
             failed_on=tuple(ending.failed_on),
             doubt=doubt,
-            warning=ending.port_error or _collapse(rows),
+            warning=ending.port_error or _lost_row(rows, ending.unread) or _collapse(rows),
         )
         result.append(measurement)
     return result
@@ -196,14 +197,21 @@ def _timings(rows: list[Row]) -> tuple[list[Timing], int]:
     return sizes, total
 
 
+def _lost_row(rows: list[Row], unread: list[int]) -> str | None:
+    """A smaller row decides nothing, since the closing line counts its wrong values."""
+    if unread and all(row.size <= max(unread) for row in rows):
+        return f"the row for {max(unread):,} bytes is broken up or cut short"
+    return None
+
+
 def _collapse(rows: list[Row]) -> str | None:
-    """A run is judged by the best figure of its two largest sizes, which would hide a fall in the others."""
-    last = max(rows, key=lambda row: row.size, default=None)
-    if not last or last.size < _STEADY_BYTES:
+    """A run is judged by the best figure of its two largest sizes, of any type or root. That would hide a fall."""
+    largest = max((row.size for row in rows), default=0)
+    if largest < _STEADY_BYTES:
         return None
-    alike = (row for row in rows if 2 * row.size >= last.size and row[1:4] == last[1:4])
-    best = max(half.busbw for row in alike for half in row.halves)
-    worst = min((half.busbw for half in last.halves if half.microseconds), default=best)
+    best = max(half.busbw for row in rows if 2 * row.size >= largest for half in row.halves)
+    last = (half for row in rows if row.size == largest for half in row.halves)
+    worst = min((half.busbw for half in last if half.microseconds), default=best)
     return f"busbw fell from {best:.3g} to {worst:.3g} GB/s at the largest size" if 2 * worst < best < LARGEST else None
 
 

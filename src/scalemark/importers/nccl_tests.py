@@ -111,11 +111,14 @@ class _Log:
             if self._in_table and nccl_columns.COMMA.match(self._unfinished):
                 advice = "Use the log as nccl-tests wrote it."
                 raise BadInput(f"{self._origin}, line {line_number}: a figure has a comma. {advice}")
+            if self._in_table:
+                self._tests[-1].unread.append(int(start[1]))
         elif not row and self._unfinished:
             piece = " ".join(untagged.split()[self._prefix_words :])
             if nccl_columns.CELL.match(piece) and len(self._unfinished) < 1000:
                 self._unfinished += f" {piece}"
-                row = self._layout.row(self._unfinished)
+                if (row := self._layout.row(self._unfinished)) and self._tests[-1].unread:
+                    self._tests[-1].unread.pop()
         return row
 
     def finish(self) -> list[Output]:

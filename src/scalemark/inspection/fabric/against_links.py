@@ -110,7 +110,7 @@ def judge_rates(
             advice += f" {_IF_PCIE}" if through_pcie(each) and size == 1 else ""
             judgement.add_missing(TEST, f"{sentence} {SHARED if is_disturbed(best) else advice}", common)
     _slow_logs(judgement, lagging)
-    if not kinds and any(run.gb_s is not None for run in rated):
+    if not (kinds or cut_short) and any(run.gb_s is not None for run in rated):
         judgement.notes.append(
             "The links' rates are not known for these runs, so a fault that all share would not show."
         )
