@@ -155,3 +155,14 @@ def test_control_characters_in_a_stored_record_do_not_reach_a_page():
     for page in (html.render(document, {}), markdown.render(document)):
         assert page.replace("\n", "").isprintable() and page.count("L4") >= 7
     assert charts.Lines(name, [name], "GPUs", ["images/s"]).figure.get_suptitle() == "L4"
+
+
+def test_a_card_and_a_model_that_are_written_once_hold_for_the_rows_below(read):
+    runs = read("device,model,gpus,img/s\nH100,vgg16,1,450\n,,8,3400\n,alexnet,1,900\nA100,,1,240\nn/a,,8,1800\n")
+    assert [(run.system.get("device"), run.spec.get("model")) for run in runs] == [
+        ("H100", "vgg16"),
+        ("H100", "vgg16"),
+        ("H100", "alexnet"),
+        ("A100", None),
+        (None, None),
+    ]

@@ -2,6 +2,8 @@
 
 import contextlib
 import re
+from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 from scalemark.errors import BadInput, one_line
@@ -50,7 +52,7 @@ def read(path: Path) -> list[Run]:
     _refuse_unclear_unit(table)
     runs = _with_ids(table)
     _add_former_ids(table, runs)
-    runs = _without_summaries(table, runs)
+    runs = _filled_down(_without_summaries(table, runs))
     runs[0].run.cautions += [f"{place} is outside the tables of results, and was not read." for place in table.unread]
     return _interpreted(table, runs)
 
@@ -87,6 +89,22 @@ def _without_summaries(table: Table, runs: list[RowRun]) -> list[RowRun]:
         lines = some([str(each.row.line) for each in runs if id(each) in dropped])
         kept[0].run.cautions.append(f"{table.path.name}: rows that sum up others were left out (line {lines}).")
     return kept
+
+
+def _filled_down(runs: list[RowRun]) -> list[RowRun]:
+    """A card or a model at the start of a row is often written once, for the rows below it too."""
+    filled = runs[:1]
+    for row, run, cells in runs[1:]:
+        above = filled[-1].row
+        leading = takewhile(lambda cell: cell[1] == "", row.cells.items())
+        blank = [name for name, _ in leading if name in ("device", "model")]
+        if not blank or (above.sheet, above.header_line, above.titles) != (row.sheet, row.header_line, row.titles):
+            filled.append(RowRun(row, run, cells))
+            continue
+        whole = replace(row, cells=row.cells | {name: above.cells.get(name, "") for name in blank})
+        run.stated = _runs(whole)[0].stated | run.stated
+        filled.append(RowRun(whole, run, cells))
+    return filled
 
 
 def _read_units(table: Table, runs: list[RowRun]) -> None:
