@@ -1,16 +1,19 @@
 """`scalemark list`: a row for each sweep."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from datetime import UTC
 from typing import TypedDict
 
 from scalemark.analysis import grouping
 from scalemark.errors import one_line
+from scalemark.files import read_json_or_none
 from scalemark.protocol.result import Kind, Result
 from scalemark.protocol.units import IMAGES
 from scalemark.store.entities import sweep_name
-from scalemark.terminal import rate, some, table
+from scalemark.store.records import Store
+from scalemark.store.verdicts import judged_sweeps, of_sweep
+from scalemark.terminal import count, rate, some, table
 
 
 class Sweep(TypedDict):
@@ -41,6 +44,41 @@ def sweeps(records: list[Result], verdicts: Mapping[str, str] | None = None) -> 
         by_sweep[record.experiment, record.sweep].append(record)
     listed = [_sweep(group, (verdicts or {}).get(name)) for (_, name), group in by_sweep.items()]
     return sorted(listed, key=lambda sweep: (sweep["started"] or "", sweep["id"]))
+
+
+def unreadable(store: Store, records: list[Result], verdicts: Mapping[str, str]) -> list[Sweep]:
+    """The sweeps of which no record can be read. A record that is not even JSON is known by its sweep's verdicts."""
+    lost = [run for run in set(store.ids()) - {record.id for record in records} if not store.load([run])]
+    readable = {record.sweep for record in records}
+    judged = {run: name for name in judged_sweeps(store) - readable for v in of_sweep(store, name) for run in v.records}
+    sizes = Counter[str]()
+    for run in lost:
+        content = read_json_or_none(store.folder(run) / "result.json")
+        name = content.get("sweep") if isinstance(content, dict) else None
+        sizes[name if isinstance(name, str) else judged.get(run, run)] += 1
+    return [
+        {
+            "id": one_line(name, 200),
+            "experiment": "",
+            "started": None,
+            "hosts": [],
+            "devices": [],
+            "name": count(sizes[name], "unreadable record"),
+            "kinds": [],
+            "verdict": verdicts.get(name),
+            "probes": 0,
+            "runs": 0,
+            "valid_runs": 0,
+            "best_ips": None,
+            "best_unit": None,
+            "best_tokens_per_s": None,
+            "best_id": None,
+            "best_name": None,
+            "note": None,
+            "tags": {},
+        }
+        for name in sorted(sizes.keys() - readable)
+    ]
 
 
 def as_text(listed: list[Sweep]) -> str:

@@ -12,7 +12,8 @@ import scalemark
 from scalemark.analysis import selection, tables
 from scalemark.cli import main
 from scalemark.errors import BadInput
-from scalemark.store import tracking
+from scalemark.protocol.verdicts import VerdictRecord
+from scalemark.store import tracking, verdicts
 from scalemark.store.records import Store
 from support.made import result, stored
 
@@ -56,6 +57,16 @@ def test_an_exact_id_wins_and_a_prefix_must_name_one_sweep(tmp_path, capsys):
     assert main(["list", "sweep=rack1", "gpus=8", *store]) == 2
     with pytest.raises(BadInput, match="No run is left"):
         selection.select(runs[1:], selection.with_whole_ids({"sweep": ["rack1"]}, runs))
+
+
+@pytest.mark.parametrize("damaged", ['{"format": 999, "sweep": "rack"}', '{"form'])
+def test_a_sweep_whose_records_cannot_be_read_keeps_its_row_and_its_failure(tmp_path, capsys, damaged):
+    store = stored(tmp_path, result(sweep="rack", id="a1"), result(sweep="other"))
+    verdicts.add(store, VerdictRecord("v1", "rack", "check", "fail", records=["a1"]))
+    (store.folder("a1") / "result.json").write_text(damaged)
+    rows = listed(capsys, "--store", str(store.path))
+    assert [(row["id"], row["verdict"], row["runs"]) for row in rows] == [("rack", "fail", 0), ("other", None, 1)]
+    assert rows[0].keys() == rows[1].keys()
 
 
 def test_reading_a_synced_store_does_not_import_mlflow(store):

@@ -19,7 +19,9 @@ def _list(options: argparse.Namespace) -> int:
     runs = {run.id: run for run in grouping.unify_device_names([record for record in records if record.is_run])}
     results = [runs.get(record.id, record) for record in records]  # devices have the names that the report gives
     chosen = selection.since(selection.select(results, filters), options.since)
-    sweeps = listing.sweeps(chosen, verdicts.standing(store, results))
+    standing = verdicts.standing(store, results)
+    sweeps = [] if filters or options.since else listing.unreadable(store, results, standing)
+    sweeps += listing.sweeps(chosen, standing)
     if options.json:
         terminal.say(json.dumps({"sweeps": sweeps}, indent=2))
     elif sweeps:
