@@ -1,5 +1,6 @@
 """Names the rows, columns and cells of a price list that play no part in a report or a plan, and says why."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,8 @@ from scalemark.terminal import count, rate, some
 
 _MAX_REASONS = 5
 _LONGEST_NOTE, _LONGEST_NOTES = 300, 1500  # characters
+_REDUCTION = re.compile(r"discount|rebate|credit|refund|waive|cheaper|\b(off|less|free|spot|vat|tax)\b|%", re.I)
+_MONEY = re.compile(r"[*†$€£¥]|\b(fees?|plus|extra|min|usd|eur|gbp)\b|charge|minimum|commit|[ie][nx]cl|bill", re.I)
 
 
 @dataclass(frozen=True)
@@ -74,12 +77,27 @@ def to_check(prices: Prices, offer: Offer, used: Sequence[Result], disturbed: Se
             f"Its speed is from {some(sorted(hosts))}, and not from {some(slow)}, where {why}. "
             "If that is this vendor's machine, it may cost more: add a host column, and measure again."
         )
-    if not sentences and offer.gpus == 1:
+    if not sentences and not offer.division:
         return []
     amount = labels.joined([money([offer.per_gpu])(offer.per_gpu), prices.currency], " ")
     price = f"its price was taken as {amount} {'to buy' if offer.ownership else 'an hour for'} one GPU"
-    divided = f" ({offer.price:,.10g} / {offer.gpus})" if offer.gpus > 1 else ""
+    divided = f" ({offer.division})" if offer.division else ""
     return [" ".join([f"Check {listed_as(prices, offer)}: {price}{divided}.", *sentences])]
+
+
+def other_terms(prices: Prices, winners: Collection[Offer]) -> list[str]:
+    """One paragraph, or none: text outside the winners' rows that may change the order."""
+    lines = [line for line in prices.prose if _MONEY.search(line) or _REDUCTION.search(line)]
+    terms = [f'"{one_line(line, _LONGEST_NOTE)}"' for line in lines]
+    terms += [
+        f'"{one_line(name, 60)}: {one_line(text, _LONGEST_NOTE)}" of {listed_as(prices, offer)}'
+        for offer in prices.offers
+        for name, text in offer.notes
+        if offer not in winners and _REDUCTION.search(text)
+    ]
+    more = f"; and {len(terms) - _MAX_REASONS:,} more" if len(terms) > _MAX_REASONS else ""
+    said = f"The price list also says {'; '.join(terms[:_MAX_REASONS])}{more}."
+    return [f"{said} No cost includes that, so it may change the order."] if terms and winners else []
 
 
 def unused_columns(prices: Prices, rows: Sequence[Offer]) -> list[str]:

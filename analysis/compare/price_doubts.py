@@ -118,7 +118,7 @@ def _refuse_too_cheap(priced: Priced, unstated: Priced) -> None:
     for row, offer in unstated:
         typical = usual[kind(offer)]
         least = max((_LEAST_RENT.get(word, 0) for word in names.chip(offer.device)), default=0)
-        is_outlier = offer.per_gpu < _LEAST_SHARE * typical and offer.price < _LITTLE_MORE * typical
+        is_outlier = offer.per_gpu < _LEAST_SHARE * typical and offer.per_gpu * offer.gpus < _LITTLE_MORE * typical
         if offer.gpus > 1 and (is_outlier or offer.per_gpu < least * (HOURS_A_YEAR if offer.ownership else 1)):
             why = f"the usual price for one here is {typical:,.6g}"
             why = why if is_outlier else f"{offer.per_gpu:,.6g} for one is far below that card's market price"
@@ -129,7 +129,7 @@ def _refuse_too_cheap(priced: Priced, unstated: Priced) -> None:
 
 
 def _is_per_gpu(row: Row) -> bool:
-    return bool(row.text("price_per_gpu_hour") or row.text("purchase_price_per_gpu"))
+    return any(row.text(column) for column in PRICE_COLUMNS if "_gpu" in column)
 
 
 def _refuse_blank(rows: list[Row], column: str, advice: str) -> None:

@@ -7,8 +7,12 @@ from scalemark.importers.headings import phrases
 _IN_CURRENCY = ("", "usd", "eur", "gbp")
 _PRICE = (*phrases(("price", "cost"), _IN_CURRENCY), "usd", "eur", "gbp")
 _RATE = (*_PRICE, "rate", "on demand", "on demand price", "")  # all that is left of "$/hr" is "hr"
-_HOUR = phrases(("per", ""), ("hour", "hr", "h"))
-_HOURLY = ("hourly price", "hourly cost", "hourly rate")
+_PERIODS = {  # their nouns and adjectives
+    "hour": (("hour", "hr", "h"), ("hourly",)),
+    "day": (("day",), ("daily",)),
+    "month": (("month", "mo"), ("monthly",)),
+    "year": (("year", "yr"), ("yearly", "annual")),
+}
 _GPU = phrases(("per", ""), ("gpu", "card", "accelerator"))
 _NODE = phrases(("per", ""), ("node", "instance", "server", "machine", "vm"))
 _SERVER_WIDE = ("per server", "per node", "per system")
@@ -16,9 +20,12 @@ _PURCHASE = ("purchase price", "purchase cost", "purchase", "capex", "list price
 _ELECTRICITY = ("electricity", "electricity price", "electricity cost", "electricity rate")
 
 
-def _hourly(of: tuple[str, ...]) -> tuple[str, ...]:
-    stems = [*phrases(_RATE, of, _HOUR), *phrases(_RATE, _HOUR, of), *phrases(_HOURLY, of)]
-    return phrases((*stems, *phrases(of, ("price", "cost"), _HOUR)), _IN_CURRENCY)
+def _to_rent(of: tuple[str, ...], period: str) -> tuple[str, ...]:
+    nouns, adjectives = _PERIODS[period]
+    per, price = phrases(("per", ""), nouns), ("price", "cost", "rate", "rent")
+    stems = [*phrases(_RATE, of, per), *phrases(_RATE, per, of), *phrases(of, ("price", "cost"), per)]
+    stems += [*phrases(adjectives, (*price, ""), of), *phrases(price, of, adjectives)]
+    return phrases(tuple(stems), _IN_CURRENCY)
 
 
 def _to_buy(of: tuple[str, ...]) -> tuple[str, ...]:
@@ -27,11 +34,11 @@ def _to_buy(of: tuple[str, ...]) -> tuple[str, ...]:
 
 
 # The columns that may hold a row's price, in order of preference. A bare "price" could be either kind,
-# so it is hourly only if its cell says so, and a purchase only beside a lifetime.
-HOURLY_COLUMNS = {
-    "price_per_gpu_hour": _hourly(_GPU),
-    "price_per_node_hour": _hourly(_NODE),
-    "price_per_hour": _hourly(("",)),
+# so it is a rent only if its cell says so, and a purchase only beside a lifetime.
+RENT_COLUMNS = {
+    f"price_per_{name}{period}": _to_rent(of, period)
+    for period in _PERIODS
+    for name, of in (("gpu_", _GPU), ("node_", _NODE), ("", ("",)))
 }
 _PURCHASE_COLUMNS = {
     "purchase_price_per_gpu": _to_buy(_GPU),
@@ -39,7 +46,7 @@ _PURCHASE_COLUMNS = {
     "purchase_price": (*phrases(_PURCHASE, _IN_CURRENCY), *_PRICE),
     "unit_price": phrases(("unit price",), _IN_CURRENCY),
 }
-PRICE_COLUMNS = (*HOURLY_COLUMNS, *_PURCHASE_COLUMNS)
+PRICE_COLUMNS = (*RENT_COLUMNS, *_PURCHASE_COLUMNS)
 OWNERSHIP_COLUMNS = {
     "lifetime_years": ("lifetime", "years", "life years", "service life", "depreciation years"),
     "lifetime_months": ("months",),
@@ -65,7 +72,7 @@ COLUMNS = {
         *("device", "gpu", "card", "gpu name", "gpu model", "gpu type"),
         *("accelerator", "accelerator name", "accelerator type", "name"),
     ),
-    **HOURLY_COLUMNS,
+    **RENT_COLUMNS,
     **_PURCHASE_COLUMNS,
     **OWNERSHIP_COLUMNS,
     "currency": ("currency",),

@@ -1,4 +1,4 @@
-"""Reads a price list: hourly rates, or purchase prices with their running costs."""
+"""Reads a price list: rents, or purchase prices with their running costs."""
 
 import math
 import re
@@ -7,35 +7,23 @@ from pathlib import Path
 
 from scalemark import names
 from scalemark.analysis import grouping
-from scalemark.analysis.compare import price_doubts
+from scalemark.analysis.compare import price_doubts, price_units
 from scalemark.analysis.compare.price_headings import (
     COLUMNS,
     HOST_COLUMN,
-    HOURLY_COLUMNS,
     NAME_COLUMNS,
     OWNERSHIP_COLUMNS,
     PRICE_COLUMNS,
+    RENT_COLUMNS,
 )
-from scalemark.analysis.compare.prices import HOURS_A_YEAR, Offer, Ownership, Prices, Skipped
+from scalemark.analysis.compare.price_units import Unit
+from scalemark.analysis.compare.prices import HOURS, Offer, Ownership, Prices, Skipped
 from scalemark.errors import BadInput, one_line
 from scalemark.importers import numerals
 from scalemark.importers.rows import Row
 from scalemark.importers.sheets import read_table
 from scalemark.terminal import some
 
-# The unit that may follow the number in a cell.
-_PER = r"(?: ?/ ?| per | an? |[- ])"
-_PRICE_UNIT = re.compile(
-    rf"{_PER}(?:(?P<hour>hour|hr|h)|(?P<gpu>gpu|card)|(?P<node>node|instance|server))\.?$", re.IGNORECASE
-)
-_UNITS = {
-    "electricity_per_kwh": rf"{_PER}kwh",
-    "watts": r" ?w(atts)?",
-    "watts_per_server": r" ?w(atts)?",
-    "lifetime_years": r" ?(years?|yrs?|y)",
-    "lifetime_months": r" ?months?",
-    "gpus": r" ?([x\xd7]|gpus?)",
-}
 # Each optional column's range, and how to write it.
 _LIMITS = {
     "lifetime_years": (0.1, 20, "years, such as 4"),
@@ -49,11 +37,12 @@ _LONGEST_NAME = 200
 _COMMITMENT = re.compile(r"commit|contract|reserv|minimum|prepaid|\bterm\b")
 _OTHER_CONTRACT = re.compile(r"payment|support|warrant|maint|notice")
 _NO_TERM = re.compile(r"(no|none|on.?demand|hourly|0)(?![\w.])")
-_HOURS = {"year": HOURS_A_YEAR, "yr": HOURS_A_YEAR, "month": HOURS_A_YEAR / 12, "week": 168, "day": 24}
+_HOURS = {period: hours for period, hours in HOURS.items() if hours > 1} | {"yr": HOURS["year"]}
 _LENGTH = rf"(\d+(?:\.\d+)?)\D*?({'|'.join(_HOURS)})"
 _ONLY_A_TERM = re.compile(
     rf"(\W|\d|\b(commit|reserv|requir)\w*|contract|min(imum)?|prepaid|term|({'|'.join(_HOURS)})s?)++"
 )
+_LEAST_RENT = 0.04  # of any GPU for an hour. Less under Monthly or Annual is the hourly rate for that term.
 _MOST_WATTS_PER_GPU = 2000  # for one GPU and its share of the server. More must be the whole server's.
 
 
@@ -61,7 +50,7 @@ def read_prices(path: Path) -> Prices:
     table = read_table(path, COLUMNS, ["device"], PRICE_COLUMNS)
     table.refuse_unread()
     rows = [row for row in table.rows if row.place not in table.hidden]
-    units = {id(row): _take_units(row) for row in rows}  # first, since every cell helps to settle the decimal mark
+    units = {id(row): price_units.take(row) for row in rows}  # first, since every cell helps to settle the decimal mark
     priced = [(row, offer) for row in rows for offer in _offers(row, units[id(row)])]
     if any(units.values()) and not priced and (bare := table.headings.get("purchase_price")):
         raise BadInput(f"{path}: {bare} may be to rent or to buy. Name it price_per_hour, or add lifetime_years.")
@@ -71,13 +60,13 @@ def read_prices(path: Path) -> Prices:
             "or device, purchase_price and lifetime_years."
         )
     offers = _distinct(priced)
-    stated = {key for key, unit in units.items() if any(each & {"gpu", "node"} for each in unit.values())}
+    stated = {key for key, unit in units.items() if any(each.covers for each in unit.values())}
     price_doubts.refuse(table, priced, [(row, offer) for row, offer in priced if id(row) not in stated])
     used = {id(row) for row, _ in priced}
     skipped = [_skipped(row, "it is hidden, so unhide or delete it") for row in table.rows if id(row) not in units]
     skipped += [_skipped(row, _why_unpriced(row)) for row in rows if id(row) not in used]
     skipped += [_skipped(row, "it reads as a total or a comment, so rename or delete it") for row in table.remarks]
-    prices = Prices(offers, price_doubts.currency(table, priced), list(filter(None, skipped)))
+    prices = Prices(offers, price_doubts.currency(table, priced), list(filter(None, skipped)), table.prose)
     dearest = max((offer.ownership.per_kwh for offer in prices.offers if offer.ownership), default=0)
     in_cents = any("¢" in row.headings.get("electricity_per_kwh", "") for row, offer in priced if offer.ownership)
     if in_cents or (dearest > 2 and prices.currency in ("$", "USD", "EUR", "GBP")):
@@ -143,28 +132,12 @@ def _told_apart(alike: list[tuple[Row, Offer]]) -> list[tuple[Row, Offer]]:
     return renamed
 
 
-def _take_units(row: Row) -> dict[str, set[str]]:
-    """Strips the units from the cells. Returns what each price is for: any of hour, gpu and node."""
-    for column, unit in _UNITS.items():
-        if isinstance(cell := row.cells.get(column), str) and len(cell) < 60:
-            row.cells[column] = re.sub(rf"(?<=.){unit}$", "", cell, flags=re.IGNORECASE)
-    units = {}
-    for column in PRICE_COLUMNS:
-        if not re.search(r"[\d=]", row.text(column) or ""):  # such as POA. A formula with no result is refused later.
-            continue
-        units[column] = {word for word in ("hour", "gpu", "node") if word in column}
-        while isinstance(cell := row.cells[column], str) and len(cell) < 60 and (match := _PRICE_UNIT.search(cell)):
-            row.cells[column] = cell[: match.start()]
-            units[column].add(match.lastgroup or "")
-        if units[column] >= {"gpu", "node"}:
-            raise row.error(column, "is both for a GPU and for a node. Make the cell and its heading agree")
-    return units
-
-
-def _offers(row: Row, units: dict[str, set[str]]) -> list[Offer]:
+def _offers(row: Row, units: dict[str, Unit]) -> list[Offer]:
     """A quote that gives a rent and a purchase price, with its lifetime, makes an offer of each."""
-    rents = {column: unit for column, unit in units.items() if "hour" in unit}
+    rents = {column: unit for column, unit in units.items() if unit.period}
     purchases = {column: unit for column, unit in units.items() if column not in rents}
+    if purchases and (lease := next((column for column, unit in rents.items() if unit.term), None)):
+        raise row.error(lease, "may be a rent or a running cost. Give it a row of its own, or work it into the price")
     has_life = any(row.text(column) not in (None, "0") for column in ("lifetime_years", "lifetime_months"))
     kinds = [rents, purchases] if has_life and _name(row) else [units]
     offers = [offer for kind in kinds if (offer := _offer(row, kind))]
@@ -173,19 +146,24 @@ def _offers(row: Row, units: dict[str, set[str]]) -> list[Offer]:
     ]
 
 
-def _offer(row: Row, units: dict[str, set[str]]) -> Offer | None:
+def _offer(row: Row, units: dict[str, Unit]) -> Offer | None:
     """None for a row with no price."""
-    hourly = [column for column in units if "hour" in units[column]]
-    is_bare = not row.table.headings.keys() & {"lifetime_years", "lifetime_months", *HOURLY_COLUMNS}
-    if not (columns := hourly or list(units)) or (is_bare and not hourly):
+    rents = [column for column in units if units[column].period]
+    is_bare = not row.table.headings.keys() & {"lifetime_years", "lifetime_months", *RENT_COLUMNS}
+    if not (columns := rents or list(units)) or (is_bare and not rents):
         return None
     device, count = _device_and_count(row)
-    ownership = None if hourly else _ownership(row, columns[0], count)
+    ownership = None if rents else _ownership(row, columns[0], count)
     amounts = [_amount(row, column, units[column], count) for column in columns]
     (price, gpus), used = amounts[0], {"device", "currency", *columns}
+    unit, first = units[columns[0]], None
     for column, (other, its_gpus) in zip(columns, amounts, strict=True):
-        if not math.isclose(other / its_gpus, price / gpus, rel_tol=0.01, abs_tol=0.005):
-            raise row.error(column, f"does not agree with {row.headings[columns[0]]}. Keep one of those columns")
+        for_one = other / its_gpus / HOURS[units[column].period or "hour"]
+        first = first or for_one
+        if not math.isclose(for_one, first, rel_tol=0.02 if units[column].term else 0.01, abs_tol=0.005):
+            raise row.error(column, f"does not agree with {row.headings[columns[0]]}. Keep one, or give each a row")
+        if units[column].term and for_one < _LEAST_RENT:
+            raise row.error(column, "is too low for that period. If it is for an hour, write /hr after it")
     if ownership and price / gpus < 50:
         raise row.error(columns[0], "is too low to buy a card. Put an hourly rate under price_per_hour")
     if ownership:
@@ -196,7 +174,7 @@ def _offer(row: Row, units: dict[str, set[str]]) -> Offer | None:
     terms = {name: hours for name, hours in lengths.items() if hours is not None}
     host_column = _filled_column(row, HOST_COLUMN) if named else None
     used |= {*named, *terms, *filter(None, [host_column])}
-    if named or any("gpu" not in units[column] for column in columns):
+    if named or any(units[column].covers != "gpu" for column in columns):
         used.add("gpus")
     unused = tuple(heading for name, heading in row.headings.items() if name not in used and row.text(name))
     unused += ("one with no heading",) if row.has_unheaded else ()
@@ -205,8 +183,8 @@ def _offer(row: Row, units: dict[str, set[str]]) -> Offer | None:
     variant = names.variant_words(device, f"{_name(row) or ''}, {row.sheet or ''}", is_name=True)
     variant = variant.union(*(names.variant_words(device, text) for text in rest.values()))
     shown = tuple((row.headings[name], text) for name, text in rest.items())
-    term = max(terms.values(), default=0)
-    return Offer(device, price, gpus, ownership, unused, _name(row), count, host, variant, term, shown)
+    term, period = max([unit.term, *terms.values()]), unit.period or "hour"
+    return Offer(device, price, gpus, ownership, unused, _name(row), count, host, variant, term, shown, period)
 
 
 def _committed(column: str, cell: str) -> float | None:
@@ -259,16 +237,16 @@ def _device_and_count(row: Row) -> tuple[str, int | None]:
     return device, None if count is None else int(count)
 
 
-def _amount(row: Row, column: str, unit: set[str], count: int | None) -> tuple[float, int]:
+def _amount(row: Row, column: str, unit: Unit, count: int | None) -> tuple[float, int]:
     """The price, and how many GPUs it covers."""
-    price = (row.number(column) or 0) if "hour" in unit else _large_number(row, column)
+    price = (row.number(column) or 0) if HOURS[unit.period or "year"] < HOURS["month"] else _large_number(row, column)
     if not 1e-6 < price < 1e12:
         raise row.error(column, "cannot be a price. Give one above 0, or leave the cell empty")
-    if "node" in unit and not count:
+    if unit.covers == "node" and not count:
         raise row.error(column, "is for a node. Give its number of GPUs in a column named gpus")
-    if column == "unit_price" and (count or 1) > 1 and not unit & {"gpu", "node"}:
+    if column == "unit_price" and (count or 1) > 1 and not unit.covers:
         raise row.error(column, f"may be for 1 GPU or {count}. Name the column price_per_gpu or price_per_node")
-    return price, 1 if "gpu" in unit else count or 1
+    return price, 1 if unit.covers == "gpu" else count or 1
 
 
 def _ownership(row: Row, price_column: str, count: int | None) -> Ownership:

@@ -9,6 +9,7 @@ from scalemark import names
 from scalemark.errors import BadInput
 
 HOURS_A_YEAR = 8760
+HOURS = {"second": 1 / 3600, "minute": 1 / 60, "hour": 1, "day": 24, "week": 168, "month": 730, "year": HOURS_A_YEAR}
 _with_memory = functools.lru_cache(256)(names.with_memory)
 
 
@@ -27,7 +28,7 @@ class Offer:
     """One row of a price list."""
 
     device: str  # as the user typed it
-    price: float  # as quoted: for an hour, or to buy if there is an ownership
+    price: float  # as quoted: for its period, or to buy if there is an ownership
     gpus: int = 1  # how many the price covers
     ownership: Ownership | None = None
     unused: tuple[str, ...] = ()  # the headings of the row's cells that play no part in the cost
@@ -37,6 +38,7 @@ class Offer:
     variant: frozenset[str] = frozenset()  # what its other cells add to its card's name, such as pcie or 40gb
     committed_hours: float = 0  # the minimum rental term
     notes: tuple[tuple[str, str], ...] = ()  # the heading and text of each cell that is not a price, a card or a name
+    period: str = "hour"  # that a rent pays for, from HOURS
 
     @property
     def terms(self) -> str:
@@ -44,7 +46,16 @@ class Offer:
 
     @property
     def per_gpu(self) -> float:
-        return self.price / self.gpus
+        """To buy, or for an hour."""
+        return self.price / HOURS[self.period] / self.gpus
+
+    @property
+    def division(self) -> str:
+        """Such as "24 / 8" or "2,400 / 730 h". Empty if the price is already that of one GPU."""
+        hours = HOURS[self.period]
+        to_hour = f" / {hours:,} h" if hours > 1 else f" x {1 / hours:,.0f}" if hours < 1 else ""
+        steps = to_hour + (f" / {self.gpus}" if self.gpus > 1 else "")
+        return steps and f"{self.price:,.10g}{steps}"
 
     def fits(self, device: str) -> bool:
         """Whether its card may be this device, and nothing else in its row says otherwise."""
@@ -78,6 +89,7 @@ class Prices:
     offers: list[Offer]
     currency: str
     skipped: list[Skipped] = field(default_factory=list)
+    prose: list[str] = field(default_factory=list)  # its titles and footnotes
 
     @functools.cached_property
     def has_quotes(self) -> bool:

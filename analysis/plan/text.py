@@ -83,7 +83,8 @@ def answer(plan: Plan) -> list[str]:
     sentences = _recommendation(plan, best, limits) if best else _none_will_do(plan, limits)
     if plan.prices and (first := best or plan.nearest) and first.offer:
         disturbed = [run for run in plan.basis.setbacks if run.valid]
-        sentences[1:1] = accounting.to_check(plan.prices, first.offer, first.speed.runs, disturbed)
+        own = accounting.to_check(plan.prices, first.offer, first.speed.runs, disturbed)
+        sentences[1:1] = [*own, *accounting.other_terms(plan.prices, [first.offer])]
     if (owned := plan.owned_already) and owned.is_share and owned.in_budget != "yes":
         sentences.append(f"If you would make a {_outlay(plan, owned)} anyway: {_described(plan, owned)}.")
     return [*sentences, *missing_counts(plan), *accounting.in_words(plan.left_out)]

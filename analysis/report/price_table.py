@@ -55,11 +55,12 @@ def to_check(study: Study, rankings: Sequence[Ranking]) -> list[str]:
     if not (prices := study.prices):
         return []
     chosen = {card.offer: card for each in rankings for card in each.choices[:_MAX_CHECKED] if card.offer}
-    return [
+    own = [
         paragraph
         for offer, card in chosen.items()
         for paragraph in accounting.to_check(prices, offer, [r for p in card.points for r in p.runs], study.disturbed)
     ]
+    return [*own, *accounting.other_terms(prices, chosen)]
 
 
 def left_out(study: Study) -> list[accounting.LeftOut]:
@@ -80,11 +81,12 @@ def as_quoted(offer: Offer) -> str:
     if owned := offer.ownership:
         return f"{offer.price:,.0f}{each} over {owned.years:.3g} years"
     term = f" for {duration(3600 * offer.committed_hours)}" if offer.committed_hours else ""
-    return f"{money([offer.price])(offer.price)}{each} an hour{term}"
+    per = "an hour" if offer.period == "hour" else f"a {offer.period}"
+    return f"{money([offer.price])(offer.price)}{each} {per}{term}"
 
 
 def _price(prices: Prices, offer: Offer) -> str:
-    quoted = f" ({offer.price:,.10g} for {offer.gpus})" if offer.gpus > 1 else ""
+    quoted = f" ({offer.division})" if offer.division else ""
     if not (owned := offer.ownership):
         return f"{money(each.per_gpu for each in prices.offers if not each.ownership)(offer.per_gpu)} an hour{quoted}"
     text = f"{offer.per_gpu:,.0f}{quoted} over {owned.years:g} years, busy {100 * owned.utilisation:g}% of the time, "
@@ -96,13 +98,10 @@ def _price(prices: Prices, offer: Offer) -> str:
 
 
 def _on_rows(prices: Prices, rows: Sequence[Offer]) -> list[str]:
-    """What was divided by a count of GPUs, and which cells were not used. A quote's name already gives its count."""
+    """How prices were brought to one GPU, and which cells were not used. A quote's name already gives its count."""
     offers = list(dict.fromkeys(rows))
     sentences = []
-    if divided := [offer for offer in offers if offer.gpus > 1 and not prices.has_quotes]:
-        sums = [
-            f"{each.device}, {each.price:,.10g} / {each.gpus} = {money([each.per_gpu])(each.per_gpu)}"
-            for each in divided
-        ]
-        sentences.append(f"Prices were divided by their GPU counts: {'; '.join(sums)}.")
+    if divided := [offer for offer in offers if offer.division and not prices.has_quotes]:
+        sums = [f"{each.device}, {each.division} = {money([each.per_gpu])(each.per_gpu)}" for each in divided]
+        sentences.append(f"Prices were taken for one GPU: {'; '.join(sums)}.")
     return [*sentences, *accounting.unused_columns(prices, offers)]

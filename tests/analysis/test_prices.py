@@ -70,7 +70,11 @@ def test_the_hours_of_a_life_add_up_to_the_purchase_price(price, years, utilisat
         ("device,price_per_hour\nH100,0", "above 0"),
         ("device,Price (USD/hr)\nH100,3 €", "one currency"),
         ("device,USD/hr\nH100,3\n\ndevice,EUR/hr\nA100,2", "one currency"),
-        ("device,price_per_hour\nH100,$2000 / month", "not a number"),
+        ("device,price_per_hour\nH100,$2000 / quarter", "not a number"),
+        ("device,Hourly,Monthly\nH100,3,1800", "does not agree"),
+        ("device,Annual\nH100,1.99", "write /hr"),
+        ("device,Year\nH100,2022", "no prices"),
+        ("vendor,device,price,years,Annual cost\nAcme,H100,30000,4,2000", "running cost"),
         ("device,price per node hour\nH100,24", "number of GPUs"),
         ("device,price_per_hour\nH100,24/node", "number of GPUs"),
         ("device,gpus,price_per_gpu_hour\nH100,8,24/node", "both for a GPU and for a node"),
@@ -186,7 +190,7 @@ def test_a_price_list_reads_back_however_it_is_saved(tmp_path_factory, rows, cou
         ("USD in thousands\n\ndevice,gpus,price,years\nH100,1,300,5", "in full"),
         ("device,gpus,price,years,Annual support\nH100,8,300000,5,30000", "left out of the cost"),
         ("device,gpus,price,years,Switches\nH100,8,300000,5,$9000", "left out of the cost"),
-        ("device,price_per_hour\nH100,$2300/mo", "Convert it"),
+        ("device,price_per_hour\nH100,$2300 for three months", "Convert it"),
         ("AcceleratorName,AcceleratorCount,Price\nH100,8,98.32", "Name it price_per_hour"),
     ],
 )
@@ -226,3 +230,25 @@ def test_a_card_is_ranked_by_its_runs_on_one_node():
     runs = [result(8, 34000, device="H100", host="a"), result(8, 20000, device="H100", host="b")]
     runs[1].spec["nodes"] = 2
     assert decide(scaling.measurements(scaling.curves(runs)), None).chosen.cards[0].total_ips == 34000
+
+
+@pytest.mark.parametrize(
+    ("text", "term"),
+    [
+        ('device,price\nH100,"$2,190 / mo"', 730),
+        ("device,price_per_hour\nH100,2190 per month", 730),
+        ('GPU,GPUs,Price (Monthly)\nH100,8,"17,520"', 730),
+        ("GPU;GPUs;€/GPU/month\nH100;8;2.190", 730),
+        ("device,$/month,Year\nH100,2190,2022", 730),
+        ("device,Daily rate\nH100,72", 24),
+        ("device,price\nH100,$504/week", 168),
+        ("device,price_per_year\nH100,26280", 8760),
+        ("device,Annual\nH100,$3/hr", 8760),
+        ("device,price\nH100,$0.05 / minute", 0),
+        ("device,price\nH100,$0.000833333 / sec", 0),
+        ("device,Hourly,Monthly\nH100,3,2160", 0),
+    ],
+)
+def test_a_rent_for_any_period_is_costed_by_the_hour_and_commits_to_that_period(tmp_path, text, term):
+    [offer] = read(tmp_path, text).offers
+    assert (offer.per_gpu_hour(None), offer.committed_hours) == (pytest.approx(3), term)

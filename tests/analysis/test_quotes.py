@@ -155,7 +155,7 @@ def planned(path, runs=RUNS):
 @pytest.mark.parametrize(
     ("row", "reason"),
     [
-        ("Acme,H100 SXM,8,,,11000,", "11000 under Monthly"),
+        ("Acme,H100 SXM,8,,,11000,", "11000 under Quarterly"),
         ("Acme,H100 SXM,8,,,,", "no price"),
         ("Acme,H100 SXM,8,POA,,,", "POA"),
         ("Total,H100 SXM,8,14,,,", "a total"),
@@ -172,7 +172,7 @@ def planned(path, runs=RUNS):
 )
 def test_the_report_and_the_plan_name_a_row_that_has_no_cost(section, tmp_path, row, reason):
     runs = [*RUNS, result(8, 25_000, device=PCIE), result(8, 18_000, device="NVIDIA A100-SXM4-80GB")]
-    made = section(f"vendor,device,gpus,price_per_hour,host,Monthly,link\n{row}\nBolt,H100 SXM,8,24,,,", runs)
+    made = section(f"vendor,device,gpus,price_per_hour,host,Quarterly,link\n{row}\nBolt,H100 SXM,8,24,,,", runs)
     answer = text.answer(planned(tmp_path / "quotes.csv", runs))
     assert [quote for quote, _, _ in ranked(made)] == ["Bolt"] and "Bolt" in answer[0]
     assert answer[-1] == made.findings[-1] and row.split(",")[0] in answer[-1] and reason in answer[-1]
@@ -268,3 +268,20 @@ def test_a_winner_with_a_shared_speed_names_the_machine_that_was_left_out(tmp_pa
     throttled = [result(device=SXM, host=host, findings=[Code.THROTTLED.finding()]) for host in ("acme", "bolt")]
     assert "from bolt, and not from acme, where" in accounting.to_check(prices, prices.offers[0], healthy, throttled)[0]
     assert "not from" not in accounting.to_check(prices, prices.offers[0], healthy, throttled[1:])[0]
+
+
+def test_a_monthly_quote_is_ranked_beside_an_hourly_one_and_shows_its_division(section):
+    made = section("vendor,device,gpus,price_per_hour,Monthly\nAcme,H100,8,,9460.8\nBolt,H100,8,25.92,")
+    assert ranked(made) == [("Acme", 8, 0.1), ("Bolt", 8, 0.2)]
+    assert "1.62 an hour for one GPU (9,460.8 / 730 h / 8)" in " ".join(made.findings)
+
+
+@pytest.mark.parametrize(
+    ("title", "note", "footnote"),
+    [("", "", "Acme adds a platform fee"), ("Acme bills a minimum of 4 nodes", "", ""), ("", "25% off if prepaid", "")],
+)
+def test_terms_outside_the_winning_row_are_shown_beside_the_answer(section, tmp_path, title, note, footnote):
+    rows = f"vendor,device,gpus,price_per_hour,notes\nAcme,H100,8,20,\nBolt,H100,8,22,{note}"
+    made = section(f"March quotes\n{title}\n{rows}\n{footnote}")
+    for answer in (made.findings, text.answer(planned(tmp_path / "quotes.csv"))):
+        assert title + note + footnote in " ".join(answer) and "March" not in " ".join(answer)
