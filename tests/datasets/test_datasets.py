@@ -81,6 +81,14 @@ def test_shards_get_an_index_beside_them_and_a_stale_one_is_not_trusted(tmp_path
     assert opened(root, "val").identity["shards"] == 1
 
 
+@pytest.mark.parametrize("first_label", [0, 1])
+def test_the_classes_of_shards_are_counted_even_if_they_are_in_order(tmp_path, monkeypatch, first_label):
+    monkeypatch.setattr("scalemark.datasets.shards._LABELS_TO_READ", 2)
+    images = pictures(tmp_path / "images", ["red", "blue", "green"], each=3)
+    identity = opened(tfrecords.pack(images, tmp_path / "shards", first_label)).identity
+    assert (identity["first_label"], identity["classes"]) == (first_label, 3)
+
+
 def test_a_dataset_that_cannot_be_written_is_indexed_in_the_cache(tmp_path):
     root = tfrecords.pack(pictures(tmp_path / "images", ["red", "blue"]), tmp_path / "shards")
     root.chmod(0o555)

@@ -32,7 +32,7 @@ def folders(count, kind="real"):
         (f"{OWN} phase=eval weights=w.pth", folders(3), 3),
         (OWN, folders(1), "auto"),
         (OWN, folders(16, "generated"), "auto"),
-        (OWN, {"kind": "real", "format": "tfrecord"}, "auto"),
+        (OWN, {"kind": "real", "format": "tfrecord", "classes": 5}, 5),
         ("model=squeezenet1_1", folders(3), 3),
         ("model=squeezenet1_1 phase=eval weights=DEFAULT", folders(3), "auto"),
         ("model=resnet50", folders(100), "auto"),

@@ -63,7 +63,7 @@ class Settings(Group):
     )
     num_classes: Annotated[int, between(2, 10**7)] | Auto = work(
         "auto",
-        "A classifier's outputs. `auto` is the number of class folders in `data.root`, or else 1,000. "
+        "A classifier's outputs. `auto` is the number of classes in `data.root`, or else 1,000. "
         "The [standard models](configuration.md#classes) have at least 1,000.",
         label="{} classes",
         only_for="images",

@@ -23,7 +23,7 @@ from scalemark.protocol.result import DatasetInfo
 # Adding, removing or renaming a file changes its folder's mtime, and every folder is checked. Rewriting a file in
 # place does not, so up to this many files are checked too, evenly spaced.
 _WATCHED_FILES = 5000
-_CACHE_VERSION = 2
+_CACHE_VERSION = 3
 _MAX_LINK_TARGETS = 16
 
 Stamps = dict[str, list[int]]  # [mtime, size] at the time of listing, by path
@@ -115,15 +115,15 @@ def _list_shards(listing: Path, location: Location) -> tuple[DatasetInfo, Stamps
         raise BadInput(f"The TFRecord shards in {location.folder} are empty. Copy or pack them again.")
     with ThreadPoolExecutor(find.IO_THREADS) as pool:
         indexes, records = zip(*pool.map(shards.find_or_write_index, files))
-    first = shards.first_label(list(zip(files, records)))
+    labels = shards.label_range(list(zip(files, records)))
     names = [os.fsencode(shard.name) for shard in files]
     samples = [(file, -1, offset, size) for file, in_shard in enumerate(records) for offset, size in in_shard]
     about = {"root": str(location.folder), "format": "tfrecord", "indexes": list(map(str, indexes))}
-    write_listing(listing, about | {"first_label": first}, names, samples)
+    write_listing(listing, about | {"first_label": labels.start}, names, samples)
     watched |= {str(index): _stamp(index) for index in indexes}
     identity = _identity("tfrecord", names, [sum(size for _, size in in_shard) for in_shard in records], len(samples))
-    identity |= {"shards": len(files), "missing_shards": find.missing_shards(files), "first_label": first}
-    return identity, watched
+    identity |= {"shards": len(files), "missing_shards": find.missing_shards(files), "first_label": labels.start}
+    return identity | {"classes": len(labels)}, watched
 
 
 def _identity(form: Literal["folders", "tfrecord"], names: list[bytes], sizes: list[int], count: int) -> DatasetInfo:

@@ -1,4 +1,4 @@
-"""TFRecord shards: record offsets, DALI's index files, and whether labels start at 0 or 1."""
+"""TFRecord shards: record offsets, DALI's index files, and the range of their labels."""
 
 from __future__ import annotations
 
@@ -11,14 +11,13 @@ from pathlib import Path
 from scalemark.errors import BadInput
 from scalemark.files import cache_folder, digest, write_atomic
 from scalemark.protocol import tfrecord
-from scalemark.protocol.spec import CLASSES
 
 Records = list[tuple[int, int]]  # each record's offset and size, header and footer included
 
 GZIP_MAGIC = b"\x1f\x8b"
 _INDEX_FOLDERS = ("index", ".", "idx", "idx_files", "../idx_files", "../index")
 _INDEX_LINE = re.compile(rb"^(\d{1,18})[ \t]+(\d{1,18})\s*?$", re.MULTILINE)
-_LABELS_TO_READ = 20_000  # the chance that this many shuffled records miss label 0 of 1,000 is e^-20
+_LABELS_TO_READ = 20_000  # the chance that this many shuffled records miss a given label of 1,000 is e^-20
 
 
 def index_text(records: Records) -> bytes:
@@ -66,22 +65,23 @@ def find_or_write_index(shard: Path) -> tuple[Path, Records]:
     raise BadInput(f"Cannot write an index for {shard} to {cached.parent}: {problem}. {advice}")
 
 
-def first_label(shards: Sequence[tuple[Path, Records]]) -> int:
-    """1, unless a record has label 0: TensorFlow's converter reserves 0 for a background class."""
-    labels_read = 0
+def label_range(shards: Sequence[tuple[Path, Records]]) -> range:
+    """From 1, unless a record has label 0: TensorFlow's converter reserves 0 for a background class.
+
+    It reads the first records, and the last of each shard in case they are in the order of their classes."""
+    labels: list[int] = []
+    left = _LABELS_TO_READ
     for shard, records in shards:
         with shard.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
-            for offset, size in records:
+            for offset, size in [*records[:left], records[-1]]:
                 try:
-                    label = tfrecord.parse(memoryview(mapped[offset : offset + size]))[1]
+                    labels.append(tfrecord.parse(memoryview(mapped[offset : offset + size]))[1])
                 except ValueError as error:
                     raise BadInput(
                         f"{shard} is not an ImageNet-format shard: at byte {offset:,}, {error}. Replace or remove it."
                     ) from None
-                labels_read += 1
-                if label == 0 or label == CLASSES or labels_read == _LABELS_TO_READ:
-                    return min(label, 1)
-    return 1
+        left = max(0, left - len(records))
+    return range(min(*labels, 1), max(labels) + 1)
 
 
 def _read_matching_index(index: Path, shard: Path) -> Records:

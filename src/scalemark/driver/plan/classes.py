@@ -1,4 +1,4 @@
-"""Resolves num_classes=auto from the dataset's class folders."""
+"""Resolves num_classes=auto from the dataset's classes."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ def resolved(points: Sequence[Point], datasets: Sequence[DatasetInfo | None]) ->
     """The count goes into the settings, so that the runs that an inspection derives from a point keep its model.
 
     A synthetic point takes the count of the sweep's real images, so that the two differ only in their data."""
-    own = [_class_folders(dataset) for dataset in datasets]
+    own = [_classes(dataset) for dataset in datasets]
     by_root = {point.settings.data.root: count for point, count in zip(points, own, strict=True) if count}
     changed = []
     for point, count in zip(points, own, strict=True):
@@ -26,8 +26,8 @@ def resolved(points: Sequence[Point], datasets: Sequence[DatasetInfo | None]) ->
     return changed
 
 
-def _class_folders(dataset: DatasetInfo | None) -> int | None:
-    """TFRecords have none. With a single class the loss and every gradient would be zero, so that does not count."""
+def _classes(dataset: DatasetInfo | None) -> int | None:
+    """With a single class the loss and every gradient would be zero, so that does not count."""
     count = dataset.get("classes", 0) if dataset and dataset["kind"] == "real" else 0
     return count if count > 1 else None
 

@@ -61,7 +61,7 @@ def _of_dataset(point: Planned) -> Iterator[Finding]:
         yield Code.LABELS_FOLDED.finding(f"The dataset's {classes:,} labels were taken modulo the model's {outputs:,}.")
     if point.spec.phase == "eval" and classes != outputs:
         yield Code.LABELS_UNCHECKED.finding(
-            f"The dataset has {classes} class folders, not {outputs}. Labels follow their sorted order, "
+            f"The dataset has {classes} classes, not {outputs}. Labels follow their order in the dataset, "
             "so the accuracy is right only if they are the model's first classes."
         )
     if missing := dataset.get("missing_shards"):
