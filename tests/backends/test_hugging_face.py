@@ -140,6 +140,12 @@ def test_only_active_experts_and_positions_in_the_window_count(config, feed_forw
     assert flops(cost(config)["language"], 1000) == 1000 * (6 * weights + 12 * 32 * attended)
 
 
+def test_a_recurrent_model_is_counted():
+    rwkv = {"model_type": "rwkv", "hidden_size": 32, "num_hidden_layers": 2, "vocab_size": 100, "context_length": 4}
+    in_a_layer = (4 + 1 + 2 * 4) * 32 * 32
+    assert cost(rwkv)["language"]["matrix_flops"] == 6 * (2 * in_a_layer + 100 * 32)
+
+
 def test_of_a_multimodal_model_only_the_text_is_trained():
     text = {**SMALL, "model_type": "gemma3_text"}
     assert cost({"model_type": "gemma3", "text_config": text})["parameters"] == cost(text)["parameters"]

@@ -52,6 +52,7 @@ def of(text: str) -> ModelCost:
     network = Transformer(architecture, torch.float32).eval()  # on a CPU, dropout would change attention's kernel
     config, layers, embedding = network.config, network.layers(), network.ends()[0]
     config._experts_implementation = "eager"
+    config.rescale_every = 0  # outside training, RWKV would divide its weights in place
     parameters, in_layers = _weights(network), list(map(_weights, layers))
     positions = getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", None)
     positions = positions if positions and positions > 1 else None
