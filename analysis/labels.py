@@ -72,6 +72,19 @@ def distinguish(groups: Sequence[Flat], *, with_device: bool = True) -> tuple[st
     return caption, [joined(label) for label in labels]
 
 
+def with_typed_models(groups: Sequence[Flat], runs: Sequence[Result]) -> list[Flat]:
+    """Where two hf: configs have one name, each goes by the `model=` that was typed. runs has one for each group."""
+    typed: dict[str, dict[str, str]] = defaultdict(dict)  # by name, and then by digest
+    for run in runs:
+        if digest := run.spec.get("model.id"):
+            typed[run.spec["model"]].setdefault(digest, run.requested.get("model") or run.spec["model"])
+    return [
+        {**group, "model": namesakes[group["model.id"]]} if len(namesakes) > 1 and group.get("model.id") else group
+        for group in groups
+        for namesakes in [typed[group.get("model", "")]]
+    ]
+
+
 def summarise(group: Flat, keys: Sequence[str] = ()) -> str:
     """The caption of a single group, or of only these keys of it."""
     return joined([_phrase(key, group) for key in keys]) if keys else distinguish([group])[0]
@@ -79,7 +92,8 @@ def summarise(group: Flat, keys: Sequence[str] = ()) -> str:
 
 def of_points(points: Sequence[Point]) -> tuple[str, list[str]]:
     """Like distinguish. Adds the GPU count, and the machine if two points differ in nothing else."""
-    caption, labels = distinguish([{**point.conditions, "gpus": point.gpus} for point in points])
+    groups = [{**point.conditions, "gpus": point.gpus} for point in points]
+    caption, labels = distinguish(with_typed_models(groups, [point.first for point in points]))
     for detailed in (False, True):
         placed = [joined([label, place(p.first, detailed=detailed)]) for label, p in zip(labels, points, strict=True)]
         if len(set(placed)) == len(placed):

@@ -104,7 +104,8 @@ def scaling_text(curves: list[Curve]) -> str:
 
 
 def _scaling_table(curves: list[Curve], unit: str) -> str:
-    caption, names = labels.distinguish([curve.conditions for curve in curves])
+    groups = labels.with_typed_models([c.conditions for c in curves], [c.points[0].first for c in curves])
+    caption, names = labels.distinguish(groups)
     rows = [
         [label, curve.mode, *_figures(point, curve), remarks(point, curve)]
         for label, curve in zip(names, curves, strict=True)

@@ -121,8 +121,8 @@ def _rankings(points: Sequence[Point], prices: Prices | None, *, as_quoted: bool
 def _workload_names(points: Sequence[Point]) -> list[str]:
     """Each workload's main settings, and others only where two would have the same name."""
     namesakes = defaultdict(list)
-    for point in points:
-        settings = contrasts.workload(point)
+    workloads = labels.with_typed_models(list(map(contrasts.workload, points)), [point.first for point in points])
+    for point, settings in zip(points, workloads, strict=True):
         main, _ = labels.distinguish([settings], with_device=False)
         name = labels.joined([main, settings.get("table.recipe", ""), "CPU" if point.on_cpu else ""])
         namesakes[name or "unknown workload"].append(point)

@@ -141,18 +141,17 @@ def _one_model(runs: Sequence[Result]) -> Flat:
             varying.append(key)
     if not varying:
         return {key: value for model in models for key, value in model.items() if value is not None}
-    filters = sorted({shlex.join(_term(key, model.get(key)) for key in varying) for model in models})
-    if "model.id" in varying:  # a digest means nothing to the reader
-        filters = [line + _started_as(line, runs) for line in filters]
+    filters = sorted({_filter(model, varying, runs) for model in models})
     lines = first_sentences([one_line(each, 200) for each in filters])
     raise BadInput("\n  ".join(["The runs are of different work. Add one of these to say which is yours:", *lines]))
 
 
-def _started_as(line: str, runs: Sequence[Result]) -> str:
-    """A shell comment for a suggested filter, which gives the `model=` that its runs were started with."""
-    picked = (run for run in runs if _term("model.id", run.spec.get("model.id")) in line.split())
+def _filter(model: Flat, keys: Sequence[str], runs: Sequence[Result]) -> str:
+    """A digest means nothing to the reader, so a shell comment gives the `model=` that its runs were started with."""
+    digest = "model.id" in keys and model.get("model.id")
+    picked = (run for run in runs if digest and run.spec.get("model.id") == digest)
     typed = sorted({f"model={name}" for run in picked if (name := run.requested.get("model"))})
-    return f" # run as {some(typed)}" if typed else ""
+    return shlex.join(_term(key, model.get(key)) for key in keys) + (f" # run as {some(typed)}" if typed else "")
 
 
 def _model(run: Result, keys: Sequence[str]) -> Flat:

@@ -97,7 +97,8 @@ def line_groups(study: Study, mode: Mode) -> list[list[Line]]:
 
 def line_names(lines: Sequence[Line]) -> tuple[str, list[str]]:
     """A caption and a name for each line. Lines with the same name also get their machine."""
-    caption, names = labels.distinguish([line.curve.conditions for line in lines])
+    groups = labels.with_typed_models([line.curve.conditions for line in lines], [line.last.first for line in lines])
+    caption, names = labels.distinguish(groups)
     return caption, [
         labels.joined([name, labels.place(line.last.first)], " ") if names.count(name) > 1 else name
         for name, line in zip(names, lines, strict=True)

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scalemark.analysis import selection
+from scalemark.analysis import scaling, selection, tables
 from scalemark.analysis.compare.prices import Offer, Ownership, Prices
 from scalemark.analysis.plan import text
 from scalemark.analysis.plan.caveats import caveats
@@ -274,6 +274,8 @@ def test_runs_are_picked_by_the_words_that_started_them():
     assert picked("model_args.width=8") == [runs[3]]
     with pytest.raises(BadInput, match=r"model.id=b # run as model=hf:other"):
         planned(runs[:3])
+    closing = tables.scaling_text(scaling.curves(runs[:3]))
+    assert "hf:./mine" in closing and "hf:other" in closing and "model.id" not in closing
 
 
 def test_epochs_alone_are_of_the_dataset_that_was_read():
