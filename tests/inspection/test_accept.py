@@ -57,9 +57,9 @@ def objections(answer):
     return {(each["test"], each["verdict"], *each["hosts"]) for each in answer["checks"] if each["verdict"] != "pass"}
 
 
-def hosts_of(part, sweep=None):
+def hosts_of(part):
     """The hosts of that part's records."""
-    records = [each for each in load_all(Store(Path("mlruns"))) if sweep in (None, each.sweep)]
+    records = load_all(Store(Path("mlruns")))
     return {host for each in records if each.attempt["options"]["part"] == part for host in each.system["hosts"]}
 
 
@@ -179,13 +179,12 @@ def test_a_stopped_test_resumes_and_stopping_clears_no_failure(accept, faults, e
     assert accept(None, "--sweep=latest")["checks"] == answer["checks"]
 
 
-def test_a_second_visit_probes_only_what_changed_and_covers_both(accept):
+def test_a_second_visit_tests_every_node_again_and_covers_both(accept):
     Path("contract.csv").write_text(f"{ORDER}\nH100 SXM,4,2,80,2\n")
     broken = {"n2_0": {"memory": 0.4}}
     first = accept(fleet(**broken), ONE_MODEL, "--baseline=contract.csv")
-    assert accept(fleet(**broken), ONE_MODEL, "--after=latest")["replace"] == ["n2"]
+    assert accept(fleet(**broken, n0_1={"copy": 0.3}), ONE_MODEL, "--after=latest")["replace"] == ["n0", "n2"]
     answer = accept(fleet(n3={"driver": "580.95"}), ONE_MODEL, "--after=latest", page=True)
-    assert hosts_of("probes", answer["sweep"]) == {"n2", "n3"} and len(hosts_of("soak", answer["sweep"])) == 4
     assert answer["status"] == 0 and all(cells == dict.fromkeys(TESTS, "pass") for cells in answer["grid"].values())
     page = Path("accept/index.html").read_text()
     assert first["sweep"] in page and answer["sweep"] in page and "contract.csv" in page
@@ -197,7 +196,6 @@ def test_leaving_a_failed_node_out_of_later_visits_does_not_clear_it(accept):
     for _ in range(2):
         answer = accept(fleet(2), ONE_MODEL, "--after=latest")
         assert objections(answer) == {("probes", "inconclusive")} and "n2" in answer["actions"][0]["evidence"]
-    assert any(line.startswith("the probes of n0, n1") for line in answer["not_checked"])
     assert accept(fleet(3), ONE_MODEL, "--after=latest")["status"] == 0
 
 

@@ -96,7 +96,7 @@ class AcceptPlan(Plan):
 
     def _run(self, name: PartName, number: int) -> None:
         later = [each for each in self._plans if self._brief.parts.index(each) > self._brief.parts.index(name)]
-        hosts = self._tally.to_test(name)
+        hosts = self._brief.hosts if name == "health" else self._tally.remaining
         if not (plan := self._plans[name] if hosts == self._brief.hosts else self._planner.again(name, hosts)):
             return
         left = self._ends - self._closing - monotonic()

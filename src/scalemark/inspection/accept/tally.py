@@ -21,7 +21,7 @@ from scalemark.inspection.judgement import CPU_RANKS, FAIL, INCONCLUSIVE, PASS, 
 from scalemark.inspection.skeleton import Options
 from scalemark.inspection.stored import Stored, find
 from scalemark.protocol.machine import NodeInventory
-from scalemark.protocol.result import Attempt, Result
+from scalemark.protocol.result import Result
 from scalemark.store.records import Store
 from scalemark.terminal import some
 
@@ -33,8 +33,6 @@ class Tally:
         self.brief, self._options = brief, options
         self.earlier = Tally.of_sweep(store, brief.after, options) if brief.after else None
         self.remaining = list(brief.hosts)  # the nodes that later parts test
-        self.carried: set[str] = set()  # the nodes that keep their probes from the visit before
-        self.probe_records: list[Result] = []
         self._inventories: dict[str, NodeInventory] = {}
         self._names = {host: host for host in brief.hosts}  # from any name of a node to the launcher's
         self._order, self._probed = brief.contract.order, Probed()
@@ -76,12 +74,6 @@ class Tally:
         """Whether a part ran before a stop, on other cards or software than the nodes have now."""
         return bool(records) and options_of(records[0]).get(EQUIPMENT, self.equipment_digest) != self.equipment_digest
 
-    def to_test(self, name: PartName) -> list[str]:
-        """A round of training is one launch of all nodes together, so only the probes can leave some out."""
-        if name == "health":
-            return self.brief.hosts
-        return [host for host in self.remaining if name != "probes" or host not in self.carried]
-
     def add_stopped(self, name: PartName, stored: Stored) -> None:
         """Adds a try that a later one replaced. Only its failures count."""
         self._records += stored.records
@@ -92,11 +84,8 @@ class Tally:
         records = stored.records
         self._records += records
         tested = set(options_of(records[0])["given"]["hosts"] if records else ())
-        if name == "probes":
-            tested |= self.carried
-            self.probe_records = records = [*self._carried_records(), *records]
         if records:
-            self._judge(name, replace(stored, records=records, attempt=_attempt_on(sorted(tested), records[-1])))
+            self._judge(name, replace(stored, attempt=records[-1].attempt))
         if untested := tuple(host for host in self.remaining if host not in tested):
             message = f"{TITLES[name]} did not run. {self._why_not()}"
             missing = Check(TEST_OF[name], Target.of_hosts(untested), INCONCLUSIVE, message, subtest=merging.NOT_RUN)
@@ -129,7 +118,6 @@ class Tally:
         self.remaining = [host for host in self.remaining if host not in out]
         if name == "health" and not only_failures:
             self._leave_out_the_incomplete(checks)
-            self.carried = self._passed_and_unchanged()
 
     def _probes_for(self, name: PartName) -> Probed | None:
         """The probes' readings, for the one part that tests whether all GPUs are slow: training, or else the probes."""
@@ -207,25 +195,10 @@ class Tally:
         doubted = {host for check in checks if check.verdict != PASS for host in check.target.hosts}
         self.remaining = [host for host in self.remaining if host not in doubted or cards.get(host, -1) >= usual]
 
-    def _passed_and_unchanged(self) -> set[str]:
-        """The nodes that passed every test of the visit before, and still have the same cards and software."""
-        if not (before := self.earlier) or "probes" not in before.brief.parts:
-            return set()
-        grid, tests = before.conclude().grid, {TEST_OF[name] for name in before.brief.parts}
-        passed = {host for host, cells in grid.items() if all(cells[test] == PASS for test in tests)}
-        return {
-            host for host in passed.intersection(self.remaining) if self._equipment(host) == before._equipment(host)
-        }
-
     def _equipment(self, host: str) -> object:
         node = self._inventories.get(host)
         cards = [[card["uuid"], card.get("vbios")] for card in (node.get("gpus") if node else None) or []]
         return node and [node.get("driver"), node.get("kernel"), node.get("infiniband"), cards]
-
-    def _carried_records(self) -> list[Result]:
-        if not (before := self.earlier):
-            return []
-        return [each for each in before.probe_records if before._launcher_name(grouping.hosts(each)[0]) in self.carried]
 
     def visits(self) -> list[Visit]:
         before = self.earlier.visits() if self.earlier else []
@@ -263,8 +236,6 @@ class Tally:
             accepted.not_checked.append(f"the later tests of {some(left)}. After the repair, add --after latest.")
         if absent := [host for host in self._earlier_hosts() if host not in brief.hosts]:
             accepted.not_checked.append(f"{some(absent)}, which an earlier visit tested and this one lacks.")
-        if carried := [host for host in brief.hosts if host in self.carried]:
-            accepted.not_checked.append(f"the probes of {some(carried)} this time. They passed in an earlier visit.")
         return accepted
 
     def _earlier_hosts(self) -> list[str]:
@@ -294,12 +265,3 @@ def _notes(judgement: Judgement) -> list[str]:
     """Healthy network rates are left out, since the evidence pages show them."""
     healthy = judgement.healthy_rates if isinstance(judgement, NetworkJudgement) else []
     return [note for note in judgement.notes if note not in healthy]
-
-
-def _attempt_on(hosts: list[str], record: Result) -> Attempt:
-    """The record's attempt, as if it had been given these nodes. Some may have been tested in the visit before."""
-    assert record.attempt is not None
-    options = record.attempt["options"]
-    given = options["given"] | {"hosts": hosts}
-    given["all_nodes"] += len(hosts) - len(options["given"]["hosts"])
-    return {**record.attempt, "options": options | {"given": given}}
