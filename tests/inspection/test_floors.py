@@ -94,7 +94,9 @@ def test_the_slot_sets_the_floor_of_a_host_copy():
     def slots(share, gpu=None, **reported):
         return node(share=slow("copy", share, gpu), card=lambda index: reported if gpu in (None, index) else {})
 
-    assert not found(slots(0.5, pcie_width=8))
+    assert not found(slots(0.5, pcie_width=8, max_pcie_width=8))
+    assert verdict(slots(0.5, pcie_width=8)) == "inconclusive"  # a board's link at half its width
+    assert not found(node(board=A100_PCIE, share=slow("copy", 0.5), card=lambda _: {"pcie_width": 8}))
     assert not found(slots(0.5, max_pcie_generation=4))
     assert not found(slots(0.5, 2, pcie_width=8, max_pcie_width=8))
     assert found(slots(0.5, 2, pcie_width=8)) == {("host-copy", "GPU 2 on a"): "fail"}

@@ -94,7 +94,7 @@ def test_a_fault_is_named_once(faulty, verdict, fault):
         ({"power_limit_w": 100, "default_power_limit_w": 700}, "Inconclusive: .* 100 W of 700"),
         ({"power_limit_w": 350, "default_power_limit_w": 700}, "Pass: .* 350 W of 700"),
         (CRAWLING | {"max_clock_mhz": 1980}, "Inconclusive: .* 210 MHz of 1980"),
-        ({"pcie_width": 8}, "Pass: .* 8 PCIe lanes of 16"),
+        ({"pcie_width": 8}, "Inconclusive: .* 8 PCIe lanes of 16"),
         ({"pcie_width": 8, "max_pcie_width": 8}, "Pass: .* x8"),
         ({"pcie_width": 4}, "Inconclusive: .*4 PCIe lanes of 16"),
     ],

@@ -112,7 +112,8 @@ def test_the_most_drastic_remedy_is_given():
         node() + node("b", 1, gpus_on_node=1, nvlinks_up=0),
         node(cards=4, name="NVIDIA GB200", pcie_width=1, pcie_generation=1),
         [card for host in "ab" for card in node(host, name=H100_PCIE, nvlinks_up=12, odd={3: {"pcie_width": 8}})],
-        node(pcie_width=8) + node("b", pcie_width=8),
+        node(pcie_width=8, max_pcie_width=8) + node("b", pcie_width=8, max_pcie_width=8),
+        node(name=A100_PCIE, nvlinks=12, nvlinks_up=0, pcie_width=8),
         node(name=H100_PCIE, nvlinks_up=12)
         + node("b", name=H100_PCIE, nvlinks_up=12, pcie_generation=4, max_pcie_generation=4),
         node(odd={n: {"power_limit_w": 750} for n in range(7)}),

@@ -106,5 +106,8 @@ def plugs_in(card: str | None) -> bool:
 
 
 def fewest_lanes(card: str | None, widest: float) -> float:
-    """Of a sound link. widest is NVML's maximum, which may show a server's x8 slot, or a desktop's x4, as x16."""
-    return 4 if is_desktop(card) or (plugs_in(card) and widest < 8) else 8
+    """Of a sound link. widest is NVML's maximum, which may show a server's x8 slot, or a desktop's x4, as x16.
+    A module has no slot, so its link should reach that maximum."""
+    if not plugs_in(card):
+        return max(8, widest)
+    return 4 if is_desktop(card) or widest < 8 else 8
