@@ -107,7 +107,7 @@ def test_a_bad_link_is_not_also_blamed_on_training(accept, share):
 def test_one_machine_is_a_cluster_too(accept, model, gpus):
     answer = accept(Fleet(model, gpus=gpus), ONE_MODEL)
     assert (answer["status"], objections(answer)) == (0, set())
-    assert any("network" in line for line in answer["not_checked"])
+    assert any("network" in line for line in answer["not_checked"]) and answer["grid"]["n0"]["network"] == "not tested"
     assert answer["grid"]["n0"]["training"] == ("pass" if gpus > 1 else "not tested")
 
 

@@ -70,4 +70,6 @@ def grid(hosts: Sequence[str], checks: Sequence[Check], tested: Mapping[Test, se
     for test, took_part in tested.items():
         for host in took_part:
             cells.setdefault((host, test), INCONCLUSIVE)  # it ran, but another test's finding kept it from passing
+    if len(tested.get("network", ())) == 1:  # only the links inside that node were timed
+        cells = {(host, test): cell for (host, test), cell in cells.items() if (test, cell) != ("network", PASS)}
     return {host: {test: cells.get((host, test), NOT_TESTED) for test in TESTS} for host in hosts}
