@@ -96,6 +96,12 @@ def test_each_fault_is_counted_once_and_the_rest_get_their_verdict(accept):
     assert accept(None, "--sweep=latest", "--title=Again")["status"] == 1
 
 
+def test_another_process_on_a_gpu_takes_one_action(accept):
+    answer = accept(fleet(2, n1_1={"reading": {"other_processes": 1}}), ONE_MODEL)
+    assert [(each["step"], each["uuids"]) for each in answer["actions"]] == [("free", ["GPU-n1-1"])]
+    assert (answer["status"], answer["exclude"]) == (3, [])
+
+
 @pytest.mark.parametrize("share", [0, 0.3])
 def test_a_bad_link_is_not_also_blamed_on_training(accept, share):
     answer = accept(fleet(**{"n1-n3": {"network": share}}), ONE_MODEL)

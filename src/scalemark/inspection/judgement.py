@@ -25,6 +25,7 @@ class Check:
     covers: tuple[Target, ...] = field(default=(), kw_only=True)  # the devices or nodes that it speaks for as well
     subtest: str | None = field(default=None, kw_only=True)  # where `test` stands for several, such as matrix
     evidence: str = field(default="", kw_only=True)  # the message's main fact with no advice; empty if it is the same
+    remedy: Remedy | None = field(default=None, kw_only=True)  # where the evidence points to one
 
     @property
     def name(self) -> str:
@@ -57,7 +58,6 @@ class Suspect(Check):
     confirmed: bool | None = None  # by a retest. None where the inspection has no retests.
     located: bool = True  # False for a bad pair of nodes, if either of them could be the cause
     details: dict[str, Any] = field(default_factory=dict)  # more keys for --json
-    remedy: Remedy | None = None  # where the evidence points to one
 
     def sentence(self) -> str:
         status = {True: ", confirmed", False: ", as a suspicion", None: ""}[self.confirmed]

@@ -189,13 +189,15 @@ def _not_shared(judgement: AcceptJudgement) -> list[Check]:
 
 def _unexplained(objections: Sequence[Check]) -> list[Check]:
     """A slow GPU slows its node and its cluster too, and a lost one leaves its node short of the order. A node that
-    failed is tested again after its repair, which settles any doubt about it."""
+    failed is tested again after its repair, which settles any doubt about it. Another process on a GPU casts doubt on
+    every figure of its node."""
     failures = [check.target for check in objections if check.verdict == FAIL]
     smallest = {host: _size(target) for target in sorted(failures, key=_size, reverse=True) for host in target.hosts}
     failed = {target.host for target in failures}
     faults = (check for check in objections if isinstance(check, Suspect) and check.verdict == FAIL)
     lost = {(fault.target.hosts, _LOSES[fault.remedy]) for fault in faults if fault.remedy in _LOSES}
-    loose = {check.target.host for check in objections if isinstance(check, Suspect) and check.remedy == "cable"}
+    loose = {check.target.host for check in objections if check.remedy == "cable"}
+    busy = {check.target.host for check in objections if check.remedy == "free"}
 
     def is_explained(check: Check) -> bool:
         hosts, size = check.target.hosts, _size(check.target)
@@ -203,6 +205,13 @@ def _unexplained(objections: Sequence[Check]) -> list[Check]:
             return True
         if isinstance(check, Suspect):
             return (hosts, check.details.get("ordered")) in lost
+        if (
+            check.verdict != FAIL
+            and check.test != "health"
+            and check.subtest not in (NOT_RUN, UNSETTLED)
+            and busy.intersection(hosts)
+        ):
+            return True
         return (
             check.verdict != FAIL
             and bool(hosts)
@@ -218,7 +227,7 @@ def _size(target: Target) -> int:
 
 def _step(check: Check, common: dict[Hashable, Step]) -> Step:
     shared = common.get((_kind(check), check.verdict, check.target.host))
-    if isinstance(check, Suspect) and check.remedy:
+    if check.remedy:
         return shared if shared and check.remedy == "reseat" else _BY_REMEDY[check.remedy]  # not every card is loose
     if check.verdict != FAIL:
         can_settle = isinstance(check, Outcome | Suspect) or check.subtest in (NOT_RUN, UNSETTLED, ORDER)

@@ -101,7 +101,7 @@ def _show(judgement: Judgement, snapshot: Snapshot, *, as_json: bool) -> None:
     """Standard output has one line or one object. The rest is for a person, so that a hook logs only the reason."""
     line = summary(judgement, snapshot)
     if as_json:
-        checks = [check.to_json() | {"remedy": _remedy(check)} for check in judgement.checks]
+        checks = [check.to_json() | {"remedy": check.remedy} for check in judgement.checks]
         shown = {"verdict": judgement.verdict, "summary": line, "checks": checks, "notes": judgement.notes}
         terminal.say(json.dumps(shown | {"not_checked": judgement.not_checked}))
         return
@@ -131,8 +131,4 @@ def summary(judgement: Judgement, snapshot: Snapshot) -> str:
 def _worst_first(judgement: Judgement) -> list[Check]:
     """Among the failures, the most drastic remedy comes first."""
     order = [*REMEDIES, None]
-    return sorted(judgement.headlines, key=lambda check: (check.verdict != FAIL, order.index(_remedy(check))))
-
-
-def _remedy(check: Check) -> Remedy | None:
-    return check.remedy if isinstance(check, Suspect) else None
+    return sorted(judgement.headlines, key=lambda check: (check.verdict != FAIL, order.index(check.remedy)))

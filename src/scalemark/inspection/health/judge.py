@@ -9,7 +9,7 @@ from typing import NamedTuple
 from scalemark import names
 from scalemark.analysis import fault_table, faults
 from scalemark.analysis.expected_readings import READINGS, Reading
-from scalemark.analysis.fault_table import REMEDIES, Fault, Peers
+from scalemark.analysis.fault_table import REMEDIES, Fault, Peers, Remedy
 from scalemark.analysis.targets import Target
 from scalemark.config.cards import plugs_in
 from scalemark.inspection.health import findings, hosts, nodes
@@ -44,6 +44,7 @@ class _Objection(NamedTuple):
     evidence: str
     fault: Fault | None  # None where the card is not blamed
     advice: str
+    remedy: Remedy | None = None
 
 
 def judge(records: Sequence[Result], judgement: Judgement) -> None:
@@ -154,7 +155,7 @@ def _of_cards(cards: list[_Card], short: list[Check], *, has_nvml: bool) -> tupl
                     objections[card].append(_Objection(INCONCLUSIVE, evidence, None, advice))
                 else:
                     blamed = fault if fault.blames else None
-                    objections[card].append(_Objection(verdict, evidence, blamed, REMEDIES[fault.remedy]))
+                    objections[card].append(_Objection(verdict, evidence, blamed, REMEDIES[fault.remedy], fault.remedy))
         lacking, unread = _unread(alike)
         for card, labels in lacking.items():
             evidence = f"NVML gives these for like cards, but not for this one: {', '.join(labels)}"
@@ -221,7 +222,8 @@ def _check(card: _Card, objections: list[_Objection]) -> Check:
     evidence = "; ".join(each.evidence for each in worst)
     evidence = evidence[0].upper() + evidence[1:]
     if not (found := [each.fault for each in worst if each.fault]):
-        return Check(TEST, card.target, verdict, f"{evidence}. {worst[0].advice}", evidence=f"{evidence}.")
+        message = f"{evidence}. {worst[0].advice}"
+        return Check(TEST, card.target, verdict, message, evidence=f"{evidence}.", remedy=worst[0].remedy)
     remedy = min((fault.remedy for fault in found), key=list(REMEDIES).index)
     details = {"faults": [fault.name for fault in found], "remedy": remedy}
     message = f"{evidence}. {REMEDIES[remedy]}"
