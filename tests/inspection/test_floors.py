@@ -100,7 +100,8 @@ def test_the_slot_sets_the_floor_of_a_host_copy():
     assert not found(slots(0.5, max_pcie_generation=4))
     assert not found(slots(0.5, 2, pcie_width=8, max_pcie_width=8))
     assert found(slots(0.5, 2, pcie_width=8)) == {("host-copy", "GPU 2 on a"): "fail"}
-    assert verdict(slots(0.12, pcie_width=2)) == "inconclusive"
+    assert verdict(slots(0.12, pcie_width=2)) == "fail"
+    assert verdict(node(board=A100_PCIE, share=slow("copy", 0.12), card=lambda _: {"pcie_width": 2})) == "inconclusive"
     assert verdict(node(board=GB200, gpus=4, share=slow("copy", 0.2), card=lambda _: {"pcie_width": 1})) != "pass"
 
 

@@ -17,7 +17,7 @@ from scalemark.store.record_format import from_json, to_json
 from support.made import CARD_FAULTS, H100, bus, reading, result, with_readings
 
 DOUBTFUL = {"software-xid", "pcie-replays", "shared"}
-BY_DESIGN = {"power-limit", "locked-clock", "pcie-width"}
+BY_DESIGN = {"power-limit", "locked-clock"}
 H100_PCIE, A100_PCIE = "NVIDIA H100 PCIe", "NVIDIA A100 80GB PCIe"
 V100, DESKTOP = "Tesla V100-SXM2-16GB", {"name": "NVIDIA GeForce RTX 4090", "nvlinks": None, "nvlinks_up": None}
 
@@ -82,9 +82,9 @@ def test_a_fault_in_one_run_of_one_card_names_that_card_alone(name):
 @pytest.mark.parametrize("name", CARD_FAULTS)
 def test_what_every_card_has_passes_only_if_it_can_be_by_design(name):
     judgement = judged(node(**CARD_FAULTS[name]))
-    doubtful = name in {*DOUBTFUL, "pcie-generation", "nvlinks-down", "pcie-slot"}
+    doubtful = name in {*DOUBTFUL, "pcie-generation", "nvlinks-down", "pcie-slot", "pcie-width"}
     assert judgement.verdict == ("pass" if name in BY_DESIGN else "inconclusive" if doubtful else "fail")
-    undisturbed = {*BY_DESIGN, "pcie-slot", "pcie-generation", "nvlinks-down", "pcie-replays"}
+    undisturbed = {*BY_DESIGN, "pcie-width", "pcie-slot", "pcie-generation", "nvlinks-down", "pcie-replays"}
     assert faults.is_disturbed(with_readings(result(), node(**CARD_FAULTS[name]))) == (name not in undisturbed)
 
 
