@@ -2,12 +2,13 @@
 
 import dataclasses
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 from scalemark.analysis.targets import smi_index
 from scalemark.config.compose import Request, chosen_keys, compose
+from scalemark.config.schema import Settings
 from scalemark.driver import largest_batch, summary
 from scalemark.driver.plan import own_images
 from scalemark.driver.plan import points as plan
@@ -47,6 +48,7 @@ class Base:
     request: Request
     runner: Runner
     point: Planned
+    _settings: dict[str, Settings] = field(default_factory=dict, init=False)  # by their changes, which nodes share
 
     @classmethod
     def of(
@@ -99,7 +101,10 @@ class Base:
                 fixed["launcher.address"] = f"auto{colon}{port}"  # the user's address is the first host's
             subset = dataclasses.replace(machine.allocation, hosts=hosts)
             machine = dataclasses.replace(machine, gpus=cards, allocation=subset)
-        settings = point.settings.changed({**fixed, "global_batch": None, **changes})
+        changes = {**fixed, "global_batch": None, **changes}
+        if (key := repr(changes)) not in self._settings:
+            self._settings[key] = point.settings.changed(changes)
+        settings = self._settings[key]
         location, profiles = own_images.locate(settings), self.request.profiles
         planned = plan.resolve(label, settings, int(settings.gpus), location, machine, profiles, spec.per_node)
         reserve = point.decoder_reserve if planned.spec.data.name == "dali" else 0

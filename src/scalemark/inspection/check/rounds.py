@@ -91,13 +91,14 @@ class Rounds:
         return [*kept, *runs.values()]
 
     def duration(self) -> Duration:
-        left = [self._duration(self._left(self.points, number)) for number in range(self.least)]
+        parts = self._parts(self.points)
+        whole = self._duration(parts)
+        left = [self._duration(self._left(self.points, number)) if self.kept else whole for number in range(self.least)]
         total = Duration(sum(each.seconds for each in left), left[-1].assumptions)
         total = total.with_trials([self._as_typed(self.points[-1])])
-        parts = self._parts(self.points)
         note = f"{self.least} rounds of {terminal.count(len(self._launches.windows(parts)), 'window')}"
         if self.most > self.least:
-            retests = (self.most - self.least) * self._duration(parts).seconds
+            retests = (self.most - self.least) * whole.seconds
             note += f"; retesting what is inconclusive adds up to {duration.clock(retests)}"
         return Duration(total.seconds, [note, *(f"in a round, {each}" for each in total.assumptions)])
 
