@@ -74,7 +74,7 @@ class Fault:
 def _throttled(*reasons: str) -> Test:
     def test(card: CardReading, limits: HealthLimits) -> str | None:
         share, reason = max(((card.get("throttle_shares") or {}).get(reason) or 0, reason) for reason in reasons)
-        return f"{reason} in {share:.0f}% of the samples" if share and share >= limits["throttled"] else None
+        return f"{reason} throttling in {share:.0f}% of the samples" if share and share >= limits["throttled"] else None
 
     return test
 
@@ -121,8 +121,8 @@ def _retries(name: str, a_minute: float, *, both: bool) -> Test:
 def _xids(wanted: Callable[[int], bool]) -> Test:
     def test(card: CardReading, _: HealthLimits) -> str | None:
         xids = card.get("xids") or {}
-        raised = [f"Xid {xid} {count(n, 'time')}" for xid, n in xids.items() if n and wanted(int(xid))]
-        return ", ".join(raised) or None
+        raised = [f"Xid {xid}" + f" ({n:,} times)" * (n > 1) for xid, n in xids.items() if n and wanted(int(xid))]
+        return f"the driver logged error {', '.join(raised)}" if raised else None
 
     return test
 
@@ -132,7 +132,7 @@ def _past_xids(wanted: set[int]) -> Test:
 
     def test(card: CardReading, limits: HealthLimits) -> str | None:
         found = _xids(wanted.__contains__)({"xids": card.get("past_xids")}, limits)
-        return found and f"{found} since the driver loaded"
+        return found and f"{found} since it loaded"
 
     return test
 

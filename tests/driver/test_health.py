@@ -43,7 +43,7 @@ def cards(fake_driver):
 def test_each_nvml_fault_names_its_card_and_a_power_cap_or_unsupported_query_is_no_fault(cards):
     pid, ranks = cards
     assert {code: each["evidence"] for code, each in findings_of(*ranks, pid=pid).items()} == {
-        "throttled": {"GPU 1 on a (GPU-1)": "hardware-thermal in 100% of the samples"},
+        "throttled": {"GPU 1 on a (GPU-1)": "hardware-thermal throttling in 100% of the samples"},
         "power-limit": {"GPU 1 on a (GPU-1)": "a power limit of 500 W of 700"},
         "pcie-narrow": {"GPU 1 on a (GPU-1)": "8 PCIe lanes of 16"},
         "gpu-shared": {"GPU 1 on a (GPU-1)": f"1 other process (NVML lists {min(pid, 4242)}, {max(pid, 4242)})"},

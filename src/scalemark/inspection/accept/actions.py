@@ -189,8 +189,8 @@ def _not_shared(judgement: AcceptJudgement) -> list[Check]:
 
 def _unexplained(objections: Sequence[Check]) -> list[Check]:
     """A slow GPU slows its node and its cluster too, and a lost one leaves its node short of the order. A node that
-    failed is tested again after its repair, which settles any doubt about it. Another process on a GPU casts doubt on
-    every figure of its node."""
+    failed is tested again after its repair, which settles any doubt about it. Another process on a GPU puts all of its
+    node's figures in doubt."""
     failures = [check.target for check in objections if check.verdict == FAIL]
     smallest = {host: _size(target) for target in sorted(failures, key=_size, reverse=True) for host in target.hosts}
     failed = {target.host for target in failures}
@@ -205,18 +205,12 @@ def _unexplained(objections: Sequence[Check]) -> list[Check]:
             return True
         if isinstance(check, Suspect):
             return (hosts, check.details.get("ordered")) in lost
-        if (
-            check.verdict != FAIL
-            and check.test != "health"
-            and check.subtest not in (NOT_RUN, UNSETTLED)
-            and busy.intersection(hosts)
-        ):
+        if check.verdict == FAIL or not hosts:
+            return False
+        is_of_a_figure = check.test != "health" and check.subtest not in (NOT_RUN, UNSETTLED)
+        if is_of_a_figure and busy.intersection(hosts):
             return True
-        return (
-            check.verdict != FAIL
-            and bool(hosts)
-            and (failed | loose if check.test == "network" else failed).issuperset(hosts)
-        )
+        return (failed | loose if check.test == "network" else failed).issuperset(hosts)
 
     return [check for check in objections if not is_explained(check)]
 

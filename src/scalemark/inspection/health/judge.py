@@ -184,15 +184,16 @@ def _with_fault(fault: Fault, alike: list[_Card]) -> Iterator[tuple[_Card, Verdi
         own, slot, evidence = levels.get(card, 0), in_slot[card.target.device], card.signs[fault]
         others = Counter(slot) if any(map(peers.only_its_slot, card.readings)) else at_level
         better = sum(cards for level, cards in others.items() if own < level * (1 - peers.margin))
+        behind = f"{evidence}, while {count(better, 'like card')} {'has' if better == 1 else 'have'} more"
         on_every_node = peers.by_slot and len(slot) > 1 and len(set(slot)) == 1
         if not better or (on_every_node and plugs_in(card.model)):
             if any(map(peers.is_no_design, card.readings)):
                 yield card, INCONCLUSIVE, evidence
         elif 2 * better > others.total() and not on_every_node and not any(map(peers.may_differ, card.readings)):
-            yield card, fault.verdict, f"{evidence}, less than {count(better, 'like card')}"
+            yield card, fault.verdict, behind
         else:
             doubt = "If that is by design, test it apart from them, with devices=[...] or a list of hosts"
-            yield card, INCONCLUSIVE, f"{evidence}, less than {count(better, 'like card')}. {doubt}"
+            yield card, INCONCLUSIVE, f"{behind}. {doubt}"
 
 
 def _unread(alike: list[_Card]) -> tuple[dict[_Card, list[str]], list[str]]:
