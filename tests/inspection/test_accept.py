@@ -17,6 +17,8 @@ from scalemark.inspection.accept import plan
 from scalemark.inspection.accept.command import AcceptCommand
 from scalemark.inspection.check.plan import CheckPlan
 from scalemark.inspection.fabric.plan import FabricPlan
+from scalemark.inspection.soak.plan import SoakPlan
+from scalemark.protocol.soak import REPLAYING
 from scalemark.store.records import Store
 from support import simulated_fleet
 from support.in_memory import tmp_path as tmp_path
@@ -97,7 +99,7 @@ def test_each_fault_is_counted_once_and_the_rest_get_their_verdict(accept):
 
 
 def test_another_process_on_a_gpu_takes_one_action(accept):
-    answer = accept(fleet(2, n1_1={"reading": {"other_processes": 1}}), ONE_MODEL)
+    answer = accept(fleet(3, n1_1={"reading": {"other_processes": 1}}), ONE_MODEL)
     assert [(each["step"], each["uuids"]) for each in answer["actions"]] == [("free", ["GPU-n1-1"])]
     assert (answer["status"], answer["exclude"]) == (3, [])
 
@@ -260,6 +262,29 @@ def test_a_launch_that_outlasts_the_budget_is_ended_and_blames_no_one(accept, mo
     monkeypatch.setattr(part, "run", with_a_hang)
     answer = accept(fleet(3), ONE_MODEL)
     assert (answer["status"], answer["exclude"]) == (3, []), answer["text"]
+
+
+def test_a_soak_that_hangs_near_its_end_is_stopped_with_the_budget(accept, monkeypatch):
+    def hangs(launch, folder, show, *_, **__):
+        simulated_fleet._Launch(nodes, launch, folder)
+        for path in folder.glob("rank-*.soak.json"):
+            journal = json.loads(path.read_text())
+            path.write_text(json.dumps(journal | {"finished": False}))
+        began = monotonic()
+        for waited in range(int(journal["seconds"]), 1801, 5):
+            monkeypatch.setattr(time, "monotonic", lambda waited=waited: began + waited)
+            show(REPLAYING, 0, waited)
+        pytest.fail("The budget did not end the soak.")
+
+    def with_a_hang(self):
+        with monkeypatch.context() as patch:
+            patch.setattr(watch, "start", hangs)
+            run(self)
+
+    monotonic, run, nodes = time.monotonic, SoakPlan.run, fleet(1, 1)
+    monkeypatch.setattr(SoakPlan, "run", with_a_hang)
+    answer = accept(nodes, ONE_MODEL)
+    assert (answer["status"], answer["exclude"]) == (3, []) and "hung" in answer["actions"][0]["evidence"]
 
 
 @pytest.mark.parametrize("words", [["--after=latest"], ["--after="], ["--baseline=none.csv"], ["gpus=1,2"]])

@@ -48,7 +48,7 @@ class SoakJudgement(Judgement):
 def judge(soak: Soak, *, so_far: bool = False) -> SoakJudgement:
     """so_far is for the line of progress, where it is no news that the soak has not finished."""
     judgement = SoakJudgement(scope=_scope(soak), against={"baseline": "its own fleet", **soak.limits}, soak=soak)
-    if not soak.finished and not so_far:
+    if not so_far and not (soak.devices and all(device.journal.finished for device in soak.devices)):
         ran = f"The soak has run for only {duration(soak.elapsed)} of {duration(soak.seconds)}."
         judgement.add_missing("soak", f"{ran} {soak.stopped or ''}".rstrip())
     if soak.silent and soak.devices and not so_far:

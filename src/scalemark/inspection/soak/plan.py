@@ -38,6 +38,7 @@ _BENCHMARK_ONLY_FINDINGS = {
 }
 _KILLED = "The scalemark process was killed, or its node went down."
 _MAX_PROGRESS_LINES = 200  # in a log file
+_OVERDUE = 30  # seconds past its own end at which a soak with a deadline is stopped. Its last replay takes fewer.
 
 
 class SoakPlan(Plan):
@@ -54,7 +55,7 @@ class SoakPlan(Plan):
         return Duration(seconds + start, assumptions, exact=seconds).with_trials([self._base.point])
 
     def run(self) -> None:
-        _run(self._base, self._point, self.seconds)
+        _run(self._base, self._point, self.seconds, self.deadline)
 
 
 def _prepare(options: Options, seconds: float) -> tuple[Base, Planned]:
@@ -89,7 +90,7 @@ def replay_settings(point: Planned) -> Flat:
     }
 
 
-def _run(base: Base, point: Planned, seconds: float) -> None:
+def _run(base: Base, point: Planned, seconds: float, deadline: float | None) -> None:
     """Stores the record however the launch ends. Ctrl-C is one of its ordinary ends."""
     store, record = base.runner.store, _blank(base, point, seconds)
     with store.begin(record) as folder:
@@ -99,8 +100,11 @@ def _run(base: Base, point: Planned, seconds: float) -> None:
         failure: Failure | None
         try:
             with terminal.live(title, max(15, seconds / _MAX_PROGRESS_LINES)) as show:
-                watch = runs.start(point, folder, _Status(record, folder, show).show, soak=SoakRequest(seconds=seconds))
+                status = _Status(record, folder, show, deadline)
+                watch = runs.start(point, folder, status.show, soak=SoakRequest(seconds=seconds))
             failure = None if files.read(record, folder).finished else _explain(watch, point)
+        except interrupts.OutOfTime:
+            failure = Failure("It did not end in time, so a rank may have hung", "See the rank logs.", "interrupted")
         except interrupts.Interrupted as signal:
             failure = Failure(f"It was stopped by {signal}", status="interrupted")
         except ScalemarkError as error:
@@ -148,10 +152,10 @@ def _explain(watch: Watch, point: Planned) -> Failure:
 
 
 class _Status:
-    """The line of progress: the time left, and what has been found so far."""
+    """The line of progress: the time left, and what has been found so far. It also stops an overdue soak."""
 
-    def __init__(self, record: Result, folder: Path, show: Callable[[str], None]) -> None:
-        self._record, self._folder, self._show = record, folder, show
+    def __init__(self, record: Result, folder: Path, show: Callable[[str], None], deadline: float | None) -> None:
+        self._record, self._folder, self._show, self._deadline = record, folder, show, deadline
         self._interval = max(5, record.spec["gpus"] / 8)  # seconds between judgements, which take the driver's CPU
         self._judged = time.monotonic()
         self._ends: float | None = None
@@ -164,6 +168,8 @@ class _Status:
             if so_far.elapsed:
                 ends = now + so_far.seconds - so_far.elapsed  # late by the age of the newest journal
                 self._ends, self._text = min(ends, self._ends or ends), _status_text(so_far)
+        if self._deadline and self._ends and now > max(self._deadline, self._ends + _OVERDUE):
+            raise interrupts.OutOfTime
         self._show(stage if self._ends is None else f"{clock(max(0, self._ends - now))} left. {self._text}")
 
 
