@@ -87,7 +87,8 @@ def to_check(prices: Prices, offer: Offer, used: Sequence[Result], disturbed: Se
 
 def other_terms(prices: Prices, winners: Collection[Offer]) -> list[str]:
     """One paragraph, or none: text outside the winners' rows that may change the order."""
-    lines = [line for line in prices.prose if _MONEY.search(line) or _REDUCTION.search(line)]
+    vendors = [re.compile(rf"\b{re.escape(offer.quote.split()[0].strip(','))}\b") for offer in winners if offer.quote]
+    lines = [line for line in prices.prose if any(sign.search(line) for sign in (_MONEY, _REDUCTION, *vendors))]
     terms = [f'"{one_line(line, _LONGEST_NOTE)}"' for line in lines]
     terms += [
         f'"{one_line(name, 60)}: {one_line(text, _LONGEST_NOTE)}" of {listed_as(prices, offer)}'

@@ -1,6 +1,7 @@
 """What a GPU costs an hour, rented or bought."""
 
 import functools
+import math
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -56,6 +57,11 @@ class Offer:
         to_hour = f" / {hours:,} h" if hours > 1 else f" x {1 / hours:,.0f}" if hours < 1 else ""
         steps = to_hour + (f" / {self.gpus}" if self.gpus > 1 else "")
         return steps and f"{self.price:,.10g}{steps}"
+
+    def billed_hours(self, hours: float) -> float:
+        """A rent by the day or longer is paid for whole periods."""
+        period = HOURS[self.period]
+        return max(self.committed_hours, period * math.ceil(hours / period) if period > 1 else 0)
 
     def fits(self, device: str) -> bool:
         """Whether its card may be this device, and nothing else in its row says otherwise."""

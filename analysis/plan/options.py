@@ -30,7 +30,7 @@ class Option:
     offer: Offer | None = None
     paid_gpus: int | None = None  # includes the idle GPUs of a partly used server
     hourly: float | None = None  # the price of all the paid GPUs
-    outlay: float = 0  # the purchase, or the rent for the minimum term, of which the job's cost is a share
+    outlay: float = 0  # the purchase, or the rent for the term or whole periods, of which the job's cost is a share
 
     @property
     def device(self) -> str:
@@ -56,7 +56,9 @@ class Option:
     @property
     def spent(self) -> Estimate | None:
         """What the budget must cover."""
-        return self.cost and self.cost.map(lambda cost: max(cost, self.outlay))
+        if not (offer := self.offer) or not (hourly := self.hourly):
+            return None
+        return self.hours.map(lambda hours: max(hourly * max(hours, offer.billed_hours(hours)), self.outlay))
 
     @property
     def is_share(self) -> bool:
@@ -236,5 +238,5 @@ def _priced(job: Job, speed: Speed, offer: Offer, prices: Prices) -> Option | No
     if speed.per_node < size <= scaling.GPUS_PER_NODE:  # each node is a server. A larger quote may be for several.
         paid = size * speed.nodes
     idle = (paid - speed.gpus) * (unpowered.per_gpu_hour(None) or 0)
-    outlay = paid * offer.per_gpu * (1 if offer.ownership else offer.committed_hours)
+    outlay = paid * offer.per_gpu * (1 if offer.ownership else offer.billed_hours(job.hours(speed.rate.value)))
     return Option(job, speed, offer, paid, working * speed.gpus + idle, outlay)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from scalemark.analysis.compare import accounting
-from scalemark.analysis.compare.prices import Offer, Prices
+from scalemark.analysis.compare.prices import HOURS, Offer, Prices
 from scalemark.analysis.compare.ranking import Ranking
 from scalemark.analysis.formats import duration, money
 from scalemark.analysis.report.document import Block, Study, Table
@@ -80,7 +80,8 @@ def as_quoted(offer: Offer) -> str:
     each = " a GPU" if offer.gpus != offer.server_gpus else ""
     if owned := offer.ownership:
         return f"{offer.price:,.0f}{each} over {owned.years:.3g} years"
-    term = f" for {duration(3600 * offer.committed_hours)}" if offer.committed_hours else ""
+    has_term = offer.committed_hours > HOURS[offer.period]
+    term = f" for {duration(3600 * offer.committed_hours)}" if has_term else ""
     per = "an hour" if offer.period == "hour" else f"a {offer.period}"
     return f"{money([offer.price])(offer.price)}{each} {per}{term}"
 

@@ -278,10 +278,18 @@ def test_a_monthly_quote_is_ranked_beside_an_hourly_one_and_shows_its_division(s
 
 @pytest.mark.parametrize(
     ("title", "note", "footnote"),
-    [("", "", "Acme adds a platform fee"), ("Acme bills a minimum of 4 nodes", "", ""), ("", "25% off if prepaid", "")],
+    [("", "", "All but Bolt add a fee"), ("Acme sells 4 nodes at a time", "", ""), ("", "25% off if prepaid", "")],
 )
 def test_terms_outside_the_winning_row_are_shown_beside_the_answer(section, tmp_path, title, note, footnote):
     rows = f"vendor,device,gpus,price_per_hour,notes\nAcme,H100,8,20,\nBolt,H100,8,22,{note}"
     made = section(f"March quotes\n{title}\n{rows}\n{footnote}")
     for answer in (made.findings, text.answer(planned(tmp_path / "quotes.csv"))):
         assert title + note + footnote in " ".join(answer) and "March" not in " ".join(answer)
+
+
+@pytest.mark.parametrize(("budget", "meets"), [(20_000, "no"), (29_300, "yes")])
+def test_a_budget_must_cover_whole_months(tmp_path, budget, meets):
+    (tmp_path / "quotes.csv").write_text("vendor,device,gpus,Monthly\nAcme,H100,8,14600")
+    job = Job(IMAGES, 36_000 * 3600 * 800, budget=budget)  # 800 hours
+    [option] = plan([result(8, 36_000, device=SXM)], job, read_prices(tmp_path / "quotes.csv")).options
+    assert (option.cost.value, option.outlay, option.meets) == (pytest.approx(16_000), 29_200, meets)
