@@ -104,6 +104,11 @@ def test_another_process_on_a_gpu_takes_one_action(accept):
     assert (answer["status"], answer["exclude"]) == (3, [])
 
 
+def test_a_node_on_tcp_needs_its_settings_corrected_and_no_cable(accept):
+    answer = accept(fleet(3, 1, n1={"transport": "NET/Socket"}), ONE_MODEL)
+    assert [(each["step"], each["hosts"]) for each in answer["actions"]] == [("host", ["n1"]), ("investigate", [])]
+
+
 @pytest.mark.parametrize("share", [0, 0.3])
 def test_a_bad_link_is_not_also_blamed_on_training(accept, share):
     answer = accept(fleet(**{"n1-n3": {"network": share}}), ONE_MODEL)

@@ -79,6 +79,9 @@ def judge(
     if within_limits:
         judgement.notes.append(f"Errors within the limits: {some(within_limits)}.")
     if sockets := capacity.on_sockets(nodes):
+        for index in (suspects[host] for host in sockets if host in suspects):
+            if judgement.checks[index].remedy == "cable":  # TCP explains why it is slow
+                judgement.checks[index] = replace(judgement.checks[index], remedy="host")
         judgement.add_fault(
             TEST,
             f"NCCL used TCP sockets on {some(sockets)}, although RDMA ports are active. Check NCCL_IB_DISABLE, "
