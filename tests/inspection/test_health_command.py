@@ -191,6 +191,11 @@ def test_what_nvml_and_the_log_show_reaches_the_verdict(health, tmp_path, faults
     assert status == bool(expected)
 
 
+def test_a_card_that_nvml_counts_and_cannot_open_is_missed_with_no_bus_to_read(health):
+    status, printed = health(faults={"3-handle_error": 999})
+    assert status == 3 and "7 of its 8" in printed.out
+
+
 @pytest.mark.integration
 @pytest.mark.parametrize("where", ["0-start_hangs", "5-hangs"])
 def test_a_hung_driver_fails_in_bounded_time(health, monkeypatch, where):
