@@ -9,6 +9,7 @@ from scalemark.cli import main
 from scalemark.driver import interrupts
 from scalemark.inspection import output
 from scalemark.inspection.check import neighbours
+from scalemark.inspection.check.rounds import Rounds
 from support.in_memory import tmp_path as tmp_path
 from support.simulated_fleet import Fleet
 
@@ -200,6 +201,22 @@ def test_a_contracts_order_is_checked_with_its_figures(check, contract, verdict)
 def test_a_fault_in_a_joint_launch_leaves_the_others_their_verdict(check, traits, passing):
     cards = [each for each in check(traits, nodes=3)["checks"] if each["test"] == "training" and each["uuid"]]
     assert sum(each["verdict"] == "pass" for each in cards) == passing
+
+
+@pytest.mark.parametrize(("trait", "verdict"), [({"dead": True}, "fail"), ({"problem": "No pod"}, "inconclusive")])
+def test_a_node_lost_midway_has_no_gpu_blamed_and_its_peers_are_not_retested(check, monkeypatch, trait, verdict):
+    traits, rounds, run = {}, [], Rounds.run
+
+    def lose_in_the_third(self, points, number):
+        rounds.append(number)
+        traits.update({"n1": trait} if number == 2 else {})
+        return run(self, points, number)
+
+    monkeypatch.setattr(Rounds, "run", lose_in_the_third)
+    answer = check(traits, nodes=3, gpus=1)
+    assert (answer["verdict"], rounds) == (verdict, [0, 1, 2])
+    failed = {(each["host"], each["device"]) for each in answer["objections"] if each["verdict"] == "fail"}
+    assert failed - {(None, None)} == ({("n1", None)} if verdict == "fail" else set())
 
 
 def test_each_collective_needs_a_row_for_this_card(check):

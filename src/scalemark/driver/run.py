@@ -108,7 +108,10 @@ def launch(point: Planned, blank: Result, folder: Path, show: Show, ran: Ended |
         return result
     if shutil.disk_usage(folder).free < 2**16:
         raise OSError(errno.ENOSPC, "No space left on device")
-    return failures.explain(watched, out_of_memory(point))
+    failure = failures.explain(watched, out_of_memory(point))
+    if failure.status != "failed" or watched.launch.allocation.local:
+        return failure
+    return dataclasses.replace(failure, silent=failures.silent_hosts(watched, failure))
 
 
 def start(

@@ -62,6 +62,7 @@ class System(TypedDict, total=False):
     health: Health  # what NVML and the PCI bus showed
     neighbours: int  # in a check, the node's other GPUs that ran the same work at the same time
     retested_alone: bool  # a check also timed this GPU beside them, and in this run they were idle
+    silent: list[str]  # the hosts of a failed run that never started it, or stopped answering
     planned: dict[str, str]  # digests by which resume recognises a run
 
 

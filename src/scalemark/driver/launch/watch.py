@@ -20,7 +20,7 @@ from scalemark.files import read_json_or_none
 from scalemark.protocol.mirror import LAUNCHER_LOG
 from scalemark.protocol.order import STOP, SURVEYS, ZIPAPP, names_in
 from scalemark.protocol.ranks import JOINING, STARTING, Heartbeat, RankExit, RankProgress
-from scalemark.protocol.result import Result, Status
+from scalemark.protocol.result import Result, Status, System
 from scalemark.terminal import some
 
 Show = Callable[[str, int, float], None]  # rank 0's stage and step, and the seconds since the launch
@@ -35,6 +35,7 @@ class Failure:
     log: str | None = None  # the file with the details
     output: str | None = None  # the error in the rank's own words
     crashed: bool = False  # the rank exited without reporting an exception
+    silent: tuple[str, ...] = ()  # as in System
 
     @classmethod
     def of_scheduler(cls, cause: str) -> "Failure":
@@ -43,7 +44,8 @@ class Failure:
 
     def stored_in(self, blank: Result) -> Result:
         reason = " ".join(filter(None, [f"{self.cause}.", self.advice, self.log and f"See {self.log}."]))
-        return dataclasses.replace(blank, status=self.status, reason=reason)
+        system = blank.system | System(silent=list(self.silent)) if self.silent else blank.system
+        return dataclasses.replace(blank, status=self.status, reason=reason, system=system)
 
 
 @dataclass

@@ -47,7 +47,8 @@ def judge(records: Sequence[Result], terms: Terms) -> CheckJudgement:
         found = [each.beside for each in retested]
         held = _held_to_peers(found, terms.tolerance) if baseline.points else found
         by_comparison = {id(each.comparison): each for each in held}
-        judgement.checks += [each.outcome(by_comparison[id(each.beside.comparison)]) for each in retested]
+        final = (each.outcome(by_comparison[id(each.beside.comparison)]) for each in retested)
+        judgement.checks += map(training.on_silent_node, final)
         if baseline.points:
             launches = list(filter(None, map(_first_valid, grouped(runs, identity.launch_key))))
             coverage.of_points(baseline.points, launches, training.broken(runs), judgement)

@@ -139,7 +139,7 @@ def until_decided(rounds: Rounds, terms: Terms, has_time: Callable[[float], bool
         began = time.monotonic()
         results += rounds.run(todo, number)
         undecided = [each.comparison for each in outcomes(results, terms) if each.verdict == INCONCLUSIVE]
-        unsettled = [each for each in undecided if each.reference and not each.doubt]
+        unsettled = [each for each in undecided if each.reference and not (each.doubt or each.unfinished)]
         wanted = {run.point for each in unsettled for run in [*each.runs, *each.peers]}
         broken = {run.point for run in results if not run.valid}
         todo = [p for p in rounds.points if p.label not in broken and (number + 1 < rounds.least or p.label in wanted)]

@@ -8,7 +8,7 @@ from scalemark.analysis.scaling import warning_codes
 from scalemark.analysis.targets import FLEET, Target
 from scalemark.inspection.check.failures import is_set_up_trouble, other_process
 from scalemark.inspection.check.terms import BaselinePoint
-from scalemark.inspection.reference import Comparison
+from scalemark.inspection.reference import Comparison, Outcome
 from scalemark.protocol.findings import Code, wording
 from scalemark.protocol.result import Result
 from scalemark.terminal import count, some
@@ -77,6 +77,14 @@ def without_absent_cards(comparisons: Sequence[Comparison], runs: Sequence[Resul
         return replace(each, target=node, name=f"a missing GPU on {node.host}", fault=None, doubt=doubt)
 
     return list(map(placed, comparisons))
+
+
+def on_silent_node(outcome: Outcome) -> Outcome:
+    """A run that failed because its node stopped answering is no evidence against the device that it was on."""
+    failed, target = broken(outcome.comparison.runs), outcome.target
+    if target.kind in ("gpu", "cpu") and failed and all(run.system.get("silent") for run in failed):
+        return replace(outcome, target=Target("node", target.hosts))
+    return outcome
 
 
 def power_limits(runs: Sequence[Result]) -> set[tuple[float, float | None]]:
