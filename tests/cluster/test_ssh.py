@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import scalemark as package
-from support.cli import records, scalemark, started, tiny, wait_for
+from support.cli import records, scalemark, soak_periods, started, tiny, wait_for
 from support.cluster.network import Cluster
 from support.cluster.tools import SYSTEM_PATH
 
@@ -163,12 +163,11 @@ def test_a_silent_jump_host_is_told_from_a_silent_node_and_is_spared_a_rush_of_l
 
 def test_accept_runs_every_part_and_its_soak_outlasts_a_dropped_connection(pair, tmp_path):
     def periods():
-        return max(
-            (len(json.loads(path.read_bytes())["periods"]) for path in tmp_path.rglob("rank-1.soak.json")), default=0
-        )
+        return soak_periods(tmp_path / "store", rank=1)
 
     settings = tiny(tmp_path / "store", *SSH, *OWN_MODEL, "launcher.hosts=user@n[1-2]", "steps=5")[2:]
-    with started("accept", "--minutes=10", *settings, **on_head(pair, tmp_path)) as driver:
+    flags = ["--minutes=10", "--links=1x0.4G"]  # the network of two nodes has no peer to be compared with
+    with pair.shape("n2", "400mbit"), started("accept", *flags, *settings, **on_head(pair, tmp_path)) as driver:
         wait_for(lambda: driver.poll() is not None or periods(), 240)
         assert driver.poll() is None, driver.stdout.read()
         for session in pair.logins.sessions("n2"):
@@ -181,8 +180,7 @@ def test_accept_runs_every_part_and_its_soak_outlasts_a_dropped_connection(pair,
     assert ({run["status"] for run in earlier}, soak["status"]) == ({"ok"}, "interrupted"), output
     judged = scalemark("accept", "--sweep=latest", "--store=store", "--json", cwd=tmp_path)
     found = {(check["test"], check["verdict"]) for check in json.loads(judged.stdout)["checks"]}
-    # The network of two nodes has no peer to be compared with, and the soak was cut short.
-    expected = {("health", "pass"), ("training", "pass"), ("network", "inconclusive"), ("soak", "inconclusive")}
+    expected = {("health", "pass"), ("training", "pass"), ("network", "pass"), ("soak", "inconclusive")}
     assert found - {("soak", "pass")} == expected, judged.text
     assert [pair.logins.log(node).count("Accepted publickey") for node in pair.nodes] == [1, 2]
     wait_for(lambda: not left_behind(pair), 10)

@@ -12,7 +12,7 @@ import psutil
 import pytest
 import yaml
 
-from support.cli import records, scalemark, started, tiny, wait_for
+from support.cli import records, scalemark, soak_periods, started, tiny, wait_for
 
 GUIDE = (Path(__file__).parents[2] / "docs/kubernetes.md").read_text()
 PATCH, ROLE = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", GUIDE, re.DOTALL))
@@ -64,7 +64,7 @@ def wait_for_training(kube, driver):
 
 
 def has_soaked(store):
-    return sum('"periods": [{' in path.read_text() for path in store.glob("running/*/rank-*.soak.json")) == 2
+    return soak_periods(store, rank=0) and soak_periods(store, rank=1)
 
 
 def left_behind(kube):

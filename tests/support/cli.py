@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import glob
 import json
 import os
 import socket
@@ -75,6 +76,12 @@ def started(*arguments, prefix=(), **options):
 def records(store):
     loaded = [json.loads(path.read_bytes()) for path in Path(store).glob("records/*/result.json")]
     return sorted(loaded, key=lambda record: record["started"] or "")
+
+
+def soak_periods(store, rank):
+    """In the journal of a soak that is running. Path.glob would raise if an earlier run's folder went meanwhile."""
+    journals = glob.glob(f"{store}/running/*/rank-{rank}.soak.json")  # noqa: PTH207
+    return sum(len(json.loads(Path(path).read_bytes())["periods"]) for path in journals)
 
 
 def codes(record):
