@@ -11,6 +11,7 @@ from unittest import mock
 import pytest
 from hypothesis import settings
 
+from scalemark.driver import lifetime
 from scalemark.system import inventory, nvml
 from support.site import after_import, warm_config, warm_database, warm_files, warm_python
 
@@ -73,6 +74,13 @@ def pytest_runtest_makereport(item):
                 ends = text if len(text) < 4000 else f"{text[:1500]}\n…\n{text[-2500:]}"
                 report.sections.append((str(log.relative_to(folder)), ends))
     return report
+
+
+@pytest.fixture(autouse=True)
+def _one_command():
+    """A test that calls the driver's functions is a command, and leaves nothing that they hold to the next."""
+    with lifetime.command:
+        yield
 
 
 @pytest.fixture

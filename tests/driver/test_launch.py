@@ -16,7 +16,8 @@ import psutil
 import pytest
 
 from scalemark.config.compose import compose
-from scalemark.driver.launch import answers, preflight, watch, zipapp
+from scalemark.driver import lifetime
+from scalemark.driver.launch import preflight, watch, zipapp
 from scalemark.driver.launch.allocation import Allocation
 from scalemark.driver.launch.command import Launch
 from scalemark.driver.plan import probe
@@ -113,13 +114,13 @@ def test_a_command_asks_each_node_once_unless_it_needs_more_of_it(tmp_path, laun
             preflight.require(launch, Store(tmp_path))
         return ["".join(each) for each in launches[before:]]
 
-    with answers.remembered():
+    with lifetime.command:
         assert require("abc", "/data") == ["abc", "c"]
         assert preflight.boot_ids("abc") == {"a": "one", "b": "one", "c": None}
         assert require("abc") == require("ba", "/data") == []
         assert require("ab", "/weights") == ["ab"]
         assert require("ad") == require("ad") == ["d"]
-    assert require("ab") == require("ab") == ["ab"]
+    assert preflight.boot_ids("a") == {"a": None} and require("ab") == ["ab"]
 
 
 @pytest.mark.parametrize(
@@ -138,7 +139,6 @@ def test_mpis_list_may_not_have_one_machine_twice(tmp_path, monkeypatch, second,
         return watch.Watch(launch, folder, {rank: same | end for rank, end in ends})
 
     monkeypatch.setattr(watch, "start", start)
-    monkeypatch.setattr(preflight, "_latest", {})
     settings = compose(["launcher=mpi", f"launcher.interface={interface}"]).first
     launch = Launch("preflight", settings, Allocation("hosts", ("a", "10.0.0.1")))
     with pytest.raises(BadInput, match="same machine as a") if refused else contextlib.nullcontext():
@@ -148,7 +148,7 @@ def test_mpis_list_may_not_have_one_machine_twice(tmp_path, monkeypatch, second,
 
 def test_planning_again_probes_only_for_another_first_node_or_model(tmp_path, launches):
     base = compose(["launcher=mpi", f"store={tmp_path}"]).first
-    with answers.remembered():
+    with lifetime.command:
         for hosts, model in [("a,b", "vgg11"), ("a", "vgg11"), ("a", "vgg16"), ("a,b", "vgg11"), ("b", "vgg11")]:
             machine = probe.probe(base.changed({"launcher.hosts": hosts.split(",")}), [(model, None)], gpus=True)
             assert ",".join(machine.allocation.hosts) == hosts

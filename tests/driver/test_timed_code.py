@@ -6,12 +6,13 @@ from pathlib import Path
 from scalemark import worker
 from scalemark.files import digest
 
-REVIEWED = "671f4689b7a29902"
+REVIEWED = "90e07944f84b42dd"
 WORKER = Path(worker.__file__).parent
 NOT_TIMED = {
     "probe",
     "collectives",
     "cost",
+    "hugging_face_cost",
     "microbenchmarks",
     "profiling",
     "rates",

@@ -13,7 +13,7 @@ from scalemark import terminal
 from scalemark.config.compose import CONFIG_NAME, Request, chosen_keys, partial_points, partial_settings
 from scalemark.config.schema import Settings
 from scalemark.driver import interrupts
-from scalemark.driver.launch import answers, demand
+from scalemark.driver.launch import demand
 from scalemark.driver.plan.duration import Duration
 from scalemark.driver.run import check_set_up
 from scalemark.driver.runner import publish_verdict
@@ -110,7 +110,6 @@ class Inspection(ABC, Generic[J]):
         return self != type(self)(self.options) or any(key in keys for key in self.judging_keys)
 
 
-@answers.remembered()
 def inspect(inspection: Inspection[J]) -> int:
     """Runs the command, and returns its exit status."""
     options = inspection.options
@@ -128,7 +127,6 @@ def inspect(inspection: Inspection[J]) -> int:
     return _judge_again(inspection, options.sweep, settings) if options.sweep else _run(inspection)
 
 
-@answers.remembered()
 def estimate(inspection: Inspection[J]) -> tuple[Request, Duration]:
     """For `scalemark submit`. It refuses what the job would."""
     if inspection.options.sweep:

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import os
 import re
 import socket
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from scalemark.config.schema import Settings
+from scalemark.driver import lifetime
 from scalemark.driver.launch import connections, hosts, slurm
 from scalemark.driver.launch.access import Access
 from scalemark.errors import BadInput, ScalemarkError
@@ -84,7 +84,7 @@ def _user_hosts(value: str | list[str] | None, *, ssh: bool) -> hosts.HostList |
     return hosts.parse(value if isinstance(value, str) else ",".join(value), "launcher.hosts", ssh=ssh)
 
 
-@functools.cache
+@lifetime.cache
 def _slurm(job: str | None) -> Allocation:
     if not job or not os.environ.get("SLURM_JOB_NODELIST"):
         raise ScalemarkError(

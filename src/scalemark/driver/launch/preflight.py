@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from scalemark.driver import lifetime
 from scalemark.driver.launch import answers, failures, survey, watch
 from scalemark.driver.launch.command import Launch
 from scalemark.errors import BadInput, one_line
@@ -17,7 +18,12 @@ from scalemark.terminal import count
 Problems = dict[str, list[str]]  # by host. A host that did not answer is left out.
 
 _PACKAGES = {"pytorch": ["torch", "torchvision"], "tensorrt": ["onnxruntime"], "external": []}  # else its own name
-_latest: dict[str, RankExit | None] = {}  # each host's answer
+
+
+@lifetime.cache
+def _latest() -> dict[str, RankExit | None]:
+    """Each host's answer."""
+    return {}
 
 
 def require(launch: Launch, store: Store) -> None:
@@ -57,7 +63,7 @@ def require(launch: Launch, store: Store) -> None:
 def require_distinct(launch: Launch, store: Store) -> None:
     """Raises if two of the allocation's hosts are one machine. It is for commands that need no whole preflight."""
     hosts = launch.allocation.hosts
-    if _latest.keys() >= set(hosts):
+    if _latest().keys() >= set(hosts):
         return
     bare: Flat = {"runtime.command": ["{python}"], "runtime.remove": [], "runtime.image": None, "runtime.python": None}
     launch = dataclasses.replace(launch, settings=launch.settings.changed(bare))  # the agent answers, so no container
@@ -69,12 +75,12 @@ def require_distinct(launch: Launch, store: Store) -> None:
 
 def _ask(launch: Launch, hosts: Sequence[str], folder: Path, files: Mapping[str, object]) -> list[watch.Watch]:
     launches = survey.ask(launch, hosts, folder, files)
-    _latest.update(dict.fromkeys(hosts))
+    _latest().update(dict.fromkeys(hosts))
     for watched in launches:
         names = watched.hosts
         if len(set(names)) < len(names):  # two agents gave one hostname
             names = watched.launch.slots
-        _latest.update({names[rank]: end for rank, end in watched.exits.items()})
+        _latest().update({names[rank]: end for rank, end in watched.exits.items()})
     return launches
 
 
@@ -83,7 +89,7 @@ def _named_twice(launch: Launch) -> Problems:
     launcher, first, found = launch.settings.launcher, dict[str, str](), Problems()
     on_purpose = launcher.interface == "lo" or launcher.address.startswith("127.")
     for host in launch.allocation.hosts:
-        if end := _latest.get(host):
+        if end := _latest().get(host):
             for mark in filter(None, [*end.get("uuids", []), None if on_purpose else end.get("identity")]):
                 if first.setdefault(mark, host) != host:
                     found[host] = [f"It is the same machine as {first[mark]}. List each node once."]
@@ -92,7 +98,7 @@ def _named_twice(launch: Launch) -> Problems:
 
 def boot_ids(hosts: Sequence[str]) -> dict[str, str | None]:
     """Each host's kernel boot id, or None if it missed its last preflight. Equal ids mean one physical machine."""
-    return {host: end.get("boot_id") if (end := _latest.get(host)) else None for host in hosts}
+    return {host: end.get("boot_id") if (end := _latest().get(host)) else None for host in hosts}
 
 
 def problems_in(watched: watch.Watch) -> Problems:

@@ -1,7 +1,6 @@
 """What a preset can run, and the command line that it gives."""
 
 import dataclasses
-import functools
 import hashlib
 import os
 import re
@@ -13,6 +12,7 @@ from scalemark.config import node_paths
 from scalemark.config.launch_schema import When
 from scalemark.config.presets import placeholders
 from scalemark.config.schema import Settings
+from scalemark.driver import lifetime
 from scalemark.driver.launch import node_files
 from scalemark.files import digest
 from scalemark.protocol.order import CARRIED
@@ -152,7 +152,7 @@ def _values(settings: Settings, spec: Spec, data_root: str | None) -> dict[str, 
     return values | {"model": settings.preset.models.get(spec.model, spec.model), "workers": spec.data.workers or 0}
 
 
-@functools.cache
+@lifetime.cache
 def _name_with_digest(file: str) -> str:
     """The digest is of the content, so that runs from before and after an edit are not pooled."""
     with Path(file).open("rb") as source:

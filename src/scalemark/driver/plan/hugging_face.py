@@ -1,6 +1,5 @@
 """Reads the config.json of model=hf:FOLDER or hf:OWNER/NAME. The ranks are sent its text, and fetch nothing."""
 
-import functools
 import json
 import os
 import re
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from scalemark import terminal
+from scalemark.driver import lifetime
 from scalemark.errors import BadInput, one_line
 from scalemark.files import typed_path
 from scalemark.protocol.llama import HUGGING_FACE
@@ -20,7 +20,7 @@ _NOT_THE_MODEL = re.compile(
 )
 
 
-@functools.cache
+@lifetime.cache
 def config(model: str) -> str:
     """As JSON that is the same for every copy of a model. It is read once, so a sweep ignores later edits."""
     file = _file(model)

@@ -1,11 +1,11 @@
 """Finds and lists the images under data.root, on this machine or on the nodes."""
 
-import functools
 from pathlib import Path
 
 from scalemark.config import node_paths
 from scalemark.config.schema import Settings
 from scalemark.datasets import catalogue, find
+from scalemark.driver import lifetime
 from scalemark.driver.launch import node_files
 
 
@@ -28,4 +28,4 @@ def listed(location: find.Location) -> catalogue.Dataset:
     return location.dataset if isinstance(location, node_files.NodeLocation) else _listed(location)
 
 
-_listed = functools.cache(catalogue.open_dataset)
+_listed = lifetime.cache(catalogue.open_dataset)

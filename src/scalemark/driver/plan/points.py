@@ -1,7 +1,6 @@
 """Resolves every "auto" against this machine, and decides before the first run which points it can run."""
 
 import dataclasses
-import functools
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,8 @@ from scalemark.config.keys import Group
 from scalemark.config.profile import Profile
 from scalemark.config.schema import KEYS, Settings
 from scalemark.datasets import catalogue, find, generate
-from scalemark.driver.launch import answers, command, hook, node_files, presets
+from scalemark.driver import lifetime
+from scalemark.driver.launch import command, hook, node_files, presets
 from scalemark.driver.plan import (
     assumed,
     backends,
@@ -123,7 +123,6 @@ class Planned:
         return _generated(count) if self.machine.allocation.shared else node_files.generated(self.settings, count)
 
 
-@answers.remembered()
 def plan(request: Request, default_nodes: int = 1) -> list[Planned]:
     """default_nodes is for a dry run with no allocation, where the settings give no count."""
     for point in request.points:
@@ -346,4 +345,4 @@ def _probe_all(points: list[Point], default_nodes: int) -> list[Machine]:
     ]
 
 
-_generated = functools.cache(generate.cached_dataset)
+_generated = lifetime.cache(generate.cached_dataset)

@@ -1,6 +1,5 @@
 """Turns weights= into a file that the ranks can read, before the sweep starts."""
 
-import functools
 import hashlib
 import http.client
 import os
@@ -10,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from scalemark import terminal
+from scalemark.driver import lifetime
 from scalemark.driver.plan.hugging_face import from_hub
 from scalemark.errors import BadInput, one_line
 from scalemark.files import typed_path, write_atomic
@@ -21,7 +21,7 @@ class Weights:
     file: Path | None  # None in a dry run
 
 
-@functools.cache
+@lifetime.cache
 def find(text: str, model: str, urls: tuple[tuple[str, str], ...], *, fetch: bool) -> Weights:
     """urls has (name, URL) for each of torchvision's weights for the model, with the default first."""
     available = dict(urls)
