@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from scalemark import names
-from scalemark.analysis import contrasts, faults, grouping, labels
+from scalemark.analysis import contrasts, faults, grouping, labels, scaling
 from scalemark.analysis.compare import costs
 from scalemark.analysis.compare.prices import Offer, Prices, variants
 from scalemark.analysis.formats import money
@@ -76,6 +76,11 @@ def to_check(prices: Prices, offer: Offer, used: Sequence[Result], disturbed: Se
         sentences.append(
             f"Its speed is from {some(sorted(hosts))}, and not from {some(slow)}, where {why}. "
             "If that is this vendor's machine, it may cost more: add a host column, and measure again."
+        )
+    if offer.quote and (gap := costs.machine_spread(scaling.measurements(scaling.curves(used))) - 1):
+        sentences.append(
+            f"Its speed is the median of machines that are {gap:.0%} apart, so a quote that close may be cheaper. "
+            "If one of them is this vendor's, name it in a host column."
         )
     if not sentences and not offer.division:
         return []

@@ -10,7 +10,8 @@ from scalemark.analysis.scaling import Point, rates
 from scalemark.protocol.result import Result
 
 EPOCHS = 90
-_UNEQUAL = 1.05  # machines whose speeds are further apart cannot stand for each other
+_UNEQUAL = 1.1  # machines whose speeds are further apart cannot stand for each other
+_NOTICEABLE = 1.05
 
 
 def per_million(total_ips: float, gpus: int, hourly: float) -> float:
@@ -48,8 +49,16 @@ def by_offer(points: Iterable[Point], prices: Prices | None, among: Collection[s
     return {offer: own for offer, own in priced.items() if not (offer.quote and unequal_machines(own))}
 
 
-def unequal_machines(points: Iterable[Point]) -> tuple[Point, Point] | None:
-    """The fastest machine's best point and a clearly slower machine's, on the most GPUs at which there is one."""
+def machine_spread(points: Iterable[Point]) -> float:
+    """A fast machine's speed over a slow one's, or 1 if they hardly differ."""
+    pair = unequal_machines(points, _NOTICEABLE)
+    return contrasts.speed(pair[0]) / contrasts.speed(pair[1]) if pair else 1
+
+
+def unequal_machines(points: Iterable[Point], apart: float = _UNEQUAL) -> tuple[Point, Point] | None:
+    """A fast machine's best point and a clearly slower machine's, on the most GPUs at which there is one.
+
+    The fastest and slowest tenths of a fleet do not count."""
 
     def work(point: Point) -> str:
         shape = [contrasts.device(point), point.gpus, point.first.spec.get("nodes"), point.short]
@@ -61,8 +70,9 @@ def unequal_machines(points: Iterable[Point]) -> tuple[Point, Point] | None:
         for point in alike:
             if all(_are_different_machines(point.first, other.first) for other in best):
                 best.append(point)
-        if min(rates(best[0].runs)) > _UNEQUAL * max(rates(best[-1].runs)):
-            return best[0], best[-1]
+        fast, slow = best[len(best) // 10], best[-1 - len(best) // 10]
+        if min(rates(fast.runs)) > apart * max(rates(slow.runs)):
+            return fast, slow
     return None
 
 

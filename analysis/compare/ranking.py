@@ -49,6 +49,10 @@ class Card:
         by_machine = len(self.points) > 1 and all(point.first.system.get("hosts") for point in self.points)
         return [median(rates(point.runs)) for point in self.points] if by_machine else self.rates
 
+    @functools.cached_property
+    def machine_spread(self) -> float:
+        return costs.machine_spread(self.points)
+
     @property
     def total_ips(self) -> float:
         return median(self.independent_rates)
@@ -147,8 +151,8 @@ def beats(a: Card, b: Card, *, in_cost: bool) -> bool:
     """Whether a's range is over 3% better than b's, or the 95% interval of their ratio is all in a's favour."""
     # The ratio of speeds at which they are level.
     tie = (a.hourly or 1) * a.gpus / ((b.hourly or 1) * b.gpus) if in_cost else 1
-    if a.points == b.points:  # two quotes that rest on the same runs differ only in price, which has no noise
-        return tie < 1 - 1e-9
+    if a.points == b.points:  # two quotes share their runs' noise, but either may have the slower machine
+        return tie * a.machine_spread < 1 - 1e-9
     if min(a.rates) / max(b.rates) > tie * _CLEAR_GAP:
         return True
     low = ratio(a.independent_rates, b.independent_rates).low

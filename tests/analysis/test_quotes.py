@@ -102,6 +102,16 @@ def test_a_quote_never_borrows_the_speed_of_a_faster_machine(section, tmp_path, 
     assert planned(tmp_path / "quotes.csv", runs).recommended.offer.quote == "Acme"
 
 
+@pytest.mark.parametrize("speeds", [(41_200, 38_800), (*[41_200] * 5, *[38_800] * 4, 20_000)])
+def test_an_ordinary_fleet_prices_every_quote_and_decides_no_gap_smaller_than_its_own(section, tmp_path, speeds):
+    runs = [result(8, ips, device=SXM, host=f"n{number}") for number, ips in enumerate(speeds)]
+    assert "too close to call" in section(RENTED + "Acme,H100,8,18.5\nBolt,H100,8,18", runs).findings[0]
+    made = section(RENTED + "Acme,H100,8,28.8\nBolt,H100,8,18", runs)
+    assert ranked(made) == [("Bolt", 8, 0.125), ("Acme", 8, 0.2)] and "costs least" in made.findings[0]
+    answer = text.answer(planned(tmp_path / "quotes.csv", runs))
+    assert "Bolt" in answer[0] and "6% apart" in answer[1]
+
+
 def test_machines_that_agree_share_their_speed(section):
     made = section(RENTED + "Acme,H100,8,28.8\nBolt,H100,8,18", vendors(("a1", 40_500), ("b1", 39_500)))
     assert ranked(made) == [("Bolt", 8, 0.125), ("Acme", 8, 0.2)] and "host column" in made.blocks[-1]
