@@ -5,6 +5,7 @@ import functools
 import os
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 from scalemark import names
@@ -47,6 +48,7 @@ _CHOICES = {
 _KEYS = [_IMAGES, _TOKENS, "device", "gpus", "nodes", "model", "phase", "batch", "image_size", "seq_len"]
 _KEYS += ["backend", "method", *_CHOICES]
 _NUMBER = re.compile(r"(\d{1,9}|\d{1,3}(,\d{3}){1,2})(\.\d+)?")
+_FIGURE = re.compile(rf"{_NUMBER.pattern}[kKM]?")
 _EXAMPLE = "`scalemark expect 8xA100 images_per_second=9000`"
 
 
@@ -89,9 +91,20 @@ def ask(store: Store, terms: Sequence[str]) -> Answer:
     warnings = expectation.warnings_of(runs) if runs else []
     warnings += [f"assuming {labels.and_list(assumed)}"] if assumed else []
     if not runs:
-        return expectation.answer(card, spec, next(iter(figures.values()), None), warnings)
+        return _of_typed_figure(card, spec, next(iter(figures.values()), None), warnings)
     speed = Unit.of(spec.get("seq_len")).from_samples(mean(scaling.rates(runs)).value)
     return expectation.answer(card, spec, speed, warnings, flops_per_token=runs[0].metrics.get("flops_per_token"))
+
+
+def _of_typed_figure(card: str, spec: Flat, speed: float | None, warnings: list[str]) -> Answer:
+    """Most tools print tokens a second for one GPU, so a low figure may not be the total."""
+    found = expectation.answer(card, spec, speed, warnings)
+    if speed and found.verdict == "low" and spec["gpus"] > 1 and found.workload.seq_len:
+        total = speed * spec["gpus"]
+        if found.nearest and found.nearest.place(total) != "Below" and total <= max(e.high for e in found.evidence):
+            hint = f"it was read as the total, so if it is for each GPU, ask about {_TOKENS}={total:.0f}"
+            return replace(found, warnings=[hint, *warnings])
+    return found
 
 
 def _as_terms(values: dict[str, str]) -> str:
@@ -224,7 +237,7 @@ def _split(terms: Sequence[str]) -> tuple[list[str], dict[str, str]]:
                 raise BadInput(f"{one_line(part, 80)!r} is not a run, a file or KEY=VALUE. Try {_EXAMPLE}.")
             if equals:
                 pairs.append((_ALIASES.get(key, key), value))
-            elif has_subject and _NUMBER.fullmatch(part):
+            elif has_subject and _FIGURE.fullmatch(part):
                 pairs.append((_BARE, part))
             elif has_figures(card) or names.is_known_card(card) or (gpus is not None and card.isalnum()):
                 pairs.append(("device", part))
@@ -259,12 +272,12 @@ def _value(key: str, text: str) -> Any:
     if key not in (*_KEYS, _BARE):
         raise BadInput(f"expect has no key {key}. {suggest(key, _KEYS, 'Use ' + ', '.join(_KEYS) + '.')}")
     if key in _FIGURES:
-        if not _NUMBER.fullmatch(text) or not float(text.replace(",", "")):
-            raise BadInput(f"{shown} is not valid. Write it like 9000 or 291.8.")
-        if numerals.point_or_thousands(text):
+        if not _FIGURE.fullmatch(text) or not (figure := numerals.amount(text)):
+            raise BadInput(f"{shown} is not valid. Write it like 9000, 291.8 or 160k.")
+        if numerals.point_or_thousands(text) == text:
             whole = text.replace(".", "")
             raise BadInput(f"{shown} may mean {whole} or {float(text):.1f}. Write it as one of those.")
-        return float(text.replace(",", ""))
+        return figure
     if key == "seq_len" and (short := re.fullmatch(r"([1-9]\d{0,3})k", text, re.IGNORECASE | re.ASCII)):
         return 1024 * int(short[1])
     if key in settings.COUNTS and _NUMBER.fullmatch(text):

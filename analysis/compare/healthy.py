@@ -23,6 +23,7 @@ def variants(card: str) -> list[Variant]:
 def as_lines(card: str, precision: str) -> list[str]:
     if not (found := [each for each in variants(card) if each.healthy]):
         return []
+    precision = "bf16" if precision == "fp8" else precision  # as the probes run
     products = precision if any(precision in each.healthy for each in found) else "fp16"
     columns = {products: f"{products} TFLOP/s"} | {key: f"{name} GB/s" for key, name in _BANDWIDTHS.items()}
     keys = [key for key in columns if any(key in each.healthy for each in found)]

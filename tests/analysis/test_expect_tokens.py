@@ -156,3 +156,21 @@ def test_a_card_with_its_count_and_model_finds_the_stored_run(tmp_path):
     stored(tmp_path, run(400_000))
     speeds = [expect.ask(Store(tmp_path), ["device=h100", f"gpus={n}", "model=llama_1b"]).speed for n in (8, 4)]
     assert speeds == [pytest.approx(400_000), None]
+
+
+@pytest.mark.parametrize(
+    ("typed", "figure"), [("tokens_per_s=160k", 160_000), ("1.2M", 1_200_000), ("tokens_per_s=1.125k", 1125)]
+)
+def test_a_figure_may_be_in_thousands_or_millions(ask, typed, figure):
+    assert ask(f"8xH100 {LONG} {typed}")["tokens_per_s"] == pytest.approx(figure)
+
+
+def test_a_figure_that_fits_one_gpu_is_low_and_asks_whether_it_is_the_total(ask):
+    each, slow = (ask(f"8xH100 {LONG} tokens_per_s={figure}") for figure in (7000, 30_000))
+    assert each["verdict"] == "low" and "tokens_per_s=56000" in each["caveats"][0]
+    assert "for each GPU" not in " ".join(slow["caveats"])
+
+
+def test_an_fp8_run_is_shown_the_probes_in_bf16(tmp_path):
+    lines = expect.as_lines(expect.ask(Store(tmp_path), ["8xH100", "model=llama_8b", "precision=fp8"]))
+    assert "bf16 TFLOP/s" in lines[-1]

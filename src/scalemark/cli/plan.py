@@ -25,9 +25,6 @@ examples:
   scalemark plan model=llama_8b --tokens 300B --deadline 30d --budget 50k --prices prices.csv
 
 It plans from the store's runs, so measure your model first. docs/plan-a-job.md says more."""
-_SCALES = {"k": 1e3, "thousand": 1e3, "m": 1e6, "million": 1e6, "t": 1e12, "trillion": 1e12}
-_SCALES |= dict.fromkeys(["b", "bn", "g", "billion"], 1e9)
-_LARGEST = 1e18
 
 
 def main(words: list[str]) -> int:
@@ -98,21 +95,11 @@ def job_of(options: argparse.Namespace) -> "Job | None":
     return Job(TOKENS if options.tokens else IMAGES, size, options.epochs or 1, options.deadline, budget, currency)
 
 
-def _amount(text: str) -> float | None:
-    """A comma separates thousands, and a point the decimals."""
-    from scalemark.importers import numerals
-
-    match = re.fullmatch(rf"(.*?) ?({'|'.join(_SCALES)})?", text.strip().lower().replace("_", ""))
-    value = match and numerals.readings(match[1]).get(".")
-    scaled = value * _SCALES.get(match[2], 1) if match and value else 0
-    return scaled if 0 < scaled <= _LARGEST else None
-
-
 def _size(text: str) -> float:
     """1.281 is refused: it may mean 1,281, and there is no such thing as part of an image."""
     from scalemark.importers import numerals
 
-    value = None if numerals.currency(text) else _amount(text)
+    value = None if numerals.currency(text) else numerals.amount(text)
     if not value or abs(value - round(value)) > 1e-12 * value:
         raise argparse.ArgumentTypeError(
             f"{one_line(text, 40)} is not a whole number from 1 to 1e18. Write 1,281,167, 300B or 1.4T"
@@ -126,7 +113,7 @@ def _money(text: str) -> tuple[float, str | None]:
 
     _refuse_two_readings(text)
     currency = numerals.currency(text.strip().upper())
-    if not (value := _amount(text.upper().replace(currency or "", "", 1))):
+    if not (value := numerals.amount(text.upper().replace(currency or "", "", 1))):
         raise argparse.ArgumentTypeError(f"{one_line(text, 40)} is not an amount above 0. Write 500, 12,000 or 50k")
     return value, currency
 

@@ -6,6 +6,9 @@ import re
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR)"
 _CURRENCY_AFFIX = re.compile(rf"^{_CURRENCY}\s*|\s*{_CURRENCY}$")
 _SPREAD = re.compile(r" ?\(?(?:±|\+/?-|\+/\u2212) ?[\d.,]+(?:[eE][-+]?\d+)? ?%?\)?$")  # after a mean
+_SCALES = {"k": 1e3, "thousand": 1e3, "m": 1e6, "million": 1e6, "t": 1e12, "trillion": 1e12}
+_SCALES |= dict.fromkeys(["b", "bn", "g", "billion"], 1e9)
+_LARGEST = 1e18
 _OTHER_SEPARATORS = r"\s'\u2019"
 
 
@@ -32,6 +35,14 @@ def readings(text: str) -> dict[str, float]:
             if math.isfinite(value):
                 values[mark] = value
     return values
+
+
+def amount(text: str) -> float | None:
+    """A typed number above 0, such as 160k or 1.4T. A comma separates thousands, and a point the decimals."""
+    match = re.fullmatch(rf"(.*?) ?({'|'.join(_SCALES)})?", text.strip().lower().replace("_", ""))
+    value = match and readings(match[1]).get(".")
+    scaled = value * _SCALES.get(match[2], 1) if match and value else 0
+    return scaled if 0 < scaled <= _LARGEST else None
 
 
 def point_or_thousands(text: str) -> str | None:
