@@ -43,6 +43,8 @@ _ONLY_A_TERM = re.compile(
     rf"(\W|\d|\b(commit|reserv|requir)\w*|contract|min(imum)?|prepaid|term|({'|'.join(_HOURS)})s?)++"
 )
 _LEAST_RENT = 0.04  # of any GPU for an hour. Less under Monthly or Annual is the hourly rate for that term.
+_DEEPEST_DISCOUNT = 0.4  # of the hourly rent. Less for a longer period may be a fee, or for fewer GPUs or hours.
+_MONTHS_DIFFER = 0.02  # clouds count 720, 730 or 744 hours
 _MOST_WATTS_PER_GPU = 2000  # for one GPU and its share of the server. More must be the whole server's.
 
 
@@ -110,7 +112,7 @@ def _distinct(priced: list[tuple[Row, Offer]]) -> list[Offer]:
 
 
 def _server(offer: Offer) -> object:
-    return offer.quote, names.card_words(offer.device), offer.server_gpus, offer.terms
+    return offer.quote, names.card_words(offer.device), offer.server_gpus, offer.billing
 
 
 def _is_repeat(offer: Offer, of: Offer) -> bool:
@@ -140,10 +142,22 @@ def _offers(row: Row, units: dict[str, Unit]) -> list[Offer]:
         raise row.error(lease, "may be a rent or a running cost. Give it a row of its own, or work it into the price")
     has_life = any(row.text(column) not in (None, "0") for column in ("lifetime_years", "lifetime_months"))
     kinds = [rents, purchases] if has_life and _name(row) else [units]
-    offers = [offer for kind in kinds if (offer := _offer(row, kind))]
+    offers = [offer for kind in kinds for offer in _for_each_term(row, kind)]
     return [
         replace(each, unused=tuple(h for h in each.unused if all(h in o.unused for o in offers))) for each in offers
     ]
+
+
+def _for_each_term(row: Row, units: dict[str, Unit]) -> list[Offer]:
+    """One offer, unless the row rents for less by a longer period."""
+    rents = sorted((name for name in units if units[name].period), key=lambda name: HOURS[units[name].term or "hour"])
+    terms = grouping.grouped(rents, lambda name: units[name].term)
+    if len(terms) > 1:
+        offers = [offer for names in terms if (offer := _offer(row, {name: units[name] for name in names}))]
+        shares = [offer.per_gpu / offers[0].per_gpu for offer in offers]
+        if _DEEPEST_DISCOUNT <= min(shares) < 1 - _MONTHS_DIFFER and max(shares) <= 1 + _MONTHS_DIFFER:
+            return offers
+    return [offer] if (offer := _offer(row, units)) else []
 
 
 def _offer(row: Row, units: dict[str, Unit]) -> Offer | None:
@@ -160,7 +174,7 @@ def _offer(row: Row, units: dict[str, Unit]) -> Offer | None:
     for column, (other, its_gpus) in zip(columns, amounts, strict=True):
         for_one = other / its_gpus / HOURS[units[column].period or "hour"]
         first = first or for_one
-        if not math.isclose(for_one, first, rel_tol=0.02 if units[column].term else 0.01, abs_tol=0.005):
+        if not math.isclose(for_one, first, rel_tol=_MONTHS_DIFFER if units[column].term else 0.01, abs_tol=0.005):
             raise row.error(column, f"does not agree with {row.headings[columns[0]]}. Keep one, or give each a row")
         if units[column].term and for_one < _LEAST_RENT:
             raise row.error(column, "is too low for that period. If it is for an hour, write /hr after it")
@@ -183,8 +197,10 @@ def _offer(row: Row, units: dict[str, Unit]) -> Offer | None:
     variant = names.variant_words(device, f"{_name(row) or ''}, {row.sheet or ''}", is_name=True)
     variant = variant.union(*(names.variant_words(device, text) for text in rest.values()))
     shown = tuple((row.headings[name], text) for name, text in rest.items())
-    term, period = max([unit.term, *terms.values()]), unit.period or "hour"
-    return Offer(device, price, gpus, ownership, unused, _name(row), count, host, variant, term, shown, period)
+    term, period = max([HOURS[unit.term] if unit.term else 0, *terms.values()]), unit.period or "hour"
+    return Offer(
+        device, price, gpus, ownership, unused, _name(row), count, host, variant, term, shown, period, unit.term
+    )
 
 
 def _committed(column: str, cell: str) -> float | None:

@@ -14,6 +14,7 @@ _PRICE_UNIT = re.compile(
     r"|(?P<month>month|mo)|(?P<year>year|yr)|(?P<gpu>gpu|card)|(?P<node>node|instance|server))\.?$",
     re.IGNORECASE,
 )
+_BOLD = re.compile(r"\*\*([^*]+)\*\*")
 _UNITS = {
     "electricity_per_kwh": rf"{_PER}kwh",
     "watts": r" ?w(atts)?",
@@ -29,11 +30,12 @@ _DATE_HEADING = re.compile(r"((gpu|card|node|server|machine)[ _])?(day|month|mo|
 class Unit(NamedTuple):
     period: str | None  # a key of HOURS. None to buy.
     covers: str | None  # gpu or node, if it says
-    term: float  # the hours that are paid for at once, if more than one
+    term: str | None  # the period that is paid for at once, if it is a day or longer
 
 
 def take(row: Row) -> dict[str, Unit]:
-    """Strips the units from the cells, and returns that of each price."""
+    """Strips Markdown's bold and the units from the cells, and returns the unit of each price."""
+    row.cells.update({name: _BOLD.sub(r"\1", cell) for name, cell in row.cells.items() if isinstance(cell, str)})
     for column, unit in _UNITS.items():
         if isinstance(cell := row.cells.get(column), str) and len(cell) < 60:
             row.cells[column] = re.sub(rf"(?<=.){unit}$", "", cell, flags=re.IGNORECASE)
@@ -51,5 +53,5 @@ def _unit(row: Row, column: str) -> Unit:
     periods, covers = [word for word in words if word in HOURS], {"gpu", "node"}.intersection(words)
     if len(covers) > 1:
         raise row.error(column, "is both for a GPU and for a node. Make the cell and its heading agree")
-    term = max((HOURS[period] for period in periods if HOURS[period] > 1), default=0)
+    term = max((period for period in periods if HOURS[period] > 1), key=HOURS.__getitem__, default=None)
     return Unit(periods[-1] if periods else None, min(covers, default=None), term)

@@ -40,10 +40,15 @@ class Offer:
     committed_hours: float = 0  # the minimum rental term
     notes: tuple[tuple[str, str], ...] = ()  # the heading and text of each cell that is not a price, a card or a name
     period: str = "hour"  # that a rent pays for, from HOURS
+    billed_by: str | None = None  # the period that is paid for at once, if it is a day or longer
 
     @property
     def terms(self) -> str:
         return "bought" if self.ownership else "rented"
+
+    @property
+    def billing(self) -> str:
+        return f"rented by the {self.billed_by}" if self.billed_by else self.terms
 
     @property
     def per_gpu(self) -> float:
@@ -60,8 +65,12 @@ class Offer:
 
     def billed_hours(self, hours: float) -> float:
         """A rent by the day or longer is paid for whole periods."""
-        period = HOURS[self.period]
-        return max(self.committed_hours, period * math.ceil(hours / period) if period > 1 else 0)
+        period = HOURS[self.billed_by or "hour"]
+        return max(self.committed_hours, period * math.ceil(hours / period) if self.billed_by else 0)
+
+    def charged_hours(self, hours: float) -> float:
+        """A job bears whole days or months of rent, but only its share of a longer term or of a purchase."""
+        return self.billed_hours(hours) if self.billed_by and self.committed_hours <= HOURS["month"] else hours
 
     def fits(self, device: str) -> bool:
         """Whether its card may be this device, and nothing else in its row says otherwise."""
@@ -104,7 +113,7 @@ class Prices:
 
     @functools.cached_property
     def _mixes_terms(self) -> bool:
-        return len({offer.terms for offer in self.offers}) > 1
+        return len({offer.billing for offer in self.offers}) > 1
 
     def offers_for(self, device: str, among: Collection[str] = ()) -> list[Offer]:
         """Every row that prices this device. Of one vendor's rows for the same server, the most exact name wins.
@@ -114,7 +123,7 @@ class Prices:
         alike = defaultdict(list)
         for offer in self.offers:
             if offer.fits(device):
-                alike[(offer.quote, offer.server_gpus, offer.terms) if self.has_quotes else None].append(offer)
+                alike[(offer.quote, offer.server_gpus, offer.billing) if self.has_quotes else None].append(offer)
         offers = [_most_exact(rows, device) for rows in alike.values()]
         unclear = {name for name in {offer.device for offer in offers} if variants(name, {device, *among}) != [device]}
         return [
@@ -130,7 +139,7 @@ class Prices:
     def label(self, offer: Offer, card: str | None = None) -> str:
         """Such as "Acme (8 x H100, rented)". card replaces the card's name as the row gives it."""
         hardware = f"{offer.server_gpus} x " * bool(offer.server_gpus) + names.without_brand(card or offer.device)
-        terms = [offer.terms] if self._mixes_terms else []
+        terms = [offer.billing] if self._mixes_terms else []
         subject, *details = [offer.quote, hardware, *terms] if offer.quote else [hardware, *terms]
         return f"{subject} ({', '.join(details)})" if details else subject
 

@@ -151,8 +151,9 @@ def beats(a: Card, b: Card, *, in_cost: bool) -> bool:
     """Whether a's range is over 3% better than b's, or the 95% interval of their ratio is all in a's favour."""
     # The ratio of speeds at which they are level.
     tie = (a.hourly or 1) * a.gpus / ((b.hourly or 1) * b.gpus) if in_cost else 1
-    if a.points == b.points:  # two quotes share their runs' noise, but either may have the slower machine
-        return tie * a.machine_spread < 1 - 1e-9
+    if a.points == b.points:  # two quotes share their runs' noise, but either vendor may have the slower machine
+        is_one_vendor = a.offer and b.offer and a.offer.quote == b.offer.quote
+        return tie * (1 if is_one_vendor else a.machine_spread) < 1 - 1e-9
     if min(a.rates) / max(b.rates) > tie * _CLEAR_GAP:
         return True
     low = ratio(a.independent_rates, b.independent_rates).low

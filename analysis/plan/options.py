@@ -30,7 +30,7 @@ class Option:
     offer: Offer | None = None
     paid_gpus: int | None = None  # includes the idle GPUs of a partly used server
     hourly: float | None = None  # the price of all the paid GPUs
-    outlay: float = 0  # the purchase, or the rent for the term or whole periods, of which the job's cost is a share
+    outlay: float = 0  # the purchase, or the rent for the term or whole periods. The job's cost may be a share of it.
 
     @property
     def device(self) -> str:
@@ -50,8 +50,9 @@ class Option:
 
     @functools.cached_property
     def cost(self) -> Estimate | None:
-        hourly = self.hourly or 0
-        return self.hours.map(lambda hours: hours * hourly) if hourly else None
+        if not (offer := self.offer) or not (hourly := self.hourly):
+            return None
+        return self.hours.map(lambda hours: offer.charged_hours(hours) * hourly)
 
     @property
     def spent(self) -> Estimate | None:
@@ -62,7 +63,7 @@ class Option:
 
     @property
     def is_share(self) -> bool:
-        return bool(self.cost and self.cost.value < self.outlay)
+        return bool(self.cost and self.cost.value * (1 + _ROUNDING) < self.outlay)
 
     @property
     def gpu_hours(self) -> Estimate:
@@ -101,7 +102,7 @@ class Plan:
 
     @functools.cached_property
     def useful(self) -> list[Option]:
-        """Leaves out an option with idle GPUs if using more of the same servers is faster and cheaper."""
+        """Leaves out an option with idle GPUs if using more of the same servers is faster and no dearer."""
         servers = grouping.grouped(self.options, lambda option: (option.device, option.offer, option.paid_gpus))
         wasteful = {
             option
@@ -192,7 +193,7 @@ def cheapest(options: Iterable[Option]) -> Option | None:
 def _is_better(option: Option, than: Option) -> bool:
     if not option.cost or not than.cost or _WORST_FIRST.index(option.meets) < _WORST_FIRST.index(than.meets):
         return False
-    return option.hours.value < than.hours.value and option.cost.value < than.cost.value
+    return option.hours.value < than.hours.value and option.cost.value <= than.cost.value * (1 + _ROUNDING)
 
 
 def _within(figure: Estimate | None, limit: float | None) -> Meets:

@@ -152,7 +152,7 @@ def _doubts(plan: Plan, option: Option) -> str:
         sentences.append(f"It rests on {option.speed.point.first.source} figures, which scalemark did not measure.")
     if option.offer and option.is_share:
         owned = option.offer.ownership
-        term = f"{owned.years:.3g} years" if owned else hours_text(option.offer.committed_hours)
+        term = f"{owned.years:.3g} years" if owned else hours_text(option.offer.billed_hours(option.hours.value))
         busy = f"{owned.utilisation if owned else 1:.0%} busy for {term}"
         sentences.append(f"The cost is the job's share of a {_outlay(plan, option)}, if you keep it {busy}.")
     if ran_on_other_machines(plan, option):
@@ -182,6 +182,8 @@ def _described(plan: Plan, option: Option) -> str:
     cost = f"{small(option.gpu_hours.value)} {plan.device_hours}"
     if option.cost:
         cost = _amount(plan, option.cost.value) + _range(option.cost, money([option.cost.value]))
+    if option.offer and (charged := option.offer.charged_hours(option.hours.value)) > option.hours.value:
+        cost += f", which pays for {hours_text(charged)}"
     return f"{labels.joined([hardware, *details])}, at {time} and {cost}"
 
 
@@ -196,7 +198,7 @@ def _terms(option: Option) -> str:
         return ""
     servers = offer.server_gpus and (option.paid_gpus or 0) // offer.server_gpus
     size = f"{count(servers, 'server')} of {offer.server_gpus}" if servers else ""
-    return labels.joined([size, offer.terms, f"from {offer.quote}" if offer.quote else ""], " ")
+    return labels.joined([size, offer.billing, f"from {offer.quote}" if offer.quote else ""], " ")
 
 
 def _range(figure: Estimate, style: Callable[[float], str]) -> str:

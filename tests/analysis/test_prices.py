@@ -71,7 +71,8 @@ def test_the_hours_of_a_life_add_up_to_the_purchase_price(price, years, utilisat
         ("device,Price (USD/hr)\nH100,3 €", "one currency"),
         ("device,USD/hr\nH100,3\n\ndevice,EUR/hr\nA100,2", "one currency"),
         ("device,price_per_hour\nH100,$2000 / quarter", "not a number"),
-        ("device,Hourly,Monthly\nH100,3,1800", "does not agree"),
+        ("device,Hourly,Monthly\nH100,3,180", "does not agree"),
+        ("device,Hourly,Monthly\nH100,3,17520", "does not agree"),
         ("device,Annual\nH100,1.99", "write /hr"),
         ("device,Year\nH100,2022", "no prices"),
         ("vendor,device,price,years,Annual cost\nAcme,H100,30000,4,2000", "running cost"),
@@ -247,6 +248,8 @@ def test_a_card_is_ranked_by_its_runs_on_one_node():
         ("device,price\nH100,$0.05 / minute", 0),
         ("device,price\nH100,$0.000833333 / sec", 0),
         ("device,Hourly,Monthly\nH100,3,2160", 0),
+        ("| GPU | Price |\n|---|---|\n| **H100** | **$3.00/hr** |", 0),
+        ("device,price_per_hour\nH100,**$3.00**/hr", 0),
     ],
 )
 def test_a_rent_for_any_period_is_costed_by_the_hour_and_commits_to_that_period(tmp_path, text, term):

@@ -106,6 +106,7 @@ def test_a_quote_never_borrows_the_speed_of_a_faster_machine(section, tmp_path, 
 def test_an_ordinary_fleet_prices_every_quote_and_decides_no_gap_smaller_than_its_own(section, tmp_path, speeds):
     runs = [result(8, ips, device=SXM, host=f"n{number}") for number, ips in enumerate(speeds)]
     assert "too close to call" in section(RENTED + "Acme,H100,8,18.5\nBolt,H100,8,18", runs).findings[0]
+    assert "month) costs least" in section("Vendor,GPU,GPUs,Hourly,Monthly\nAcme,H100,8,20,14000", runs).findings[0]
     made = section(RENTED + "Acme,H100,8,28.8\nBolt,H100,8,18", runs)
     assert ranked(made) == [("Bolt", 8, 0.125), ("Acme", 8, 0.2)] and "costs least" in made.findings[0]
     answer = text.answer(planned(tmp_path / "quotes.csv", runs))
@@ -302,4 +303,13 @@ def test_a_budget_must_cover_whole_months(tmp_path, budget, meets):
     (tmp_path / "quotes.csv").write_text("vendor,device,gpus,Monthly\nAcme,H100,8,14600")
     job = Job(IMAGES, 36_000 * 3600 * 800, budget=budget)  # 800 hours
     [option] = plan([result(8, 36_000, device=SXM)], job, read_prices(tmp_path / "quotes.csv")).options
-    assert (option.cost.value, option.outlay, option.meets) == (pytest.approx(16_000), 29_200, meets)
+    assert (option.cost.value, option.outlay, option.meets) == (pytest.approx(29_200), 29_200, meets)
+
+
+@pytest.mark.parametrize("monthly", ["14600", "$20/hr"])
+def test_a_cloud_that_rents_for_less_by_the_month_is_costed_both_ways(section, tmp_path, monthly):
+    made = section(f"GPU,GPUs,Hourly,Monthly\nH100,8,25.92,{monthly}")
+    assert ranked(made) == [(None, 8, 20 / 129.6), (None, 8, 0.2)] and "by the month" in made.findings[0]
+    for hours, cost in ((10, 259.2), (700, 14_600), (800, 20_736), (1400, 29_200)):
+        job = plan(RUNS, Job(IMAGES, 36_000 * 3600 * hours), read_prices(tmp_path / "quotes.csv"))
+        assert job.recommended.cost.value == pytest.approx(cost) and not job.recommended.is_share
