@@ -139,6 +139,8 @@ def _why(prices: Prices, offer: Offer, comparison: Comparison) -> str:
         similar = sorted(device for device in devices if names.chip(device) < names.chip(offer.device))
         if similar and not names.is_known_card(offer.device):
             return f"its card's name was not understood. If it means the whole {_either(similar)}, write only that"
+        if vaguer := sorted(device for device in devices if names.names_card(device, offer.device)):
+            return f"the runs name their card only as the {_either(vaguer)}. If that is this variant, write only that"
         return "its card has no usable run of this workload"
     if len(possible) > 1 and not offer.host:
         return f"its card may be the {_either(possible)}, so name the variant"

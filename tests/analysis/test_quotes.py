@@ -137,6 +137,12 @@ def test_a_quote_that_no_run_supports_is_named_and_never_ranked(section, row, re
     assert reason in made.findings[-1]
 
 
+def test_a_quote_that_is_more_exact_than_an_imported_table_says_so(section):
+    made = section(RENTED + "Acme,H100 SXM,8,24\nBolt,A100,8,12", [result(8, 36_000, device="H100")])
+    assert "Acme (8 x H100 SXM): the runs name their card only as the H100" in made.findings[-1]
+    assert "Bolt (8 x A100): its card has no usable run" in made.findings[-1]
+
+
 def test_one_size_can_be_asked_for(section):
     made = section(RENTED + "Acme,H100,8,14.4\nBolt,L40S,2,1.62", gpus=1)
     assert ranked(made) == [("Acme", 1, 0.1), ("Bolt", 1, 0.15)]
