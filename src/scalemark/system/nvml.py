@@ -132,8 +132,19 @@ def fabric_is_ready(gpus: list[Any]) -> bool | None:
         time.sleep(0.1)
 
 
+class _FabricInfo(ctypes.Structure):
+    """nvmlGpuFabricInfo_t. In nvidia-ml-py 13.590 and earlier its UUID is too long, so the state always reads 0."""
+
+    _fields_ = (
+        ("cluster_uuid", ctypes.c_ubyte * 16),
+        ("status", ctypes.c_uint),
+        ("clique", ctypes.c_uint),
+        ("state", ctypes.c_ubyte),
+    )
+
+
 def _has_joined(handle: Any) -> bool | None:
-    info = _library().c_nvmlGpuFabricInfo_t()
+    info = _FabricInfo()
     query("DeviceGetGpuFabricInfo", handle, ctypes.byref(info))
     return info.state == _FABRIC_COMPLETED and not info.status if info.state else None
 
