@@ -70,6 +70,12 @@ def test_sockets_and_nvlink_between_nodes_are_read_from_nccls_log():
     assert nccl_log.transports("Channel 00/0 : 3[3] -> 4[0] via P2P/MNNVL") == ["P2P/MNNVL"]
 
 
+def test_a_run_does_not_inherit_the_nccl_log_of_the_one_before_it(tmp_path):
+    (tmp_path / "nccl.log").write_text("NCCL WARN NET/IB : Got completion from peer 10.0.0.2 with status=12\n")
+    code = "from scalemark.system import nccl_log; nccl_log.enable(); print(nccl_log.read(), end='')"
+    assert subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"TMPDIR": str(tmp_path)}) == b""
+
+
 def test_only_a_physical_interface_has_a_speed(tmp_path):
     for name, speed, kind in [("eth0", 25000, "device"), ("bond0", 50000, "bonding"), ("virtio", -1, "device")]:
         write(tmp_path / "sys/class/net" / name, speed=speed, **{kind: ""})

@@ -20,6 +20,7 @@ _POLL_SECONDS = 0.1
 
 def enable() -> None:
     """Call before NCCL starts. Its warnings are copied to standard error as they come, since torch then aborts."""
+    _PATH.unlink(missing_ok=True)  # an earlier run of a joint launch may have left one
     os.environ |= {"NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "INIT,ENV,NET", "NCCL_DEBUG_FILE": str(_PATH)}
     threading.Thread(target=_echo_warnings, daemon=True).start()
 
