@@ -70,6 +70,16 @@ def test_the_users_variable_decides_on_segments_and_then_wsl(monkeypatch, variab
     assert device.required_segments() is required
 
 
+def test_an_eager_batched_product_on_a_gpu_needs_no_c_compiler(monkeypatch):
+    import torch
+
+    from scalemark.worker.pytorch import device
+
+    monkeypatch.setattr(torch.cuda, "set_device", lambda _: None)
+    device.Cuda(0)
+    assert "torch/_native" not in torch._C._dispatch_dump("aten::bmm")
+
+
 def test_fp8_is_measured_against_its_own_peak_and_skipped_where_it_cannot_run(planned):
     def point(card, model="llama_tiny", torchao="0.18.0"):
         return planned(with_software(machine(card), torchao=torchao), f"model={model}", "precision=fp8")[0]

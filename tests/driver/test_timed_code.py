@@ -6,7 +6,7 @@ from pathlib import Path
 from scalemark import worker
 from scalemark.files import digest
 
-REVIEWED = "90e07944f84b42dd"
+REVIEWED = "bf7b85cea9f16f0f"
 WORKER = Path(worker.__file__).parent
 NOT_TIMED = {
     "probe",

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import platform
 import resource
 from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import torch
 import torch.distributed as dist
@@ -121,6 +122,9 @@ class Cuda:
     def __init__(self, index: int) -> None:
         self.torch = torch.device("cuda", index)
         torch.cuda.set_device(index)
+        # torch 2.14 sends outer products, such as a rotary embedding's, to Triton, which needs gcc and Python.h.
+        with contextlib.suppress(AttributeError):  # an older torch has no such kernels
+            cast(Any, torch.backends).python_native.triton.disable()
 
     def gpu(self) -> Gpu:
         return describe_gpu(self.torch.index)
