@@ -311,3 +311,40 @@ def test_other_output_in_a_small_row_or_in_one_that_is_mended_still_passes(size,
 def test_a_slow_log_with_no_peer_names_its_nodes(tmp_path, judge):
     (tmp_path / "x.log").write_text(log(["n7", "n8"], 20))
     assert "n7" in judge(tmp_path / "x.log", "--links", "8x400G")["faults"][0]
+
+
+@pytest.mark.parametrize(
+    ("kind", "verdict"), [("int8 sum", "pass"), ("float prod", "pass"), ("half sum", "inconclusive")]
+)
+def test_only_trainings_types_must_keep_up_with_a_logs_best(kind, verdict):
+    rows = "\n".join(log("gh", 150, finished=False).splitlines()[-3:]).replace("float     sum", kind)
+    assert judged([SOUND.replace("# Out", f"{rows}\n# Out")], "8x400G").verdict == verdict
+
+
+@pytest.mark.parametrize(("gb_s", "verdict"), [(5, "inconclusive"), (180, "pass")])
+def test_a_stall_below_the_largest_sizes_prevents_a_pass(gb_s, verdict):
+    sound, slow = (log("gh", each, finished=False).splitlines()[-3] for each in (400, gb_s))
+    assert judged([SOUND.replace(sound, slow)], "8x400G").verdict == verdict
+
+
+def _gather(gb_s):
+    return log("gh", gb_s, "gather_perf").replace(f"{gb_s * 16 / 30:6.2f}", f"{gb_s * 16 / 15:6.2f}")
+
+
+@pytest.mark.parametrize(("gb_s", "verdict"), [(1, "inconclusive"), (15, "pass")])
+def test_a_healthy_all_reduce_does_not_hide_a_gather_that_crawls(gb_s, verdict):
+    assert judged([SOUND, _gather(gb_s)], "8x400G").verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("text", "links", "words"),
+    [
+        (_gather(45), "8x400G", "add all_reduce"),
+        (log("gh", 400, finished=False), "8x400G", "to its end"),
+        (SOUND, "nvlink4", "Name the NICs"),
+    ],
+    ids=["gather", "cut short", "only NVLink"],
+)
+def test_links_that_were_given_are_not_asked_for(text, links, words):
+    said = " ".join(check.message for check in judged([text], links).missing)
+    assert words in said and "Give --links" not in said

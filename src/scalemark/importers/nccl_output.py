@@ -205,14 +205,37 @@ def _lost_row(rows: list[Row], unread: list[int]) -> str | None:
 
 
 def _collapse(rows: list[Row]) -> str | None:
-    """A run is judged by the best figure of its two largest sizes, of any type or root. That would hide a fall."""
-    largest = max((row.size for row in rows), default=0)
-    if largest < _STEADY_BYTES:
-        return None
-    best = max(half.busbw for row in rows if 2 * row.size >= largest for half in row.halves)
-    last = (half for row in rows if row.size == largest for half in row.halves)
-    worst = min((half.busbw for half in last if half.microseconds), default=best)
-    return f"busbw fell from {best:.3g} to {worst:.3g} GB/s at the largest size" if 2 * worst < best < LARGEST else None
+    """A run is judged by the best figure of its two largest sizes, of any type or root. That would hide a fall.
+
+    Other types and operations than training's can be much slower by design, so they are held only to themselves."""
+    large = [row for row in rows if 2 * row.size >= _STEADY_BYTES]
+    largest = max((row.size for row in large), default=0)
+    last = [row for row in large if 2 * row.size >= largest]
+    for row in last:
+        if row.size == largest >= _STEADY_BYTES:
+            rivals = last if _is_for_training(row) else [other for other in last if other[1:4] == row[1:4]]
+            best = max(half.busbw for other in rivals for half in other.halves)
+            worst = min((half.busbw for half in row.halves if half.microseconds), default=best)
+            if 2 * worst < best < LARGEST:
+                return f"busbw fell from {best:.3g} to {worst:.3g} GB/s at the largest size"
+    return _stall(large)
+
+
+def _is_for_training(row: Row) -> bool:
+    return row.type in ("float", "half", "bfloat16") and row.operation in (None, "none", "sum")
+
+
+def _stall(rows: list[Row]) -> str | None:
+    """No change of algorithm makes a message take twice as long as a larger one."""
+    quickest: dict[object, float] = {}  # by type, operation and root, of the larger sizes
+    for row in sorted(rows, key=lambda row: -row.size):
+        times = [half.microseconds for half in row.halves if 0 < half.microseconds < LARGEST]
+        if times and row.size >= _STEADY_BYTES:
+            larger = quickest.get(row[1:4], LARGEST)
+            if min(times) > 2 * larger:
+                return f"{row.size:,} bytes took {min(times) / larger:.0f} times as long as a larger size"
+            quickest[row[1:4]] = min(larger, max(times))
+    return None
 
 
 def _named(name: str) -> set[Collective]:

@@ -23,6 +23,7 @@ _FAULTY = 0.6
 _OVERSUBSCRIBED = 0.45  # for many nodes together: a 2:1 fabric carries half
 _NEARLY = 0.9  # of the NICs' rate: a run that is held to this much tests them
 _CROSSING = 0.55  # a slower crossing would not show a link at 40%
+_CRAWL = 1 / 8  # of one GPU's share. NCCL gives point-to-point traffic few channels, so a third can be sound.
 _IF_PCIE = "If its PCIe is that slow by design, give its allreduce in gpu.healthy."
 _Timed = tuple[Rated, float, Expectation]  # with its GB/s
 _Kind = tuple[int, str, int, str, bool, float]  # nodes, collective, GPUs and build. The best NICs sort first.
@@ -38,13 +39,18 @@ def judge_rates(
     """Judges the best run of each kind, to find a fault that every node shares. Returns the runs covered."""
     kinds: dict[_Kind, list[_Timed]] = defaultdict(list)
     cut_short: dict[_Kind, list[_Timed]] = defaultdict(list)
+    unrated: list[_Timed] = []  # with no rate of their own, and so beside a ring's
     for run in rated:
         each = run.measurement
-        if run.gb_s is not None and not each.doubt and (expected := routes.expected(each, nodes, named)):
+        if run.gb_s is None or each.doubt:
+            continue
+        if expected := routes.expected(each, nodes, named):
             card, pcie, fitted = shares.build(each)
             kind: _Kind = len(each.hosts), each.collective, each.gpus, card, pcie, -fitted
             timed = run, shares.figure(each, each.largest_bytes), expected
             (kinds if run.finished else cut_short)[kind].append(timed)
+        elif ring := routes.of_a_ring(each, nodes, named):
+            unrated.append((run, shares.figure(each, each.largest_bytes), ring))
     checked: dict[Rated, Expectation] = {}
     lagging: list[_Timed] = []
     pairs_are_healthy = False
@@ -110,7 +116,8 @@ def judge_rates(
             advice += f" {_IF_PCIE}" if through_pcie(each) and size == 1 else ""
             judgement.add_missing(TEST, f"{sentence} {SHARED if is_disturbed(best) else advice}", common)
     _slow_logs(judgement, lagging)
-    if not (kinds or cut_short) and any(run.gb_s is not None for run in rated):
+    _crawling(judgement, unrated)
+    if not (kinds or cut_short or unrated) and any(run.gb_s is not None for run in rated):
         judgement.notes.append(
             "The links' rates are not known for these runs, so a fault that all share would not show."
         )
@@ -140,7 +147,19 @@ def _slow_logs(judgement: NetworkJudgement, lagging: Sequence[_Timed]) -> None:
         reason = f"In {source(each)}, {each.collective} gave {gb_s:.3g} of {due.gb_s:.3g} GB/s over {due.links}."
         reason += f" In all, {len(lagging):,} runs are low." if len(lagging) > 1 else ""
         advice = "Test again with the same sizes as the healthy logs."
+        advice = advice if run.finished else "It stopped early: repeat it."
         judgement.add_missing(TEST, f"{reason} {advice}", tuple(sorted(hosts)))
+
+
+def _crawling(judgement: NetworkJudgement, unrated: Sequence[_Timed]) -> None:
+    """No rate is expected of a test such as gather. But even one GPU's share of the links carries far more."""
+    for run, gb_s, ring in unrated:
+        each = run.measurement
+        one_gpu = ring.gb_s * len(each.hosts) / each.gpus
+        is_log = each.stage == "log" and each.collective != "unknown"
+        if is_log and ring.certain and not run.slow and gb_s < _CRAWL * one_gpu and _shows_bandwidth(run, gb_s, ring):
+            reason = f"In {source(each)}, {each.collective} gave only {gb_s:.3g} GB/s over {ring.links}."
+            judgement.add_missing(TEST, f"{reason} Check the ports' error counters, and repeat the run.", place(each))
 
 
 def _worst_logs(runs: Sequence[_Timed]) -> list[_Timed]:
@@ -167,7 +186,7 @@ def unfilled_nics(
         if own.gb_s >= _NEARLY * own.nics_gb_s or (run.gb_s or 0) >= HEALTHY * own.nics_gb_s:
             filled.update(run.measurement.hosts)
     for each, fleet in crossings.fleet_rates:
-        due = routes.expected(replace(each, collective="all_gather"), nodes, named)
+        due = routes.of_a_ring(each, nodes, named)
         if due and fleet.gb_s >= HEALTHY * due.nics_gb_s:
             filled.update(each.hosts)
     networked = [
@@ -237,7 +256,7 @@ def weak_crossings(
     if judgement.faults or launched.issuperset(crossings.shares):
         return
     for run, fleet in crossings.fleet_rates:
-        expected = routes.expected(replace(run, collective="all_gather"), nodes, named)
+        expected = routes.of_a_ring(run, nodes, named)
         if expected and not ran_on_cpu(run) and fleet.gb_s < _CROSSING * expected.gb_s:
             reason = f"In one launch, pairs exchanged {fleet.gb_s:.3g} of {expected.gb_s:.3g} GB/s"
             judgement.add_missing(TEST, f"{reason}, which is too little to show a slow link. Give --every-pair.")

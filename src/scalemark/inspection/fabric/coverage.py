@@ -3,32 +3,38 @@
 import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import PurePath
 
 from scalemark.analysis.targets import FLEET
-from scalemark.inspection.fabric import capacity, pairing, shares
+from scalemark.inspection.fabric import capacity, pairing, routes, shares
 from scalemark.inspection.fabric.blame import TEST, Blame, connected
-from scalemark.inspection.fabric.capacity import ran_on_cpu, through_pcie
+from scalemark.inspection.fabric.capacity import Links, ran_on_cpu, through_pcie
 from scalemark.inspection.fabric.crossings import Crossings
 from scalemark.inspection.fabric.judgement import NetworkJudgement, has_suspect, is_disturbed
 from scalemark.inspection.fabric.shares import FleetRate, Rated, place
-from scalemark.protocol.fabric import Doubt, Measurement
+from scalemark.protocol.fabric import Doubt, Measurement, NodeLinks
 from scalemark.terminal import count, some
 
 _UNKNOWN_SHAPES: dict[Doubt | None, str] = {
-    None: "Rank lines are missing, so the nodes and GPUs are unknown. Give the whole log.",
+    None: "Rank lines are missing or do not fit the figures, so the nodes and GPUs are unknown. Give the whole log.",
     "unjoined": "rank 0 appears twice, so the ranks never joined. Build nccl-tests with MPI=1.",
     "shared_name": "a device appears twice, so the number of nodes is unknown. Give each machine a name of its own.",
 }
 
 
 def uncompared(
-    judgement: NetworkJudgement, blame: Blame, rated: Sequence[Rated], checked: Container[Rated], live: bool
+    judgement: NetworkJudgement,
+    blame: Blame,
+    rated: Sequence[Rated],
+    checked: Container[Rated],
+    nodes: Mapping[str, NodeLinks],
+    named: Links | None,
 ) -> None:
     """A pass needs each host to have been set against its links, over the network if any run used it.
 
     For CPU ranks, peers are enough."""
+    live = any(run.stage != "log" for run in judgement.measurements)
     networked = len(judgement.hosts) > 1 if live else any(len(run.measurement.hosts) > 1 for run in rated)
     on_cpu = any(ran_on_cpu(run.measurement) for run in rated)
     compared = [run for run in rated if run in checked or (on_cpu and run.share is not None)]
@@ -46,7 +52,9 @@ def uncompared(
     no_evidence = not (compared or judgement.suspects or explained)
     if all(check.target != FLEET for check in judgement.checks) and (uncovered or no_evidence):
         reason = "No result was shown to reach the rate of its links, and peers may all be slow."
-        advice = "Give --links, and test sizes up to 8 GB."
+        runs = [run.measurement for run in rated if len(run.measurement.hosts) > 1 or not networked]
+        own = [run for run in runs if not uncovered or set(run.hosts).intersection(uncovered)]
+        advice = _how_to_compare(own, nodes, named)
         paired = {host for run in rated if len(run.measurement.hosts) > 1 for host in run.measurement.hosts}
         if networked and uncovered and paired.isdisjoint(uncovered):
             reason, advice = "No run with another node timed the network.", "Add a run on two or more nodes."
@@ -59,6 +67,18 @@ def uncompared(
         judgement.notes.append(f"No other nodes ran the same test, so these have no peers: {some(origins)}.")
     if unknown := [run.measurement.origin for run in rated if run.measurement.collective == "unknown" and run.gb_s]:
         judgement.add_missing(TEST, f"The collective is not named in {some(unknown)}. Give --collective.")
+
+
+def _how_to_compare(runs: Sequence[Measurement], nodes: Mapping[str, NodeLinks], named: Links | None) -> str:
+    if any(routes.expected(run, nodes, named) for run in runs):
+        return "Let a test run to its end, with sizes up to 8 GB."
+    if known := [run.collective for run in runs if routes.of_a_ring(run, nodes, named)]:
+        return f"The links set no rate for {'this test' if known[0] == 'unknown' else known[0]}: add all_reduce."
+    if not named:
+        return "Give --links, and test sizes up to 8 GB."
+    if all(run.gpus < 2 for run in runs):
+        return "Test two or more GPUs."
+    return f"Name the {'NICs' if any(len(run.hosts) > 1 for run in runs) else 'NVLink'} in --links too."
 
 
 def says_nothing(run: Measurement) -> bool:

@@ -99,7 +99,7 @@ def judge(
     named = capacity.in_fleet(links, nodes)
     checked = judge_rates(judgement, unblamed, nodes, named, crossings.crowded)
     live = any(run.stage != "log" for run in measurements)
-    uncompared(judgement, blame, launches, checked, live)
+    uncompared(judgement, blame, launches, checked, nodes, named)
     unfilled_nics(judgement, checked, crossings, nodes, named)
     outpaced(judgement, blame, launches, crossings)
     lesser_builds(judgement)

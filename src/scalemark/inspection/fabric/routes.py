@@ -19,6 +19,11 @@ def expected(run: Measurement, nodes: Mapping[str, NodeLinks], named: Links | No
     return min(filter(None, each), key=lambda due: due.gb_s) if each and all(each) else None
 
 
+def of_a_ring(run: Measurement, nodes: Mapping[str, NodeLinks], named: Links | None) -> Expectation | None:
+    """What its links carry, whatever its collective. None only if their rate is unknown."""
+    return expected(replace(run, collective="all_gather"), nodes, named)
+
+
 def most_gb_s(run: Measurement, due: Expectation) -> float:
     """With trees or in-switch reduction, all-reduce sends each byte over a NIC once and counts it twice."""
     return due.unhindered_gb_s * (2.4 if run.collective == "all_reduce" else 1.5)
