@@ -4,7 +4,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from statistics import fmean, median_low
 
@@ -29,11 +29,13 @@ class History:
     trend: Trend
     in_newest_sweep: bool
     still_measured: bool
+    undated: Sequence[Result] = ()  # any of which may be its newest
 
     @property
     def active(self) -> bool:
         """Whether it counts towards the overall verdict. Neither time nor other machines' runs clear a failure."""
-        return self.still_measured or self.verdict == "regressed" or (self.unproved and not self.too_short)
+        is_in_doubt = bool(self.undated) or (self.unproved and not self.too_short)
+        return self.still_measured or self.verdict == "regressed" or is_in_doubt
 
     @property
     def run(self) -> Result:
@@ -47,7 +49,7 @@ class History:
     @property
     def unproved(self) -> bool:
         """Whether its newest sweep has no figure that could pass."""
-        return self.failed or self.measured[-1].disturbed
+        return self.failed or self.measured[-1].disturbed or bool(self.undated)
 
     @property
     def rotates(self) -> bool:
@@ -66,7 +68,7 @@ class History:
     @property
     def verdict(self) -> Verdict:
         last = self.trend.verdicts[-1]
-        return "unknown" if self.failed and last != "regressed" else last
+        return "unknown" if (self.failed or self.undated) and last != "regressed" else last
 
     @property
     def change(self) -> float | None:
@@ -95,9 +97,11 @@ class History:
         return [self.measured[start:end] for start, end in itertools.pairwise([*sorted(starts), len(self.measured)])]
 
 
-def judge(results: Sequence[Result]) -> list[History]:
-    """Every series: the active ones first, and the worst first among those."""
-    histories = _each_series(results)
+def judge(results: Sequence[Result], recent: Sequence[Result] | None = None) -> list[History]:
+    """Every series: the active ones first, and the worst first among those. recent: those to judge, if not all."""
+    histories = _each_series(results if recent is None else recent)
+    undated = series.undated_in([each.entries for each in histories], series.undated(results))
+    histories = [replace(each, undated=runs) for each, runs in zip(histories, undated, strict=True)]
     return sorted([*histories, *(left for each in histories for left in _left_regressed(each))], key=_urgency)
 
 

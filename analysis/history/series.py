@@ -4,7 +4,7 @@ import functools
 import itertools
 import json
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from statistics import median, median_high
@@ -12,6 +12,7 @@ from statistics import median, median_high
 from scalemark.analysis import faults, grouping, identity
 from scalemark.analysis.grouping import grouped
 from scalemark.analysis.history.trend import LARGE_CHANGE, MIN_CHANGE
+from scalemark.protocol.findings import Code
 from scalemark.protocol.result import Result
 from scalemark.protocol.spec import Flat
 from scalemark.terminal import count
@@ -96,6 +97,30 @@ def split(results: Iterable[Result]) -> list[Series]:
     _add_falls_to_cpu(found)
     _add_slower_cards(found)
     return found
+
+
+def undated(results: Sequence[Result]) -> list[Result]:
+    """Rows of a table whose dates could not be read, unless the same figure has since been imported with a date."""
+    unread = [run for run in results if any(each["code"] == Code.DATE_UNREAD.code for each in run.findings)]
+    dated = {_figure(run) for run in results if grouping.started(run)} if unread else set()
+    return [run for run in unread if _figure(run) not in dated]
+
+
+def _figure(run: Result) -> Hashable:
+    return _settings(run), grouping.hosts(run), run.metrics.get("total_ips")
+
+
+def undated_in(found: Sequence[Series], runs: Sequence[Result]) -> list[list[Result]]:
+    """For each series, the undated runs that may be its newest. One of a point with no series goes with its file."""
+    points = [_settings(series[0].runs[0]) for series in found] if runs else []
+    files = [{entry.runs[0].origin for entry in series} for series in found] if runs else []
+    own: list[list[Result]] = [[] for _ in found]
+    for alike in grouped(runs, lambda run: (_settings(run), run.origin)):
+        point = _settings(alike[0])
+        same_point = [index for index, each in enumerate(points) if each == point]
+        for index in same_point or [index for index, each in enumerate(files) if alike[0].origin in each]:
+            own[index] += alike
+    return own
 
 
 def _place(run: Result) -> Hashable:

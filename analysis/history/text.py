@@ -53,8 +53,12 @@ def explanation(each: History) -> str:
         failed = each.entries[-1].runs[-1]
         where = f" on {some(hosts)}" if (hosts := grouping.hosts(failed)) and hosts != grouping.hosts(each.run) else ""
         sentences.append(f"The newest sweep has no figure{where} ({_problem(failed)}).")
-    elif each.unproved:
+    elif each.measured[-1].disturbed:
         sentences.append(f"The newest sweep was disturbed ({_disturbance(each.measured[-1])}), so it cannot pass.")
+    if each.undated:
+        files = some(list(dict.fromkeys(str(run.origin) for run in each.undated)))
+        reason = f"No date could be read for {count(len(each.undated), 'row')} of {files}, which may be the newest."
+        sentences.append(f"{reason} Write dates as 2026-01-31 and import again, or delete those runs.")
     verdict, changes = each.trend.verdicts[-1], each.trend.changes
     if each.too_short:
         sentences.append(f"It has {each.sweeps} of the {MIN_SWEEPS} sweeps that a verdict needs.")
@@ -68,7 +72,7 @@ def explanation(each: History) -> str:
         sentences.append("Remove the cause, and run it again.")
     elif verdict == "unknown":
         sentences.append(f"{_against_baseline(each)}, but the series is too noisy to tell. Run it with more repeats.")
-    elif changes:
+    elif changes and not each.undated:
         sentences.append(f"Steady since its last change. {_change_sentence(each, changes[-1])}")
     if each.active and not each.still_measured:
         sentences.append(f"It was last run on {_day(each.entries[-1])}. Run it again, or leave it out with --since.")
@@ -226,13 +230,15 @@ def _state(each: History) -> str:
     if each.verdict != "unknown":
         return each.verdict
     if each.unproved:
-        return "failed" if each.failed else "disturbed"
+        return "failed" if each.failed else "partly undated" if each.undated else "disturbed"
     return "too new to judge" if each.too_short else "too noisy to judge"
 
 
 def _reason(each: History) -> str:
     if each.verdict == "steady":
         return f"no significant change; the noise between sweeps is {share(each.trend.scatter or 0)}"
+    if each.verdict == "unknown" and each.undated:
+        return "a row with no date may be the newest"
     if each.verdict == "unknown":
         newest = "the newest sweep has no figure" if each.failed else "the newest sweep was disturbed"
         return newest if each.unproved else "the series is too noisy to judge"

@@ -8,7 +8,7 @@ from datetime import date, timedelta
 import openpyxl
 import pytest
 
-from scalemark.analysis import identity, scaling, selection
+from scalemark.analysis import history, identity, scaling, selection
 from scalemark.errors import BadInput
 from scalemark.importers import detect
 
@@ -283,3 +283,22 @@ def test_a_title_of_settings_alone_gives_them(read, title, settings):
 def test_a_build_a_week_or_a_person_does_not_split_a_history(read, column, cells):
     results = read(f"date,gpus,{column},ips\n2026-01-05,8,{cells[0]},32000\n2026-02-02,8,{cells[1]},28000\n", **KNOWN)
     assert len({identity.series_key(result, identity.conditions(result)) for result in results}) == 1
+
+
+def weeks(last, card="H100"):
+    rows = [f"2026-01-{day:02},H100,{ips}" for day, ips in [(5, 1000), (12, 1002), (19, 999), (26, 1001)]]
+    return "\n".join(["date,device,ips", *rows, f"{last},{card},830"]) + "\n"
+
+
+@pytest.mark.parametrize(("cell", "card"), [("yesterday", "H100"), ("", "H100"), ("", "A100")])
+def test_history_is_unknown_until_every_row_has_its_date(read, cell, card):
+    stored = read(weeks(cell, card))
+    assert history.verdict(history.judge(stored)) == history.verdict(history.judge(stored, stored[:4])) == "unknown"
+    stored += read(weeks("2026-02-02" if card == "H100" else "2026-01-26", card))[-1:]
+    assert history.verdict(history.judge(stored)) == ("regressed" if card == "H100" else "steady")
+
+
+@pytest.mark.parametrize(("card", "verdict"), [("H100", "unknown"), ("A100", "steady")])
+def test_another_file_with_no_readable_date_holds_back_only_its_own_point(read, card, verdict):
+    stored = read(weeks(""))[:4] + read(f"date,device,ips\n02/03/2026,{card},830\n", "new.csv")
+    assert history.verdict(history.judge(stored)) == verdict

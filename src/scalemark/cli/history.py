@@ -25,7 +25,7 @@ def _history(options: argparse.Namespace) -> int:
     recent = selection.since(results, options.since)
     if results and not recent:
         terminal.warn(f"No run has a date on or after {options.since}.")
-    histories = history.judge(recent)
+    histories = history.judge(results, recent)
     if options.json:
         terminal.say(json.dumps(text.as_json(histories), indent=2))
     else:

@@ -14,6 +14,7 @@ from scalemark.importers.headings import COLUMNS
 from scalemark.importers.rows import Row, Table
 from scalemark.importers.run import Run, assign_ids
 from scalemark.importers.text import Unrecognised
+from scalemark.protocol.findings import Code
 from scalemark.terminal import count, some
 
 SHAPE = (
@@ -156,12 +157,13 @@ def _interpreted(table: Table, runs: list[RowRun]) -> list[Run]:
     unread = []
     for each, date in zip(runs, dates.of_rows(cells), strict=True):
         each.run.started = date
-        if date is None and column in each.cells:
-            unread.append(f"line {each.row.line}, {one_line(each.cells[column], 40)!r}")
+        if date is None and column and column in each.row.headings:
+            unread.append(f"line {each.row.line}, {one_line(each.cells.get(column, ''), 40)!r}")
+            each.run.add_finding(Code.DATE_UNREAD, f"No date could be read in {table.path.name}, {unread[-1]}.")
     if unread:
         runs[0].run.cautions.append(
             f"{table.path.name}: {count(len(unread), 'date')} could not be read, or may have the day or the month "
-            f"first ({unread[0]}). History leaves those rows out. Write dates as 2026-01-31."
+            f"first ({unread[0]}). History cannot judge those rows. Write dates as 2026-01-31."
         )
     return [each.run for each in runs]
 

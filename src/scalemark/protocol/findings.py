@@ -121,6 +121,7 @@ class Code(Enum):
     STOPS_EARLY = "warning", "the log stops well before the last planned step", "Check that the run finished."
     SET_IGNORED = "note", "a --set value was ignored, because the file states another"
     SUPERSEDED = "invalid", "the same run was also imported from its log"
+    DATE_UNREAD = "note", "the imported table has dates, and none could be read in this row"
     REMARK = "note", "the imported table had a remark on this row"
     CONDITIONS = "note", "the publisher stated conditions for this figure"
     PUBLISHED_AS_RESNET50 = "warning", "its source calls this ResNet-50"
