@@ -77,6 +77,7 @@ def test_a_file_can_require_rates_of_each_gpu_even_on_a_row_of_one_cell(tmp_path
         ("gpus,matrix\n8,4800", "several GPUs"),
         ("precision,matrix\nfp8,1200", "16-bit"),
         ("model,matrix\nresnet50,600", "no usable figure"),
+        ("device,memory bandwidth\nH100,3.0", "in GB/s"),
         ("device,matrix\nH100,6e14", "in TFLOP/s"),
         ("device,host copy (Gb/s)\nH100,400", "gigabits"),
         ("device,matrix\n", "no usable figure"),

@@ -24,6 +24,7 @@ _FIGURES = (*headings.RATES, "busbw", *_RATES)
 _OF_A_COLLECTIVE = ("collective", "busbw", "size")
 # The other columns describe training.
 _OF_ANY_ROW = ("device", "gpus", "nodes", "precision", *_OF_A_COLLECTIVE, *_RATES, *contract.ORDER_COLUMNS)
+_LEAST = {"memory_gb_s": 30}  # data sheets give TB/s, and such a figure would replace the card's floor
 _REMARK = re.compile(r"table\.(notes?|comments?|remarks?|description|source|reference|url|link)(_\d+)?")
 _SIZE = re.compile(r"table\.(message_|max_)?size_")  # such as "size (GB)"
 _SPLIT_NUMBER = re.compile(r"\d{1,3},(\d{3}\b.*|\d+)")
@@ -188,7 +189,9 @@ def _bandwidth(row: Row) -> Minimum:
 
 def _rate(row: Row, column: str) -> RateMinimum:
     minimum = RateMinimum(_RATES[column], row.number(column) or 0, row.text("device"))
-    if not 0 < minimum.figure < _MOST.get(column, 1e6):
+    may_be_cpu = "gb" in row.headings[column].lower() and (minimum.card or "cpu").lower().startswith("cpu")
+    least = 0 if may_be_cpu else _LEAST.get(column, 0)
+    if not least < minimum.figure < _MOST.get(column, 1e6):
         raise row.error(column, f"cannot be one GPU's rate. Give it in {minimum.unit}")
     if any(row.number(name, whole=True) not in (None, 1) for name in ("gpus", "nodes")):
         raise row.error(column, "is on a row for several GPUs. Give one GPU's rate, on a row whose gpus is 1 or empty")
