@@ -211,10 +211,13 @@ def _collapse(rows: list[Row]) -> str | None:
     large = [row for row in rows if 2 * row.size >= _STEADY_BYTES]
     largest = max((row.size for row in large), default=0)
     last = [row for row in large if 2 * row.size >= largest]
+    own: dict[object, float] = {}  # the best of each type, operation and root
+    for row in last:
+        own[row[1:4]] = max(own.get(row[1:4], 0), *(half.busbw for half in row.halves))
+    overall = max(own.values(), default=0)
     for row in last:
         if row.size == largest >= _STEADY_BYTES:
-            rivals = last if _is_for_training(row) else [other for other in last if other[1:4] == row[1:4]]
-            best = max(half.busbw for other in rivals for half in other.halves)
+            best = overall if _is_for_training(row) else own[row[1:4]]
             worst = min((half.busbw for half in row.halves if half.microseconds), default=best)
             if 2 * worst < best < LARGEST:
                 return f"busbw fell from {best:.3g} to {worst:.3g} GB/s at the largest size"
