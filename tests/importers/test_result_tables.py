@@ -302,3 +302,51 @@ def test_history_is_unknown_until_every_row_has_its_date(read, cell, card):
 def test_another_file_with_no_readable_date_holds_back_only_its_own_point(read, card, verdict):
     stored = read(weeks(""))[:4] + read(f"date,device,ips\n02/03/2026,{card},830\n", "new.csv")
     assert history.verdict(history.judge(stored)) == verdict
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell", "speed"),
+    [
+        ("img/s", "97 img/s", 97),
+        ("img/s", "**1,234.5**", 1234.5),
+        ("img/s per GPU", "97 images/sec", 776),
+        ("throughput", "**97 ± 2 img/s/GPU**", 776),
+        ("throughput", "4100 tok/s", 4100),
+        ("tokens/s/card", "4100", 32_800),
+    ],
+)
+def test_a_rate_is_read_with_its_unit_or_in_bold(read, heading, cell, speed):
+    [result] = read(f"gpus;{heading}\n8;{cell}\n", **({"seq_len": "2048"} if "tok" in heading + cell else {}))
+    assert result.speed == pytest.approx(speed) and not any(key.startswith("table.") for key in result.spec)
+
+
+@pytest.mark.parametrize("cell", ["97 tokens/s", "97 it/s", "97k img/s", "97 img/min"])
+def test_a_cell_in_another_unit_than_its_heading_is_refused(read, cell):
+    with pytest.raises(BadInput, match="line 2"):
+        read(f"gpus,img/s\n8,{cell}\n", "t.csv")
+
+
+def test_a_name_in_bold_or_with_a_link_is_the_same_name(read):
+    results = read(markdown("device,model,precision,ips", "**H100**,[ResNet-50](a.md),`AMP`,9", "H100,resnet50,amp,9"))
+    assert results[0].spec == results[1].spec and results[0].system == results[1].system
+
+
+@pytest.mark.parametrize(("headings", "cells"), [("note", "16,500"), ("loss,note", "16,500,2.5"), ("lr", "16,000")])
+def test_a_rate_that_a_comma_split_is_refused(read, headings, cells):
+    with pytest.raises(BadInput, match="part of 16,"):
+        read(f"gpus,img/s,{headings}\n8,{cells}\n", "t.csv")
+
+
+def test_a_micro_batch_is_the_batch(read):
+    rows = ["DGX-H100,8,FP8,128,1,8192,1,1,1,16,12000,600", "DGX-H100,64,FP8,256,1,8192,1,4,1,16,4000,700"]
+    results = read(markdown(BRIDGE, *rows))
+    assert [[result.spec.get(key) for key in ("batch", "accumulate", "table.ga")] for result in results] == [
+        [1, 16, None],
+        [1, 4, 16],
+    ]
+    assert not any(result.findings for result in results)
+
+
+def test_one_global_batch_on_more_gpus_is_one_curve(read):
+    results = read("device,gpus,GBS,MBS,seq_len,tok/s\nH100,8,128,1,2048,800\nH100,16,128,1,2048,1500\n")
+    assert identity.conditions(results[0]) == identity.conditions(results[1])

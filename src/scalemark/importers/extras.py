@@ -11,13 +11,15 @@ from scalemark.errors import BadInput
 from scalemark.files import digest
 from scalemark.importers import numerals, roles, titles
 from scalemark.importers.columns import Extra, Role
-from scalemark.importers.rows import Row, Table
+from scalemark.importers.rows import Row, Table, without_markup
 from scalemark.importers.run import Run
 from scalemark.importers.sheets import folded
 from scalemark.importers.text import without_controls
 
 _CARD_COLUMNS = ("table.accelerator", "table.card", "table.hardware")  # extra if a column named GPU was matched first
 _GPUS_PER_NODE = re.compile(r"table\.(num_|n_?)?gpus?(_num|_count)?_(per_)?(node|machine|server)")
+_MICRO_BATCH = re.compile(r"table\.(mbs|micro_?(bs|batch(_?size)?))")
+_ACCUMULATION = re.compile(r"table\.(ga|gas|accumulate|(grad(ient)?_?)?accum(ulation)?(_?steps)?)")
 _TITLE = "table.heading"
 
 
@@ -42,6 +44,7 @@ def interpret(table: Table, runs: list[RowRun]) -> None:
             if value is not None:
                 row_cells[name], settled[name] = _plain(str(value)), Role.SETTING
     _refuse_unclear_counts(runs)
+    _read_micro_batches(table, runs)
     rated = [each for each in runs if each.run.status == "ok"]
     undecided = dict.fromkeys(name for each in runs for name in each.cells if name not in settled)
     settled |= {name: Role.DERIVED for name in undecided if _is_batch_in_tokens(name, rated)}
@@ -70,9 +73,9 @@ def _plain(text: str) -> str:
 
 def _clean(run: Run, row_cells: dict[str, str]) -> None:
     for key, value in list(run.stated.items()):
-        if isinstance(value, str) and value != _plain(value):
+        if isinstance(value, str) and value != (plain := without_markup(_plain(value))):
             del run.stated[key]
-            run.set_from_file(key, _plain(value))
+            run.set_from_file(key, plain)
     for name, cell in list(row_cells.items()):
         row_cells[name] = _plain(cell)
         if not row_cells[name]:
@@ -124,11 +127,11 @@ def _read_spellings(runs: list[RowRun]) -> dict[str, Role]:
         spellings = defaultdict(set)
         for row, run, _ in runs:
             if run.status == "ok":
-                spellings[digest(run.stated)].add(folded(row.text(key) or ""))
+                spellings[digest(run.stated)].add(folded(without_markup(row.text(key) or "")))
         if any(len(each) > 1 for each in spellings.values()):
             settled[f"table.{key}"] = Role.SEPARATES
             for row, _, row_cells in runs:
-                if spelling := folded(row.text(key) or ""):
+                if spelling := folded(without_markup(row.text(key) or "")):
                     row_cells[f"table.{key}"] = spelling
     return settled
 
@@ -180,6 +183,31 @@ def _refuse_unclear_counts(runs: list[RowRun]) -> None:
                 f"{row.place}: its {nodes} nodes may have {gpus} GPUs in all, or {gpus} each. "
                 "Give the count in a column named `total GPUs` or `GPUs per node`."
             )
+
+
+def _read_micro_batches(table: Table, runs: list[RowRun]) -> None:
+    """A micro-batch is our batch, and accumulation makes up the rest of a GPU's share of the global batch."""
+    micro = next(filter(_MICRO_BATCH.fullmatch, table.extra_columns), "")
+    steps = next(filter(_ACCUMULATION.fullmatch, table.extra_columns), "")
+    if not steps and (not micro or _scales_one_global_batch(runs)):  # accumulate would split that curve
+        return
+    for _, run, row_cells in runs:
+        stated = run.stated
+        batch = stated.get("batch") or numerals.count(row_cells.get(micro))
+        if batch and stated.keys() >= {"gpus", "global_batch"}:
+            accumulate, rest = divmod(stated["global_batch"], batch * stated["gpus"])
+            read = [name for name, value in ((micro, batch), (steps, accumulate)) if row_cells.get(name) == str(value)]
+            if read and not rest:
+                stated |= {"batch": batch} | ({"accumulate": accumulate} if accumulate > 1 else {})
+                for name in read:
+                    del row_cells[name]
+
+
+def _scales_one_global_batch(runs: list[RowRun]) -> bool:
+    counts = defaultdict(set)
+    for row, run, _ in runs:
+        counts[digest([run.stated | {"gpus": None, "nodes": None}, row.titles])].add(run.stated.get("gpus"))
+    return any(len(each) > 1 for each in counts.values())
 
 
 def _read_variant(run: Run, row_cells: dict[str, str]) -> None:

@@ -11,6 +11,7 @@ def phrases(*parts: tuple[str, ...]) -> tuple[str, ...]:
 
 
 _PER_GPU = ("per gpu", "gpu", "per device")
+_PER_CARD = (*phrases(("", "per"), ("card", "accelerator")), "device")
 _UNITS = (*phrases(("images", "image", "imgs", "img", "samples"), ("", "per"), ("second", "sec", "s")), "ips")
 _RATES = (*_UNITS, *phrases(("throughput", "speed", "performance", "rate", "mean", "average"), _UNITS), "throughput")
 _FIRST_RELEASE: Vocabulary = {
@@ -61,8 +62,10 @@ _ADDED: list[Vocabulary] = [
             *phrases((*_TOKEN_RATES, "tps"), _PER_GPU),
             *phrases(("per gpu",), _TOKEN_RATES),
             *phrases(("", "throughput"), ("tokens", "tok"), _PER_GPU, ("", "per"), ("second", "sec", "s")),
+            *phrases((*_TOKEN_RATES, "tps"), _PER_CARD),
             "tgs",
         ),
+        "per_gpu_ips": phrases(_RATES, _PER_CARD),
         "seq_len": ("seqlen t", "seq", "sequence len", "max seq len", "max seq length", "max sequence length"),
         "gpus": ("gpus num", "gpus count", "num devices", "number of devices"),
         "nodes": (

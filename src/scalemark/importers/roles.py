@@ -31,7 +31,7 @@ _SETTING = _words(
     "|driver|cuda|cudnn|nccl|torch|pytorch|tensorflow|python|container|flags|args|options|config|rocm|ngc|tensorrt"
 )
 _SOURCE = _words("source|reference|citation")
-_TEXT = _words("notes?|comments?|remarks?|description|url|link|file|reason|error")
+TEXT = _words("notes?|comments?|remarks?|description|url|link|file|reason|error")
 _COUNTER = re.compile(r"(?P<label>\D{0,20})(?P<number>\d{1,18})")
 _REPEAT_LABEL = re.compile(r"(run|rep\w*?|trial|attempt|seed|[a-z])?\W*_?\d+", re.IGNORECASE)  # "run 2", but not bs64
 _UNIT = re.compile(r"(?<=\d) ?(%|x|m?s|sec|min|W|[KMG]i?B)$")
@@ -102,7 +102,7 @@ def _apparent_role(column: Column, counts_rows: bool) -> Role:
         return Role.OUTCOME
     if _SETTING.search(name):
         return Role.SETTING
-    if _SOURCE.search(name) or _TEXT.search(name):
+    if _SOURCE.search(name) or TEXT.search(name):
         return Role.TEXT
     if column.marks_repeats or counts_rows:
         return Role.INDEX

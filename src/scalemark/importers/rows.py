@@ -13,6 +13,7 @@ from scalemark.importers.grids import Cell
 
 _MISSING = re.compile(r"[-\u2013\u2014?]*|#?n/?a|n\.a\.|nan|null|unknown", re.IGNORECASE)
 _TWO_FIGURES = re.compile(r"[\d.,]+ ?(\([\d.,]+\)|/ ?[\d.,]+)")
+_MARKUP = re.compile(r"(\*\*?|__|`)([^*`]{1,200})\1|\[([^\]]{1,200})\]\(\S+\)")
 _VERSIONS = re.compile(r"ver|cuda|cudnn|nccl|driver|torch|tensorflow|python|container|release|date|software|framework")
 
 
@@ -47,7 +48,7 @@ class Table:
         marks = {}
         for column in self.headings:
             cells = {cell for row in self.rows if isinstance(cell := row.cells.get(column), str)}
-            readings = (numerals.readings(numerals.without_spread(cell)) for cell in cells)
+            readings = map(_readings, cells)
             marks[column] = {mark for each in readings if len(each) == 1 for mark in each}
         return marks
 
@@ -79,7 +80,7 @@ class Row:
             return None
         if isinstance(cell := self.cells[name], float):
             return cell
-        readings = numerals.readings(numerals.without_spread(written))
+        readings = _readings(written)
         if not readings:
             if _TWO_FIGURES.fullmatch(written):
                 raise self.error(name, "holds two figures. Keep one, or give each a row and a column that says which")
@@ -100,6 +101,15 @@ class Row:
 
     def error(self, name: str, problem: str) -> BadInput:
         return BadInput(f"{self.place}: {self.headings.get(name, name)} {one_line(self.text(name), 60)!r} {problem}.")
+
+
+def without_markup(cell: str) -> str:
+    """Without Markdown's bold, italics, code marks or link around the whole cell."""
+    return match[2] or match[3] if (match := _MARKUP.fullmatch(cell)) else cell
+
+
+def _readings(cell: str) -> dict[str, float]:
+    return numerals.readings(numerals.without_spread(without_markup(cell)))
 
 
 def place_in(path: Path, sheet: str | None, line: int) -> str:

@@ -3,15 +3,15 @@
 import contextlib
 import re
 from dataclasses import replace
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from pathlib import Path
 
 from scalemark.errors import BadInput, one_line
 from scalemark.files import digest
-from scalemark.importers import dates, extras, grids, headings, numerals, settings, sheets, titles
+from scalemark.importers import dates, extras, grids, headings, numerals, roles, settings, sheets, titles
 from scalemark.importers.extras import RowRun
 from scalemark.importers.headings import COLUMNS
-from scalemark.importers.rows import Row, Table
+from scalemark.importers.rows import Row, Table, without_markup
 from scalemark.importers.run import Run, assign_ids
 from scalemark.importers.text import Unrecognised
 from scalemark.protocol.findings import Code
@@ -27,6 +27,9 @@ SUFFIXES = (".csv", ".tsv", ".xlsx")
 _SUCCESS = ("ok", "success", "succeeded", "pass", "passed", "done", "finished", "complete", "completed")
 _RATE_NAMED = {sheets.folded(word): name for name in headings.RATES for word in (name, *COLUMNS[name])}
 _UNIT_COLUMN = re.compile(r"table\.(\w+_)?(units?|uom)")
+_CELL_UNIT = "table.cell_unit"
+_WITH_UNIT = re.compile(r"(\d[^A-Za-z]{0,40}?) ?([A-Za-z].{1,40})")
+_SPLIT_NUMBER = re.compile(r"\d{1,3},\d{3}(\.\d+)?")
 _SPREAD = re.compile(r"st(an)?d(ard)?(dev(iation)?|err(or)?)?|stdev|variance")
 _SUMMARY = re.compile(rf"(geo)?mean|avg|average|median|total|sum|{_SPREAD.pattern}")
 
@@ -50,6 +53,8 @@ def read(path: Path) -> list[Run]:
         )
     if not table.rows:
         raise BadInput(f"{path} has headings but no rows. {SHAPE}")
+    _refuse_split_rates(table)
+    _split_off_units(table)
     _refuse_unclear_unit(table)
     runs = _with_ids(table)
     _add_former_ids(table, runs)
@@ -67,12 +72,39 @@ def runs_of(table: Table) -> list[Run]:
     return _interpreted(table, _with_ids(table))
 
 
+def _refuse_split_rates(table: Table) -> None:
+    """With no quotes around it, 16,000 is two cells. If the row's last cell was empty, it still fits its headings."""
+    for row in table.rows:
+        names = list(row.cells)
+        for index, ((name, cell), (_, rest)) in enumerate(pairwise(row.cells.items()), 1):
+            if name in headings.RATES and _SPLIT_NUMBER.fullmatch(f"{cell},{rest}") and isinstance(rest, str):
+                notes = (row.text(each) or "" for each in names[index:] if roles.TEXT.search(each))
+                if rest.startswith("0") or any(map(numerals.readings, notes)):
+                    raise row.error(name, f"may be part of {cell},{rest}. Write it with no comma")
+
+
+def _split_off_units(table: Table) -> None:
+    """A cell such as 97 img/s is read as if its unit had a column."""
+    for row in table.rows:
+        rates = list(filter(row.text, headings.RATES))
+        for name in rates:
+            match = _WITH_UNIT.fullmatch(without_markup(row.text(name) or ""))
+            if match and (unit := _RATE_NAMED.get(sheets.folded(match[2]))) and (unit == name or len(rates) == 1):
+                row.cells[name] = match[1]
+                if len(rates) == 1:
+                    row.cells[_CELL_UNIT], row.headings[_CELL_UNIT] = match[2], "the unit"
+    if any(_CELL_UNIT in row.cells for row in table.rows):
+        table.extra_columns.append(_CELL_UNIT)
+
+
 def _refuse_unclear_unit(table: Table) -> None:
     """Tokens that were taken for sequences would be multiplied by seq_len."""
     for row in table.rows:
         if row.text("seq_len") and not any(map(row.text, headings.TOKEN_RATES)):
             for name in filter(row.text, headings.RATES):
-                if not re.search(r"im(age|g)|sample|ips", sheets.folded(row.headings[name])):
+                if not re.search(r"im(age|g)|sample|ips", sheets.folded(row.headings[name])) and not row.text(
+                    _CELL_UNIT
+                ):
                     raise row.error(name, "could count tokens or sequences. Put tokens/s or samples/s in its heading")
 
 
