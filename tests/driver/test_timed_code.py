@@ -6,7 +6,7 @@ from pathlib import Path
 from scalemark import worker
 from scalemark.files import digest
 
-REVIEWED = "bf7b85cea9f16f0f"
+REVIEWED = "6e02bf272603729a"
 WORKER = Path(worker.__file__).parent
 NOT_TIMED = {
     "probe",

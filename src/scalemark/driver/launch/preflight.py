@@ -120,7 +120,10 @@ def _runtime_fault(launch: Launch, log: str | None) -> str:
     settings = launch.settings
     place = f"the image {settings.runtime.image}" if settings.runtime.image else settings.runtime.python
     output = one_line((log or "no output").splitlines()[-1].removeprefix("scalemark: "), 200).rstrip(".")
-    return f"Ranks cannot start in {place or launch.python} ({output}). Install the same software on every node."
+    advice = "Install the same software on every node"
+    if not settings.runtime.image:
+        advice += f", or name another Python with {'runtime' if place else 'launcher'}.python"
+    return f"Ranks cannot start in {place or launch.python} ({output}). {advice}."
 
 
 def report(found: Problems, nodes: int) -> str:

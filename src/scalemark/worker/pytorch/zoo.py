@@ -124,6 +124,8 @@ def _custom(name: str, image_size: int, given: Arguments) -> torch.nn.Module:
             advice = "Start in the folder that holds it, or put that on PYTHONPATH"
         elif isinstance(error, TypeError):
             advice = "Fix it, or check its arguments: each is given as model_args.NAME=VALUE"
+        elif isinstance(error, FileNotFoundError):
+            advice = "Open it by an absolute path that every node has, and in a container add it to runtime.mounts"
         raise _cannot_build(name, error, advice) from None
     if not isinstance(model, torch.nn.Module):
         raise ScalemarkError(f"model={name} gave a {type(model).__name__}. It must return a torch.nn.Module.")
