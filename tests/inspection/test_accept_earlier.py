@@ -53,3 +53,22 @@ def visit(*failed, hosts=("n0", "n1", "n2"), gpus=2, soak=1000, swaps=None):
 def test_a_failure_stands_until_it_is_measured_sound_or_replaced(failure, change, verdict):
     standing = earlier.standing(earlier.failures(visit(failure)), visit(**change))
     assert [check.verdict for _, check in standing] == [verdict] * bool(verdict)
+
+
+SPARE = {"hosts": ("n0", "n2", "n3")}
+
+
+@pytest.mark.parametrize(
+    ("failure", "changes", "verdict"),
+    [
+        (WRONG, [SPARE, {}], "fail"),
+        (WRONG, [{"swaps": NEW_CARD}, {"swaps": NEW_CARD}, {"swaps": MOVED}], "fail"),
+        (WRONG, [SPARE, {"swaps": NEW_CARD}], None),
+        (WRONG, [SPARE, {"hosts": ("n0", "n2")}], None),
+        (SLOW, [SPARE, {"soak": 200}], "inconclusive"),
+        (SLOW, [SPARE, {}, {"soak": 200}], None),
+    ],
+)
+def test_hardware_that_comes_back_brings_its_failure(failure, changes, verdict):
+    checks = earlier.unsettled([visit(failure), *(visit(**change) for change in changes)])
+    assert [check.verdict for check in checks] == [verdict] * bool(verdict)

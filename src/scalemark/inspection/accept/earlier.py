@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from scalemark.analysis.formats import duration
 from scalemark.analysis.targets import FLEET, Target
@@ -48,6 +49,23 @@ class Failure:
     def hosts(self) -> Sequence[str]:
         return self.check.target.hosts or self.found.hosts
 
+    def is_in(self, visit: Reach) -> bool:
+        """Whether that visit had the hardware that failed."""
+        target = self.check.target
+        return target.uuid in visit.cards if target.uuid else set(target.hosts) <= set(visit.hosts)
+
+
+def unsettled(visits: Sequence[Reach]) -> list[Check]:
+    """What still stands at the last visit. Hardware that was replaced brings its failures with it if it comes back."""
+    found: list[tuple[Failure, Check]] = []
+    away: list[Failure] = []
+    for then, now in pairwise(visits):
+        earlier = [*(failure for failure, _ in found), *failures(then), *(each for each in away if each.is_in(now))]
+        found = standing(earlier, now)
+        stands = {id(failure) for failure, _ in found}
+        away = [each for each in (*away, *earlier) if not each.is_in(now) and id(each) not in stands]
+    return [check for _, check in found]
+
 
 def failures(visit: Reach) -> list[Failure]:
     """A shortfall against the order is left out, since every visit counts the hardware again."""
@@ -71,11 +89,11 @@ def standing(earlier: Sequence[Failure], now: Reach) -> list[tuple[Failure, Chec
     return found
 
 
-def to_report(unsettled: Sequence[Check], now: Reach) -> list[Check]:
+def to_report(checks: Sequence[Check], now: Reach) -> list[Check]:
     """Drops duplicates, and checks about a card or node that has failed again."""
     failed = [check.target for check in now.checks if check.verdict == FAIL]
     hosts = {target.host for target in failed if target.host}
-    wanted = (each for each in unsettled if (each.verdict == FAIL or each.target.host not in hosts))
+    wanted = (each for each in checks if (each.verdict == FAIL or each.target.host not in hosts))
     return list({(each.target, each.message): each for each in wanted if each.target not in failed}.values())
 
 

@@ -211,7 +211,7 @@ class Tally:
     def conclude(self) -> AcceptJudgement:
         brief, contract, before = self.brief, self.brief.contract, self.earlier and self.earlier.conclude()
         checks, explained = merging.merged(self._checks)
-        checks += earlier.to_report([check for _, check in self._unsettled()], self._reach())
+        checks += earlier.to_report(earlier.unsettled(self._reaches()), self._reach())
         own = [part.judgement for part in self._parts]
         unchecked = (line for each in own for line in each.not_checked)
         accepted = AcceptJudgement(
@@ -254,11 +254,8 @@ class Tally:
             self._visit + 1, self.brief.hosts, cards, self._gpus, self._soak_seconds, checks, self._soak_checks
         )
 
-    def _unsettled(self) -> list[tuple[earlier.Failure, Check]]:
-        if not (before := self.earlier):
-            return []
-        failures = [*(failure for failure, _ in before._unsettled()), *earlier.failures(before._reach())]
-        return earlier.standing(failures, self._reach())
+    def _reaches(self) -> list[earlier.Reach]:
+        return [*(self.earlier._reaches() if self.earlier else []), self._reach()]
 
 
 def _notes(judgement: Judgement) -> list[str]:
