@@ -77,7 +77,7 @@ CATALOGUE = {
     "slow link behind PCIe": Fault({"network": 0.4}, ("fabric",), ("link",), ("l4",), (4, 7), blames=False),
     "cut link": Fault({"network": 0}, ("fabric",), ("link",), nodes=(4, 7, 16)),
     "port down": Fault({"ports_down": 1}, ("fabric",), ("node",), nodes=(2, 5, 8), blames=False),
-    "sockets": Fault({"transport": "NET/Socket"}, ("fabric",), **_NETWORK, blames=False),
+    "sockets": Fault({"transport": "NET/Socket"}, ("fabric",), **_NETWORK),
     "port errors": Fault({"port_errors": {"link_downed": 1}}, ("fabric", "soak"), **_NETWORK, blames=False),
     "saturated counter": Fault({"port_counts": {"link_error_recovery": 255}}, ("fabric",), **_NETWORK, blames=False),
     # Evidence that is required, and missing

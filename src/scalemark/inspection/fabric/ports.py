@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from scalemark.inspection.fabric import capacity
 from scalemark.inspection.fabric.blame import TEST, suspect
-from scalemark.inspection.judgement import FAIL, Judgement
+from scalemark.inspection.judgement import FAIL, PASS, Judgement
 from scalemark.protocol import counters
 from scalemark.protocol.fabric import Measurement, NodeLinks, RdmaPort
 from scalemark.system import links as sysfs
@@ -78,15 +78,25 @@ def judge(
         judgement.add_missing(TEST, f"{reason} {advice}", tuple(lost))
     if within_limits:
         judgement.notes.append(f"Errors within the limits: {some(within_limits)}.")
-    if sockets := capacity.on_sockets(nodes):
-        for index in (suspects[host] for host in sockets if host in suspects):
-            if judgement.checks[index].remedy == "cable":  # TCP explains why it is slow
-                judgement.checks[index] = replace(judgement.checks[index], remedy="host")
-        judgement.add_fault(
-            TEST,
-            f"NCCL used TCP sockets on {some(sockets)}, although RDMA ports are active. Check NCCL_IB_DISABLE, "
-            "NCCL_IB_HCA, and that the ranks can see /dev/infiniband. EFA and Slingshot need NCCL's Libfabric plugin.",
-        )
+    _blame_sockets(judgement, nodes)
+
+
+def _blame_sockets(judgement: Judgement, nodes: Mapping[str, NodeLinks]) -> None:
+    """TCP on every node singles out none. Otherwise it fails each node that used it, and explains why that is slow."""
+    advice = (
+        "Check NCCL_IB_DISABLE, NCCL_IB_HCA, and that the ranks can see /dev/infiniband. "
+        "EFA and Slingshot need NCCL's Libfabric plugin."
+    )
+    hosts = capacity.on_sockets(nodes)
+    if hosts and len(hosts) == sum(bool(node.get("transports")) for node in nodes.values()):
+        judgement.add_fault(TEST, f"NCCL used TCP sockets on {some(hosts)}, although RDMA ports are active. {advice}")
+        return
+    said = "NCCL used TCP sockets on it, although RDMA ports are active."
+    for host in hosts:
+        own = [check for check in judgement.checks if check.target.host == host and check.verdict != PASS]
+        evidence, share = [said, advice, *(check.message for check in own)], own[0].share if own else 1
+        judgement.checks[:] = [check for check in judgement.checks if check not in own]
+        judgement.checks.append(suspect((host,), evidence, share or 0, confirmed=True, fails=True, remedy="host"))
 
 
 def _gbit_up(ports: list[RdmaPort]) -> float:
