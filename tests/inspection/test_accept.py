@@ -106,7 +106,18 @@ def test_another_process_on_a_gpu_takes_one_action(accept):
 
 def test_a_node_on_tcp_needs_its_settings_corrected_and_no_cable(accept):
     answer = accept(fleet(3, 1, n1={"transport": "NET/Socket"}), ONE_MODEL)
-    assert [(each["step"], each["hosts"]) for each in answer["actions"]] == [("host", ["n1"]), ("investigate", [])]
+    assert [(each["step"], each["hosts"]) for each in answer["actions"]] == [("host", ["n1"])]
+    assert "TCP" in answer["actions"][0]["evidence"] and answer["grid"]["n0"]["network"] == "pass"
+
+
+def test_nodes_that_lack_a_gpu_are_left_out_even_if_they_are_most(accept):
+    answer = accept(fleet(3, n1_1={"absent": "bus"}, n2_1={"absent": "bus"}), ONE_MODEL)
+    assert (answer["exclude"], answer["grid"]["n0"]["soak"], len(answer["actions"])) == (["n1", "n2"], "pass", 1)
+
+
+def test_a_port_that_is_down_takes_one_action(accept):
+    answer = accept(fleet(2, n1={"ports_down": 1}), ONE_MODEL)
+    assert [each["step"] for each in answer["actions"] if each["hosts"] == ["n1"]] == ["cable"]
 
 
 @pytest.mark.parametrize("share", [0, 0.3])
@@ -169,19 +180,19 @@ def test_the_soak_gets_the_time_that_is_left_and_too_little_proves_nothing(accep
     assert len(seconds) == (lost < 1800) and all(1800 - lost - 120 < each < 1800 - lost for each in seconds)
 
 
-def stop_after_the_network():
+def stop_after(part):
     def stopped(self):
         run(self)
         patch.undo()
         raise interrupts.Interrupted(signal.SIGTERM)
 
-    run, patch = FabricPlan.run, pytest.MonkeyPatch()
-    patch.setattr(FabricPlan, "run", stopped)
+    run, patch = part.run, pytest.MonkeyPatch()
+    patch.setattr(part, "run", stopped)
 
 
 @pytest.mark.parametrize(("faults", "expected"), [({}, set()), ({"n2": {"network": 0.3}}, {("network", "fail", "n2")})])
 def test_a_stopped_test_resumes_and_stopping_clears_no_failure(accept, faults, expected):
-    stop_after_the_network()
+    stop_after(FabricPlan)
     assert accept(fleet(**faults), ONE_MODEL)["status"] == 143
     assert accept(None, "--sweep=latest")["status"] in (1, 3)
     before = load_all(Store(Path("mlruns")))
@@ -228,8 +239,16 @@ def test_a_card_that_computed_a_wrong_result_fails_until_it_is_replaced(accept):
     assert objections(answer) == {("soak", "fail", "n1")} and answer["replace"] == ["n1"]
 
 
+@pytest.mark.parametrize("resume", ["true", "false"])
+def test_what_a_stopped_visit_found_stands(accept, resume):
+    assert accept(fleet(1, 1, n0={"memory": 0.4}), ONE_MODEL)["status"] == 1
+    stop_after(SoakPlan)
+    assert accept(fleet(1, 1, n0={"corrupts": "memory"}), ONE_MODEL, "--after=latest")["status"] == 143
+    assert objections(accept(fleet(1, 1), ONE_MODEL, "--after=latest", f"resume={resume}")) == {("soak", "fail", "n0")}
+
+
 def test_a_resumed_test_keeps_nothing_that_ran_on_another_driver(accept):
-    stop_after_the_network()
+    stop_after(FabricPlan)
     assert accept(fleet(3), ONE_MODEL)["status"] == 143
     answer = accept(fleet(3, n1={"driver": "550.1", "memory": 0.3}), ONE_MODEL, "resume=true")
     assert objections(answer) == {("probes", "fail", "n1")} and len(answer["actions"]) == 1

@@ -140,8 +140,8 @@ def to_replace(judgement: AcceptJudgement) -> list[str]:
 
 
 def to_exclude(judgement: AcceptJudgement) -> list[str]:
-    """The nodes to replace, the suspects, and one end of each suspect link."""
-    hosts = {*to_replace(judgement), *NetworkJudgement(_not_shared(judgement)).exclude}
+    """The nodes to replace, the suspects, those that lack GPUs, and one end of each suspect link."""
+    hosts = {*to_replace(judgement), *judgement.incomplete, *NetworkJudgement(_not_shared(judgement)).exclude}
     return [host for host in judgement.grid if host in hosts]
 
 
@@ -204,7 +204,8 @@ def _unexplained(objections: Sequence[Check]) -> list[Check]:
         if isinstance(check, Outcome) and any(smallest.get(host, size) < size for host in hosts):
             return True
         if isinstance(check, Suspect):
-            return (hosts, check.details.get("ordered")) in lost
+            is_a_doubt = check.test == "network" and check.verdict != FAIL and not check.remedy
+            return (hosts, check.details.get("ordered")) in lost or (is_a_doubt and loose.issuperset(hosts))
         if check.verdict == FAIL or not hosts:
             return False
         is_of_a_figure = check.test != "health" and check.subtest not in (NOT_RUN, UNSETTLED)
@@ -246,7 +247,9 @@ def _urgency(step: Step, check: Check) -> tuple[int, int]:
 def _cause(step: Step, check: Check) -> Hashable:
     if step is Step.SHARED:
         return step, check.verdict, check.test
-    if check.target.kind == "fleet" and check.subtest not in (ORDER, UNSETTLED, NOT_RUN):
+    if check.subtest == NOT_RUN:
+        return step, NOT_RUN, check.target
+    if check.target.kind == "fleet" and check.subtest not in (ORDER, UNSETTLED):
         return step, check.verdict, _kind(check), check.target
     if step in _BY_FLEET and check.target.kind != "link":
         return step, check.verdict, check.evidence or check.message

@@ -42,5 +42,6 @@ class AcceptJudgement(Judgement):
     grid: dict[str, dict[Test, Cell]] = field(default_factory=dict)  # by host, in the job's order
     order: list[Line] = field(default_factory=list)
     inventories: dict[str, NodeInventory] = field(default_factory=dict)  # by host. A dead node has none.
+    incomplete: list[str] = field(default_factory=list)  # the nodes that were left out because they lack GPUs
     visits: list[Visit] = field(default_factory=list)  # the oldest first
     parts: list[PartJudgement] = field(default_factory=list)

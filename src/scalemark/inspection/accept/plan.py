@@ -43,10 +43,11 @@ class AcceptPlan(Plan):
         typed = digest([health.request.name, planner.hosts, *terms, after])
         names = list(self._plans)
         self._brief = Brief(planner.hosts, names, planner.not_checked, least_soak, contract, title, after, typed)
-        self._tally = Tally(self._brief, options, self.runner.store)
         self._refuse_an_ended_sweep(planner.options.settings().sweep)
         if options.settings().resume:
             self._resume()
+        self._brief = dataclasses.replace(self._brief, after=after and self._last_visit(after))
+        self._tally = Tally(self._brief, options, self.runner.store)
         self._estimates = {name: _without_the_soak(plan.duration()) for name, plan in planner.plans.items()}
         if (needed := self._needs(self._plans) + self._closing) > self._seconds:
             least = math.ceil(needed / 60)
@@ -127,6 +128,17 @@ class AcceptPlan(Plan):
             raise BadInput(
                 f"The sweep {sweep} has ended, and each visit needs its own. For the next, give --after {sweep}."
             )
+
+    def _last_visit(self, after: str) -> str:
+        """That visit, or the last that followed it and was stopped, since its failures stand too."""
+        store = self.runner.store
+        newest = {each.sweep: each for each in load_all(store) if BRIEF in options_of(each)}
+        for sweep, record in newest.items():  # the oldest first
+            if sweep == self.runner.sweep:
+                break
+            if Brief.of([record]).after == after and not final_verdict(store, record):
+                after = sweep
+        return after
 
     @property
     def _closing(self) -> float:

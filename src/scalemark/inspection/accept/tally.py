@@ -33,6 +33,8 @@ class Tally:
         self.brief, self._options = brief, options
         self.earlier = Tally.of_sweep(store, brief.after, options) if brief.after else None
         self.remaining = list(brief.hosts)  # the nodes that later parts test
+        self._incomplete: list[str] = []
+        self._is_stopped = False
         self._inventories: dict[str, NodeInventory] = {}
         self._names = {host: host for host in brief.hosts}  # from any name of a node to the launcher's
         self._order, self._probed = brief.contract.order, Probed()
@@ -49,6 +51,7 @@ class Tally:
     @classmethod
     def of(cls, stored: Stored, brief: Brief, options: Options) -> Self:
         tally = cls(brief, options, stored.store)
+        tally._is_stopped = stored.interim
         last = max(filter(None, (options_of(each).get(PART) for each in stored.records)), key=PARTS.index)
         whole = replace(stored, unreadable=(), deleted=(), against={})
         for name in brief.parts:
@@ -93,7 +96,7 @@ class Tally:
         self._tested.setdefault(TEST_OF[name], set()).update(tested)
 
     def _why_not(self) -> str:
-        if len(self.remaining) < len(self.brief.hosts):
+        if len(self.remaining) < len(self.brief.hosts) and not self._is_stopped:
             return "It may need the nodes that were left out. After the repair, add --after latest."
         return "If the test was stopped, add resume=true. If it ran out of time, raise --minutes."
 
@@ -189,11 +192,13 @@ class Tally:
         return {target.host for target in failed if target.host} | ends.intersection(excluded)
 
     def _leave_out_the_incomplete(self, checks: Iterable[Check]) -> None:
-        """A node that did not answer, or did not pass and has fewer GPUs than most, would break every launch."""
+        """A node that did not answer, or did not pass and has too few GPUs, would break every launch."""
         cards = {host: len(node.get("gpus") or []) for host, node in self._inventories.items()}
         usual = max(Counter(cards.values()).items(), key=lambda pair: pair[::-1], default=(0, 0))[0]
         doubted = {host for check in checks if check.verdict != PASS for host in check.target.hosts}
-        self.remaining = [host for host in self.remaining if host not in doubted or cards.get(host, -1) >= usual]
+        needed = max(usual, min(self._gpus, max(cards.values(), default=0)))  # a launch asks each node for _gpus
+        self._incomplete = [host for host in self.remaining if host in doubted and cards.get(host, -1) < needed]
+        self.remaining = [host for host in self.remaining if host not in self._incomplete]
 
     def _equipment(self, host: str) -> object:
         node = self._inventories.get(host)
@@ -225,6 +230,7 @@ class Tally:
             grid=merging.grid(brief.hosts, checks, self._tested),
             order=order.lines(self._order, *self._delivered()),
             inventories=self._inventories,
+            incomplete=self._incomplete,
             visits=self.visits(),
             parts=[*(before.parts if before else []), *self._parts],
         )
