@@ -194,6 +194,7 @@ def test_what_nvml_and_the_log_show_reaches_the_verdict(health, tmp_path, faults
 def test_a_card_that_nvml_counts_and_cannot_open_is_missed_with_no_bus_to_read(health):
     status, printed = health(faults={"3-handle_error": 999})
     assert status == 3 and "7 of its 8" in printed.out
+    assert health(faults={"3-handle_error": 4})[0] == 0  # no permission, as in a cgroup
 
 
 @pytest.mark.integration

@@ -74,7 +74,8 @@ def survey(request: Request) -> Survey:
     root, logged_as_lost = Path(request["root"]), request["logged_as_lost"]
     on_bus = bus.reading(working, lost, None, os.environ, root, logged_as_lost) if working or lost else None
     if on_bus and not on_bus["on_bus"]:  # a sandbox hides the bus, so only NVML's count shows a card that is silent
-        silent = sum(gpu is None and _is_given(index, None) for index, gpu in enumerate(handles))
+        unopened = [index for index, gpu in enumerate(handles) if gpu is None]
+        silent = sum(_is_given(index, None) and not nvml.is_withheld(index) for index in unopened)
         on_bus["given"] = max(on_bus["given"], on_bus["usable"] + silent)
     return Survey(driver="ok", inventory=inventory, cards=cards, bus=on_bus, fabric_is_ready=is_ready)
 

@@ -84,15 +84,20 @@ def first_field(handle: Any, ids: list[int], link: int = 0) -> int | None:
 
 def is_lost(handle: Any) -> bool:
     """Whether the GPU has fallen off the bus."""
-    return handle is not None and _fails_as_lost("DeviceGetPciInfo", handle)
+    return handle is not None and _fails_with("GPU_IS_LOST", "DeviceGetPciInfo", handle)
 
 
-def _fails_as_lost(function: str, argument: Any) -> bool:
+def is_withheld(index: int) -> bool:
+    """Whether a cgroup or an administrator keeps the GPU from us. NVML may count it all the same."""
+    return _fails_with("NO_PERMISSION", "DeviceGetHandleByIndex", index)
+
+
+def _fails_with(code: str, function: str, argument: Any) -> bool:
     library = _library()
     try:
         getattr(library, "nvml" + function)(argument)
     except library.NVMLError as error:
-        return bool(error.value == library.NVML_ERROR_GPU_IS_LOST)
+        return bool(error.value == getattr(library, "NVML_ERROR_" + code))
     return False
 
 
@@ -153,7 +158,7 @@ def census() -> tuple[list[str], int]:
     """The PCI addresses of the cards that answer, and how many have fallen off the bus."""
     gpus = handles()
     working = [pci for gpu in gpus if gpu is not None and (pci := _bus_id(query("DeviceGetPciInfo", gpu)))]
-    lost = [_fails_as_lost("DeviceGetHandleByIndex", n) or is_lost(gpu) for n, gpu in enumerate(gpus)]
+    lost = [_fails_with("GPU_IS_LOST", "DeviceGetHandleByIndex", n) or is_lost(gpu) for n, gpu in enumerate(gpus)]
     return working, sum(lost)
 
 
