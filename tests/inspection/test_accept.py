@@ -337,3 +337,10 @@ def test_a_node_that_calls_itself_by_another_name_has_one_row(accept, monkeypatc
     answer = accept(fleet(n1_0={"training": 0.6}), ONE_MODEL)
     assert objections(answer) == {("training", "fail", "n1")} and answer["replace"] == ["n1"]
     assert answer["grid"]["n2"] == dict.fromkeys(TESTS, "pass")
+
+
+def test_the_parts_that_a_stop_cut_off_take_one_action_which_is_to_resume(accept):
+    stop_after(CheckPlan)
+    assert accept(fleet(3, 1, n0={"memory": 0.4}), ONE_MODEL)["status"] == 143
+    _, action = accept(None, "--sweep=latest")["actions"]
+    assert action["hosts"] == ["n1", "n2"] and "resume=true" in action["evidence"]
