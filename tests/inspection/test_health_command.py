@@ -232,3 +232,11 @@ def test_it_imports_nothing_heavy_and_leaves_only_its_own_file(driver, tmp_path,
     assert done.returncode == 1 and "9 GPUs" in done.stdout and "Reboot" in done.stdout
     assert "scalemark" in imported and not imported & HEAVY
     assert {path.name for path in tmp_path.iterdir()} == {"order.csv", "a"}
+
+
+def test_a_doubt_advises_no_setting_since_health_takes_none():
+    uneven = taken(2)
+    uneven["cards"][0] |= {"power_limit_w": 500, "default_power_limit_w": 700}
+    uneven["cards"][1] |= {"power_limit_w": 700, "default_power_limit_w": 700}
+    (doubt,) = command.judged(uneven, Order()).exceptions
+    assert doubt.verdict == "inconclusive" and "by design" in doubt.message and "devices" not in doubt.message

@@ -192,8 +192,7 @@ def _with_fault(fault: Fault, alike: list[_Card]) -> Iterator[tuple[_Card, Verdi
         elif 2 * better > others.total() and not on_every_node and not any(map(peers.may_differ, card.readings)):
             yield card, fault.verdict, behind
         else:
-            doubt = "If that is by design, test it apart from them, with devices=[...] or a list of hosts"
-            yield card, INCONCLUSIVE, f"{behind}. {doubt}"
+            yield card, INCONCLUSIVE, f"{behind}, which may be by design"
 
 
 def _unread(alike: list[_Card]) -> tuple[dict[_Card, list[str]], list[str]]:
