@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import signal
 import time
 from pathlib import Path
@@ -113,6 +114,35 @@ def test_a_node_on_tcp_needs_its_settings_corrected_and_no_cable(accept):
 def test_nodes_that_lack_a_gpu_are_left_out_even_if_they_are_most(accept):
     answer = accept(fleet(3, n1_1={"absent": "bus"}, n2_1={"absent": "bus"}), ONE_MODEL)
     assert (answer["exclude"], answer["grid"]["n0"]["soak"], len(answer["actions"])) == (["n1", "n2"], "pass", 1)
+
+
+@pytest.mark.parametrize("other", ["n1", "n2"])
+def test_a_full_node_has_every_gpu_tested_though_the_first_lacks_one(accept, other):
+    full, lacks = {"n1": "n2", "n2": "n1"}[other], {"absent": "bus"}
+    traits = {"n0_0": {"memory": 0.4}, "n0_1": lacks, f"{other}_1": lacks, f"{full}_1": {"corrupts": "memory"}}
+    answer = accept(fleet(3, **traits), ONE_MODEL)
+    assert objections(answer) == {("soak", "fail", full), *(("health", "inconclusive", host) for host in ("n0", other))}
+
+
+@pytest.mark.parametrize(
+    ("nodes", "odd", "words", "status", "actions"),
+    [
+        (2, "n1_1", [], 1, [("match", ["GPU-n1-1"])]),
+        (3, "n0", [], 1, [("match", ["GPU-n0-0", "GPU-n0-1"])]),
+        (2, "n1", [], 3, [("separate", [])]),
+        (1, "n0_1", ["devices=[0]"], 0, []),
+    ],
+)
+def test_cards_of_another_model_take_one_action(accept, nodes, odd, words, status, actions):
+    answer = accept(fleet(nodes, **{odd: {"model": "h800"}}), ONE_MODEL, *words)
+    assert [(each["step"], each["uuids"]) for each in answer["actions"]] == actions and answer["status"] == status
+    assert all("H800" in each["evidence"] for each in answer["actions"])
+
+
+def test_the_order_says_which_of_two_models_is_wrong(accept):
+    Path("contract.csv").write_text(f"{ORDER}\nH100 SXM,3,1,,\n")
+    answer = accept(fleet(3, 1, n0={"model": "a100"}, n1={"model": "a100"}), ONE_MODEL, "--baseline=contract.csv")
+    assert answer["replace"] == ["n0", "n1"] and "match" not in [each["step"] for each in answer["actions"]]
 
 
 def test_a_port_that_is_down_takes_one_action(accept):
@@ -245,6 +275,29 @@ def test_what_a_stopped_visit_found_stands(accept, resume):
     stop_after(SoakPlan)
     assert accept(fleet(1, 1, n0={"corrupts": "memory"}), ONE_MODEL, "--after=latest")["status"] == 143
     assert objections(accept(fleet(1, 1), ONE_MODEL, "--after=latest", f"resume={resume}")) == {("soak", "fail", "n0")}
+
+
+def test_naming_an_older_visit_skips_no_later_one(accept):
+    assert accept(fleet(1, 1, n0={"memory": 0.4}), ONE_MODEL, "sweep=first")["status"] == 1
+    assert accept(fleet(1, 1, n0={"corrupts": "memory"}), ONE_MODEL, "--after=first")["status"] == 1
+    assert objections(accept(fleet(1, 1), ONE_MODEL, "--after=first")) == {("soak", "fail", "n0")}
+
+
+def test_a_stopped_visit_is_not_hidden_by_another_of_its_name(accept):
+    assert accept(fleet(1, 1, n0={"memory": 0.4}), ONE_MODEL)["status"] == 1
+    stop_after(SoakPlan)
+    words = ONE_MODEL, "--after=latest", "sweep=second"
+    assert accept(fleet(1, 1, n0={"corrupts": "memory"}), *words)["status"] == 143
+    assert [accept(fleet(1, 1), *words, f"resume={each}")["status"] for each in ("false", "true")] == [2, 1]
+
+
+def test_deleting_an_earlier_visits_record_clears_no_failure(accept):
+    assert accept(fleet(1, 1, n0={"corrupts": "memory"}), ONE_MODEL)["status"] == 1
+    store = Store(Path("mlruns"))
+    (soak,) = (each for each in load_all(store) if each.kind == "soak")
+    shutil.rmtree(store.folder(soak.id))
+    answer = accept(fleet(1, 1), ONE_MODEL, "--after=latest")
+    assert answer["status"] == 3 and soak.id in answer["actions"][0]["evidence"]
 
 
 def test_a_resumed_test_keeps_nothing_that_ran_on_another_driver(accept):

@@ -13,6 +13,7 @@ from scalemark.analysis.targets import Target
 from scalemark.inspection.accept.earlier import UNSETTLED
 from scalemark.inspection.accept.judgement import NOT_TESTED, TESTS, AcceptJudgement
 from scalemark.inspection.accept.merging import NOT_RUN
+from scalemark.inspection.accept.mixed import MIXED
 from scalemark.inspection.fabric.judgement import NetworkJudgement
 from scalemark.inspection.judgement import FAIL, INCONCLUSIVE, PASS, WORST_FIRST, Check, Suspect
 from scalemark.inspection.order import ORDER, Item
@@ -26,6 +27,7 @@ class Step(Enum):
 
     REPLACE = "Replace {it}"
     DELIVER = "Ask the vendor to make {it} match the order"
+    MATCH = "Replace {it} with the same model as the rest"
     REBOOT = "Reboot {node}"
     DRIVER = "Load or reinstall the GPU driver on {node}"
     RESET = "Reset {it}"
@@ -44,6 +46,7 @@ class Step(Enum):
     NODE = "Find the cause that all the GPUs of {node} share"
     REPAIR = "Repair or replace {it}"
     INVESTIGATE = "Find why {it} failed the {test} test"
+    SEPARATE = "Test each model of GPU separately"
     UNPROVED = "Find why {it} could not pass the {test} test"
     RETEST = "Test {it} again"
 
@@ -68,7 +71,7 @@ _LOSES: dict[Remedy | None, Item] = {"reboot": "gpus", "driver": "gpus", "cable"
 # One action covers all of a node's devices.
 _BY_NODE = {Step.REBOOT, Step.COOLING, Step.POWER, Step.FREE, Step.NVLINK, Step.NODE}
 # One action covers all places with the same evidence.
-_BY_FLEET = {Step.DELIVER, Step.DRIVER, Step.SETTINGS, Step.HOST, Step.UNPROVED, Step.RETEST}
+_BY_FLEET = {Step.DELIVER, Step.MATCH, Step.DRIVER, Step.SETTINGS, Step.HOST, Step.UNPROVED, Step.RETEST}
 
 
 @dataclass(frozen=True)
@@ -190,7 +193,7 @@ def _not_shared(judgement: AcceptJudgement) -> list[Check]:
 def _unexplained(objections: Sequence[Check]) -> list[Check]:
     """A slow GPU slows its node and its cluster too, and a lost one leaves its node short of the order. A node that
     failed is tested again after its repair, which settles any doubt about it. Another process on a GPU puts all of its
-    node's figures in doubt."""
+    node's figures in doubt, and mixed cards do that to the figures of every group."""
     failures = [check.target for check in objections if check.verdict == FAIL]
     smallest = {host: _size(target) for target in sorted(failures, key=_size, reverse=True) for host in target.hosts}
     failed = {target.host for target in failures}
@@ -198,6 +201,7 @@ def _unexplained(objections: Sequence[Check]) -> list[Check]:
     lost = {(fault.target.hosts, _LOSES[fault.remedy]) for fault in faults if fault.remedy in _LOSES}
     loose = {check.target.host for check in objections if check.remedy == "cable"}
     busy = {check.target.host for check in objections if check.remedy == "free"}
+    is_mixed = any(check.subtest == MIXED and check.verdict != FAIL for check in objections)
 
     def is_explained(check: Check) -> bool:
         hosts, size = check.target.hosts, _size(check.target)
@@ -206,9 +210,11 @@ def _unexplained(objections: Sequence[Check]) -> list[Check]:
         if isinstance(check, Suspect):
             is_a_doubt = check.test == "network" and check.verdict != FAIL and not check.remedy
             return (hosts, check.details.get("ordered")) in lost or (is_a_doubt and loose.issuperset(hosts))
+        is_of_a_figure = check.test != "health" and check.subtest not in (NOT_RUN, UNSETTLED)
+        if is_mixed and is_of_a_figure and check.test in ("training", "network"):
+            return check.verdict != FAIL
         if check.verdict == FAIL or not hosts:
             return False
-        is_of_a_figure = check.test != "health" and check.subtest not in (NOT_RUN, UNSETTLED)
         if is_of_a_figure and busy.intersection(hosts):
             return True
         return (failed | loose if check.test == "network" else failed).issuperset(hosts)
@@ -224,6 +230,8 @@ def _step(check: Check, common: dict[Hashable, Step]) -> Step:
     shared = common.get((_kind(check), check.verdict, check.target.host))
     if check.remedy:
         return shared if shared and check.remedy == "reseat" else _BY_REMEDY[check.remedy]  # not every card is loose
+    if check.subtest == MIXED:
+        return Step.MATCH if check.verdict == FAIL else Step.SEPARATE
     if check.verdict != FAIL:
         can_settle = isinstance(check, Outcome | Suspect) or check.subtest in (NOT_RUN, UNSETTLED, ORDER)
         return Step.RETEST if can_settle else Step.UNPROVED

@@ -22,6 +22,8 @@ from scalemark.store.records import Store
 if TYPE_CHECKING:
     from scalemark.analysis.report.document import Section
 
+_RESUME = "To finish a stopped one, repeat its own command with resume=true."
+
 
 @dataclass(frozen=True)
 class AcceptCommand(Inspection[AcceptJudgement]):
@@ -94,9 +96,10 @@ class AcceptCommand(Inspection[AcceptJudgement]):
         newest = {record.sweep: record for record in usable}
         ended = [sweep for sweep, record in newest.items() if final_verdict(store, record)]
         if self.after == "latest" and not ended:
-            raise BadInput(f"{store.path} holds no {NOUN} that has ended. Give its --store, or leave out --after.")
+            advice = _RESUME if usable else "Give its --store, or leave out --after."
+            raise BadInput(f"{store.path} holds no {NOUN} that has ended. {advice}")
         latest = max(ended, key=lambda sweep: newest[sweep].started or "", default="")
         sweep = latest if self.after == "latest" else sweep_named("--after", self.after, NOUN, usable, records)
         if sweep not in ended:
-            raise BadInput(f"The sweep {sweep} has not ended. Continue it with resume=true, and no --after.")
+            raise BadInput(f"The sweep {sweep} has not ended. {_RESUME}")
         return [record for record in usable if record.sweep == sweep]

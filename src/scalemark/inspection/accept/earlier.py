@@ -7,7 +7,7 @@ from itertools import pairwise
 from scalemark.analysis.formats import duration
 from scalemark.analysis.targets import FLEET, Target
 from scalemark.inspection.judgement import FAIL, INCONCLUSIVE, Check, Suspect
-from scalemark.inspection.order import ORDER
+from scalemark.inspection.order import ORDER, TEST
 from scalemark.terminal import count, some
 
 UNSETTLED = "earlier visit"  # the subtest of a doubt that an earlier failure leaves
@@ -26,6 +26,7 @@ class Reach:
     soak: float  # seconds
     checks: list[Check]
     soak_checks: list[Check]  # with the health checks of the soak's cards
+    lost: Sequence[str] = ()  # the ids of its records that are damaged or deleted
 
     def card_count(self, hosts: tuple[str, ...]) -> int:
         return sum(card.hosts == hosts for card in self.cards.values())
@@ -64,7 +65,12 @@ def unsettled(visits: Sequence[Reach]) -> list[Check]:
         found = standing(earlier, now)
         stands = {id(failure) for failure, _ in found}
         away = [each for each in (*away, *earlier) if not each.is_in(now) and id(each) not in stands]
-    return [check for _, check in found]
+    return [*(check for _, check in found), *(_of_lost_records(visit) for visit in visits[:-1] if visit.lost)]
+
+
+def _of_lost_records(visit: Reach) -> Check:
+    said = f"The records {some(visit.lost)} of visit {visit.number} are damaged or deleted, and may hold a failure."
+    return Check(TEST, FLEET, INCONCLUSIVE, f"{said} Restore them. {_WAY_OUT}", subtest=UNSETTLED)
 
 
 def failures(visit: Reach) -> list[Failure]:

@@ -43,9 +43,9 @@ class AcceptPlan(Plan):
         typed = digest([health.request.name, planner.hosts, *terms, after])
         names = list(self._plans)
         self._brief = Brief(planner.hosts, names, planner.not_checked, least_soak, contract, title, after, typed)
-        self._refuse_an_ended_sweep(planner.options.settings().sweep)
         if options.settings().resume:
             self._resume()
+        self._refuse_a_used_sweep(planner.options.settings().sweep)
         self._brief = dataclasses.replace(self._brief, after=after and self._last_visit(after))
         self._tally = Tally(self._brief, options, self.runner.store)
         self._estimates = {name: _without_the_soak(plan.duration()) for name, plan in planner.plans.items()}
@@ -119,8 +119,8 @@ class AcceptPlan(Plan):
         with contextlib.suppress(interrupts.OutOfTime), interrupts.until(deadline):
             plan.run()
 
-    def _refuse_an_ended_sweep(self, sweep: str | None) -> None:
-        """A new attempt would hide its verdict from --sweep and --after."""
+    def _refuse_a_used_sweep(self, sweep: str | None) -> None:
+        """A new attempt would hide its failures from --sweep and --after."""
         store = self.runner.store
         records = [each for each in load_all(store) if each.sweep == sweep and options_of(each)] if sweep else []
         own = {each.attempt["id"]: each for each in records if each.attempt}
@@ -128,15 +128,21 @@ class AcceptPlan(Plan):
             raise BadInput(
                 f"The sweep {sweep} has ended, and each visit needs its own. For the next, give --after {sweep}."
             )
+        is_later = any(options_of(each).get(BRIEF, {}).get("after") for each in records)
+        if is_later and not self.kept and not self._planner.point.machine.assumed:
+            raise BadInput(
+                f"The sweep {sweep} was stopped, and its failures stand. Repeat its command with resume=true, "
+                "or name another sweep."
+            )
 
     def _last_visit(self, after: str) -> str:
-        """That visit, or the last that followed it and was stopped, since its failures stand too."""
+        """That visit, or the last that followed it, whether it ended or was stopped, since its failures stand too."""
         store = self.runner.store
         newest = {each.sweep: each for each in load_all(store) if BRIEF in options_of(each)}
         for sweep, record in newest.items():  # the oldest first
             if sweep == self.runner.sweep:
                 break
-            if Brief.of([record]).after == after and not final_verdict(store, record):
+            if Brief.of([record]).after == after:
                 after = sweep
         return after
 

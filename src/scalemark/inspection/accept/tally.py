@@ -1,6 +1,5 @@
 """Adds up a visit's parts, one at a time. The plan asks it which nodes go on, and the judge for the verdict."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Self
@@ -8,9 +7,10 @@ from typing import Self
 from scalemark.analysis import grouping
 from scalemark.analysis.targets import FLEET, Target
 from scalemark.driver.launch.hosts import known_as
+from scalemark.errors import BadInput
 from scalemark.files import digest
 from scalemark.inspection import order, skeleton
-from scalemark.inspection.accept import earlier, merging, parts
+from scalemark.inspection.accept import earlier, merging, mixed, parts
 from scalemark.inspection.accept.brief import COMMAND, EQUIPMENT, NOUN, PART, PARTS, Brief, PartName, options_of, tries
 from scalemark.inspection.accept.judgement import NOT_TESTED, AcceptJudgement, PartJudgement, Test, Visit
 from scalemark.inspection.accept.parts import TEST_OF, TITLES
@@ -44,6 +44,8 @@ class Tally:
         self._soak_checks: list[Check] = []
         self._tested: dict[Test, set[str]] = {}
         self._gpus = 0  # tested in each node
+        self._chose_cards = False
+        self._lost: list[str] = []  # the ids of its records that are damaged or deleted
         self._nodes = len(brief.hosts)  # in the job, tested or not
         self._soak_seconds = 0.0
         self._visit = len(self.earlier.visits()) if self.earlier else 0
@@ -51,7 +53,7 @@ class Tally:
     @classmethod
     def of(cls, stored: Stored, brief: Brief, options: Options) -> Self:
         tally = cls(brief, options, stored.store)
-        tally._is_stopped = stored.interim
+        tally._is_stopped, tally._lost = stored.interim, [*stored.unreadable, *stored.deleted]
         last = max(filter(None, (options_of(each).get(PART) for each in stored.records)), key=PARTS.index)
         whole = replace(stored, unreadable=(), deleted=(), against={})
         for name in brief.parts:
@@ -65,7 +67,13 @@ class Tally:
 
     @classmethod
     def of_sweep(cls, store: Store, sweep: str, options: Options) -> Self:
-        stored = find(store, sweep, COMMAND, NOUN, lambda record: bool(options_of(record)))
+        try:
+            stored = find(store, sweep, COMMAND, NOUN, lambda record: bool(options_of(record)))
+        except BadInput:
+            raise BadInput(
+                f"{store.path} has no readable record of the earlier visit {sweep}. Restore or import its records, "
+                "or run a new test with no --after."
+            ) from None
         return cls.of(stored, Brief.of(stored.records), options)
 
     @property
@@ -89,6 +97,7 @@ class Tally:
         tested = set(options_of(records[0])["given"]["hosts"] if records else ())
         if records:
             self._judge(name, replace(stored, attempt=records[-1].attempt))
+            self._gpus = max(self._gpus, options_of(records[0])["given"]["gpus"])  # the first node may have lacked one
         if untested := tuple(host for host in self.remaining if host not in tested):
             message = f"{TITLES[name]} did not run. {self._why_not()}"
             missing = Check(TEST_OF[name], Target.of_hosts(untested), INCONCLUSIVE, message, subtest=merging.NOT_RUN)
@@ -141,7 +150,9 @@ class Tally:
             message = "NVML lists no GPU here, so they cannot be compared with the order. Leave them out of it."
             judgement.checks.append(Check(order.TEST, FLEET, INCONCLUSIVE, message, subtest=order.ORDER))
         self._gpus, self._nodes = given["gpus"], max(self._nodes, given["all_nodes"])
+        self._chose_cards = given["chose_cards"]
         judgement.checks += order.checks(self._order, *self._delivered())
+        judgement.checks += mixed.checks(self._inventories.values(), judgement.checks)
         for noun, tested, there, due in [
             ("nodes", len(self.brief.hosts), self._nodes, ordered.nodes),
             ("GPUs in a node", self._gpus, given["all_gpus"] * given["chose_cards"], ordered.gpus),
@@ -192,11 +203,11 @@ class Tally:
         return {target.host for target in failed if target.host} | ends.intersection(excluded)
 
     def _leave_out_the_incomplete(self, checks: Iterable[Check]) -> None:
-        """A node that did not answer, or did not pass and has too few GPUs, would break every launch."""
+        """A node that did not answer, or did not pass and has too few GPUs, would break a launch or shrink it."""
         cards = {host: len(node.get("gpus") or []) for host, node in self._inventories.items()}
-        usual = max(Counter(cards.values()).items(), key=lambda pair: pair[::-1], default=(0, 0))[0]
         doubted = {host for check in checks if check.verdict != PASS for host in check.target.hosts}
-        needed = max(usual, min(self._gpus, max(cards.values(), default=0)))  # a launch asks each node for _gpus
+        most = max(cards.values(), default=0)
+        needed = min(most, self._gpus) if self._chose_cards else most
         self._incomplete = [host for host in self.remaining if host in doubted and cards.get(host, -1) < needed]
         self.remaining = [host for host in self.remaining if host not in self._incomplete]
 
@@ -257,7 +268,14 @@ class Tally:
         }
         checks, _ = merging.merged(self._checks)
         return earlier.Reach(
-            self._visit + 1, self.brief.hosts, cards, self._gpus, self._soak_seconds, checks, self._soak_checks
+            self._visit + 1,
+            self.brief.hosts,
+            cards,
+            self._gpus,
+            self._soak_seconds,
+            checks,
+            self._soak_checks,
+            self._lost,
         )
 
     def _reaches(self) -> list[earlier.Reach]:
