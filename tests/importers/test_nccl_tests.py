@@ -1,6 +1,7 @@
 """Reading and importing logs of nccl-tests."""
 
 import csv
+import dataclasses
 import json
 import random
 import re
@@ -231,3 +232,25 @@ def test_a_log_is_imported_once(tmp_path, monkeypatch, capsys):
     assert sorted(measurements.measurement_of(record).peak_busbw for record in records) == [300, 375]
     assert {record.experiment for record in records} == {"burn-in"}
     assert capsys.readouterr().out.endswith("Already in the store: 2 runs.\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "stored_id", "misreading"),
+    [
+        ("mpich_rank_prefix", "nccl-b65abf196fdd5973", {"sizes": [], "collective": "unknown"}),
+        ("rccl_algo_columns", "nccl-ae3e78405a0b22be", {"sizes": []}),
+        ("two_nodes_one_name", "nccl-7c1c1a2b735ae0d4", {"doubt": None}),
+    ],
+)
+def test_a_log_that_0_2_0_misread_is_corrected_and_not_added(
+    samples, tmp_path, monkeypatch, name, stored_id, misreading
+):
+    monkeypatch.setattr(tracking, "sync", lambda _: None)
+    path, store = samples / f"cases/files/{name}.log", Store(tmp_path)
+    [run] = nccl_tests.read(path)
+    store.add(measurements.record(dataclasses.replace(run, **misreading), "old", "s", "imported", id=stored_id))
+    for _ in range(2):
+        import_paths([path], store, [])
+        [stored] = store.load(store.ids())
+        assert (measurements.measurement_of(stored), stored.experiment) == (run, "old")
+    assert store.revisions() == {stored_id: 1}

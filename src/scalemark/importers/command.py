@@ -115,10 +115,22 @@ class _Writer:
         new = measurements.record(test, experiment, self._sweep, "imported", overrides=self._command)
         if new.id in self._stored_ids:
             self._summary.present.append(new)
-        else:
+        elif not (old := self._misread(test)):
             self._store.add(new)
             self._stored_ids.add(new.id)
             self._summary.collectives.append(test)
+        elif old.probe == new.probe:
+            self._summary.present.append(old)
+        else:
+            self._store.correct(dataclasses.replace(new, id=old.id, experiment=old.experiment, **_first_import(old)))
+            self._summary.collectives.append(test)
+
+    def _misread(self, test: Measurement) -> Result | None:
+        """The record that an earlier release made of this log, if it has another id."""
+        for old in self._store.load(self._stored_ids.intersection(measurements.former_ids(test))):
+            if old.probe and old.probe.get("sizes") in ([], test.sizes):  # other rows would be another log's
+                return old
+        return None
 
     def _import_file(self, runs: list[Run], path: Path) -> None:
         for run in runs:
@@ -152,8 +164,7 @@ class _Writer:
         new = run.record(path, _remembered(run, old, continued) | accepted, self._sweep)
         new = dataclasses.replace(new, overrides=self._command)
         if old:
-            first_import = {key: getattr(old, key) for key in ("sweep", "overrides", "origin", "version", "unknown")}
-            new = dataclasses.replace(new, **first_import)
+            new = dataclasses.replace(new, **_first_import(old))
         if continued and (old is None or old.origin == continued.origin):
             new = dataclasses.replace(new, origin=continued.origin, sweep=continued.sweep, overrides=continued.command)
         return new
@@ -193,6 +204,11 @@ class _Writer:
                 without_logs = [run for run in rows if not log_of(run.record(path, {}))]
                 self._summary.rows_of_logs += len(rows) - len(without_logs)
                 self._import_file(without_logs, path)
+
+
+def _first_import(old: Result) -> Flat:
+    """The fields that a correction keeps."""
+    return {key: getattr(old, key) for key in ("sweep", "overrides", "origin", "version", "unknown")}
 
 
 def _remembered(run: Run, old: Result | None, continued: EarlierImport | None) -> Flat:

@@ -54,6 +54,15 @@ def record(
     return dataclasses.replace(result, **fields)
 
 
+def former_ids(measurement: Measurement) -> list[str]:
+    """The ids that 0.2.0 may have given this log. It noted no doubt or failed host, and read no row of some layouts."""
+    plain = dataclasses.replace(measurement, doubt=None, failed_on=())
+    readings = [plain]
+    if plain.stated_average is not None:  # with no rows, only this tells two logs of the same nodes apart
+        readings += [dataclasses.replace(plain, sizes=[], collective=name) for name in (plain.collective, "unknown")]
+    return [record(each, "", "", "imported").id for each in readings]
+
+
 def measurement_of(result: Result) -> Measurement | None:
     """None for a training run, and for a probe that is not a collective."""
     probe = result.probe
