@@ -29,7 +29,7 @@ class History:
     trend: Trend
     in_newest_sweep: bool
     still_measured: bool
-    undated: Sequence[Result] = ()  # any of which may be its newest
+    undated: Sequence[Result] = ()  # imported rows with no readable date, which may be its newest
 
     @property
     def active(self) -> bool:

@@ -100,8 +100,11 @@ def split(results: Iterable[Result]) -> list[Series]:
 
 
 def undated(results: Sequence[Result]) -> list[Result]:
-    """Rows of a table whose dates could not be read, unless the same figure has since been imported with a date."""
-    unread = [run for run in results if any(each["code"] == Code.DATE_UNREAD.code for each in run.findings)]
+    """Rows of a table whose dates could not be read, unless the same figure has since been imported with a date.
+
+    A skipped row, such as one that is yet to be filled in, has no result to hide."""
+    ran = (run for run in results if run.status != "skipped")
+    unread = [run for run in ran if any(each["code"] == Code.DATE_UNREAD.code for each in run.findings)]
     dated = {_figure(run) for run in results if grouping.started(run)} if unread else set()
     return [run for run in unread if _figure(run) not in dated]
 
@@ -111,7 +114,9 @@ def _figure(run: Result) -> Hashable:
 
 
 def undated_in(found: Sequence[Series], runs: Sequence[Result]) -> list[list[Result]]:
-    """For each series, the undated runs that may be its newest. One of a point with no series goes with its file."""
+    """For each series, the undated runs that may be its newest.
+
+    A run whose settings match no series counts against every series of its file."""
     points = [_settings(series[0].runs[0]) for series in found] if runs else []
     files = [{entry.runs[0].origin for entry in series} for series in found] if runs else []
     own: list[list[Result]] = [[] for _ in found]

@@ -298,6 +298,10 @@ def test_history_is_unknown_until_every_row_has_its_date(read, cell, card):
     assert history.verdict(history.judge(stored)) == ("regressed" if card == "H100" else "steady")
 
 
+def test_a_row_with_neither_date_nor_figure_leaves_history_its_verdict(read):
+    assert history.verdict(history.judge(read(weeks("").replace("830", "")))) == "steady"
+
+
 @pytest.mark.parametrize(("card", "verdict"), [("H100", "unknown"), ("A100", "steady")])
 def test_another_file_with_no_readable_date_holds_back_only_its_own_point(read, card, verdict):
     stored = read(weeks(""))[:4] + read(f"date,device,ips\n02/03/2026,{card},830\n", "new.csv")
@@ -329,6 +333,17 @@ def test_a_cell_in_another_unit_than_its_heading_is_refused(read, cell):
 def test_a_name_in_bold_or_with_a_link_is_the_same_name(read):
     results = read(markdown("device,model,precision,ips", "**H100**,[ResNet-50](a.md),`AMP`,9", "H100,resnet50,amp,9"))
     assert results[0].spec == results[1].spec and results[0].system == results[1].system
+
+
+def test_a_count_a_cpu_and_a_total_are_read_in_bold_too(read):
+    rows = ["torch,**8x A100**,7000", "torch,**CPU**,12", "**Total**,,**7012**"]
+    counted, cpu = read(markdown("framework,device,ips", *rows))
+    assert (counted.system["device"], counted.spec["gpus"], cpu.spec["gpu"]) == ("A100", 8, "cpu")
+
+
+@pytest.mark.parametrize("text", ["gpus;img/s;run\n1;412;001\n", "gpus,img/s,run\n1,412.0,001\n"])
+def test_a_rate_that_no_comma_can_have_split_is_read(read, text):
+    assert read(text, "t.csv")[0].speed == 412
 
 
 @pytest.mark.parametrize(("headings", "cells"), [("note", "16,500"), ("loss,note", "16,500,2.5"), ("lr", "16,000")])

@@ -57,6 +57,16 @@ def interpret(table: Table, runs: list[RowRun]) -> None:
         run.extras = [Extra(name, value, decided[name]) for name, value in row_cells.items() if value != "None"]
 
 
+def read_device(run: Run) -> None:
+    """A name such as "4x L4" also gives the number of GPUs, and "CPU" says that there is none."""
+    if counted := re.fullmatch(r"([1-9]\d{0,3}) ?[x\xd7] ?([A-Za-z].*)", run.stated.get("device", "")):
+        run.stated.setdefault("gpus", int(counted[1]))
+        if run.stated["gpus"] == int(counted[1]):
+            run.stated["device"] = counted[2]
+    if run.stated.get("device", "").lower() == "cpu":
+        run.stated["gpu"] = "cpu"
+
+
 def _canonical_text(row: Row, name: str) -> str | None:
     """Writes a number the same way in any locale. A version, such as 1.10, stays as it is."""
     written = row.text(name)
@@ -76,6 +86,7 @@ def _clean(run: Run, row_cells: dict[str, str]) -> None:
         if isinstance(value, str) and value != (plain := without_markup(_plain(value))):
             del run.stated[key]
             run.set_from_file(key, plain)
+    read_device(run)  # again, for a name that was in bold
     for name, cell in list(row_cells.items()):
         row_cells[name] = _plain(cell)
         if not row_cells[name]:
@@ -164,7 +175,7 @@ def _read_gpus_per_node(row: Row, run: Run, row_cells: dict[str, str]) -> None:
 
 
 def _is_counted_in_name(row: Row) -> bool:
-    return not row.text("gpus") and names.counted_card((row.text("device") or "")[:200])[0] is not None
+    return not row.text("gpus") and names.counted_card(without_markup(row.text("device") or "")[:200])[0] is not None
 
 
 def _refuse_unclear_counts(runs: list[RowRun]) -> None:
@@ -189,7 +200,8 @@ def _read_micro_batches(table: Table, runs: list[RowRun]) -> None:
     """A micro-batch is our batch, and accumulation makes up the rest of a GPU's share of the global batch."""
     micro = next(filter(_MICRO_BATCH.fullmatch, table.extra_columns), "")
     steps = next(filter(_ACCUMULATION.fullmatch, table.extra_columns), "")
-    if not steps and (not micro or _scales_one_global_batch(runs)):  # accumulate would split that curve
+    # A strong-scaling curve would get another `accumulate` at each GPU count, and so fall apart.
+    if not steps and (not micro or _scales_one_global_batch(runs)):
         return
     for _, run, row_cells in runs:
         stated = run.stated

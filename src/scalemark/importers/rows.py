@@ -21,6 +21,7 @@ _VERSIONS = re.compile(r"ver|cuda|cudnn|nccl|driver|torch|tensorflow|python|cont
 class Table:
     path: Path
     rows: list[Row] = field(default_factory=list)
+    delimiter: str | None = None  # None for a workbook
     headings: dict[str, str] = field(default_factory=dict)  # from our name for a column to the file's
     extra_columns: list[str] = field(default_factory=list)  # table.NAME for each column that was not asked for
     lone_rows: list[Row] = field(default_factory=list)  # of one cell, which is usually a remark. They are not in rows.

@@ -13,7 +13,7 @@ from pathlib import Path
 from scalemark.errors import BadInput
 from scalemark.importers import grids, numerals, text, titles
 from scalemark.importers.grids import Cell, Line
-from scalemark.importers.rows import Row, Table, place_in
+from scalemark.importers.rows import Row, Table, place_in, without_markup
 
 _Columns = dict[str, int]  # from our name for a column to its index
 _Spellings = dict[str, dict[str, int]]  # for each column, its folded headings and their order of preference
@@ -61,7 +61,7 @@ def read_table(
             heading = f"{missing} (or {synonyms})" if synonyms else missing
             advice = f"It needs a row of headings with {', '.join(required)}."
             raise BadInput(f"{path} has no column named {heading}. {advice}")
-        table = Table(path)
+        table = Table(path, delimiter=None if is_workbook else best)
         # Read every sheet that has the required columns and two known ones, or one if no sheet has more.
         sheets = [key for key in headers if ranks[key] >= (True, min(2, len(matched)))] if is_workbook else [best]
         for key in candidates if is_workbook else sheets:
@@ -222,7 +222,7 @@ def _add_rows(table: Table, block: _Block, above: titles.Titles, sheet: str | No
 
     for number, cells in block.lines[1:]:
         filled = [str(cell) for cell in cells if cell != ""]
-        is_remark = filled[0].startswith("# ") or _TOTALS.fullmatch(filled[0])
+        is_remark = filled[0].startswith("# ") or _TOTALS.fullmatch(without_markup(filled[0]))
         by_name = {name: cells[column] for column, name in sorted(names.items()) if column < len(cells)}
         has_unheaded = any(cell != "" for column, cell in enumerate(cells) if column not in names)
         row = Row(table, number, by_name, sheet, above.by_line[number], header_line, headings, has_unheaded)

@@ -74,13 +74,13 @@ def runs_of(table: Table) -> list[Run]:
 
 def _refuse_split_rates(table: Table) -> None:
     """With no quotes around it, 16,000 is two cells. If the row's last cell was empty, it still fits its headings."""
-    for row in table.rows:
+    for row in table.rows if table.delimiter == "," else ():
         names = list(row.cells)
         for index, ((name, cell), (_, rest)) in enumerate(pairwise(row.cells.items()), 1):
-            if name in headings.RATES and _SPLIT_NUMBER.fullmatch(f"{cell},{rest}") and isinstance(rest, str):
+            if name in headings.RATES and _SPLIT_NUMBER.fullmatch(f"{cell},{rest}"):
                 notes = (row.text(each) or "" for each in names[index:] if roles.TEXT.search(each))
-                if rest.startswith("0") or any(map(numerals.readings, notes)):
-                    raise row.error(name, f"may be part of {cell},{rest}. Write it with no comma")
+                if str(rest).startswith("0") or any(map(numerals.readings, notes)):
+                    raise row.error(name, f"may be part of {cell},{rest}. Write {cell}{rest}, or else {cell}.0")
 
 
 def _split_off_units(table: Table) -> None:
@@ -100,11 +100,9 @@ def _split_off_units(table: Table) -> None:
 def _refuse_unclear_unit(table: Table) -> None:
     """Tokens that were taken for sequences would be multiplied by seq_len."""
     for row in table.rows:
-        if row.text("seq_len") and not any(map(row.text, headings.TOKEN_RATES)):
+        if row.text("seq_len") and not any(map(row.text, (*headings.TOKEN_RATES, _CELL_UNIT))):
             for name in filter(row.text, headings.RATES):
-                if not re.search(r"im(age|g)|sample|ips", sheets.folded(row.headings[name])) and not row.text(
-                    _CELL_UNIT
-                ):
+                if not re.search(r"im(age|g)|sample|ips", sheets.folded(row.headings[name])):
                     raise row.error(name, "could count tokens or sequences. Put tokens/s or samples/s in its heading")
 
 
@@ -282,12 +280,7 @@ def _set_settings(row: Row, run: Run) -> None:
             if name != "phase" or sheets.folded(row.headings[name]) != "mode":
                 raise row.error(name, str(error)) from None
             run.set_from_file("table.mode", written)  # such as "weak" or "eager"
-    if counted := re.fullmatch(r"([1-9]\d{0,3}) ?[x\xd7] ?([A-Za-z].*)", run.stated.get("device", "")):  # "4x L4"
-        run.stated.setdefault("gpus", int(counted[1]))
-        if run.stated["gpus"] == int(counted[1]):
-            run.stated["device"] = counted[2]
-    if run.stated.get("device", "").lower() == "cpu":
-        run.stated["gpu"] = "cpu"
+    extras.read_device(run)
 
 
 def _set_rate(run: Run, column: str, rate: float) -> None:
