@@ -78,11 +78,12 @@ def with_typed_models(groups: Sequence[Flat], runs: Sequence[Result]) -> list[Fl
     for run in runs:
         if digest := run.spec.get("model.id"):
             typed[run.spec["model"]].setdefault(digest, run.requested.get("model") or run.spec["model"])
-    return [
-        {**group, "model": namesakes[group["model.id"]]} if len(namesakes) > 1 and group.get("model.id") else group
-        for group in groups
-        for namesakes in [typed[group.get("model", "")]]
-    ]
+
+    def renamed(group: Flat) -> Flat:
+        namesakes, digest = typed[group.get("model", "")], group.get("model.id")
+        return {**group, "model": namesakes[digest]} if len(namesakes) > 1 and digest else group
+
+    return list(map(renamed, groups))
 
 
 def summarise(group: Flat, keys: Sequence[str] = ()) -> str:

@@ -79,7 +79,7 @@ def to_check(prices: Prices, offer: Offer, used: Sequence[Result], disturbed: Se
         )
     if offer.quote and (gap := costs.machine_spread(scaling.measurements(scaling.curves(used))) - 1):
         sentences.append(
-            f"Its speed is the median of machines that are {gap:.0%} apart, so a quote that close may be cheaper. "
+            f"Its speed is the median of machines that are {gap:.0%} apart, so a quote within that gap may be cheaper. "
             "If one of them is this vendor's, name it in a host column."
         )
     if not sentences and not offer.division:
@@ -163,7 +163,7 @@ def _why(prices: Prices, offer: Offer, comparison: Comparison) -> str:
 def _which_machine(fast: Point, slow: Point) -> str:
     places, name = [" + ".join(grouping.hosts(point.first)) for point in (fast, slow)], "name"
     if places[0] == places[1]:
-        places, name = [f"{places[0]} (sweep {point.first.sweep})" for point in (fast, slow)], "sweep"
+        places, name = [f"{places[0]} (sweep {point.first.sweep})" for point in (fast, slow)], "sweep id"
     speeds = f"{rate(fast.speed.value)} {fast.unit.rate} on {places[0]}, but {rate(slow.speed.value)} on {places[1]}"
     return f"with gpus={fast.gpus} its card gave {speeds}, so put its own machine's {name} in a host column"
 

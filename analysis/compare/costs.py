@@ -41,7 +41,7 @@ def ran_on(run: Result, host: str) -> bool:
 def by_offer(points: Iterable[Point], prices: Prices | None, among: Collection[str]) -> dict[Offer, list[Point]]:
     """The points that each row prices. A quote that names a host prices only that machine's.
 
-    A named quote prices none if its machine may be a fast one or a slow one."""
+    A named quote is left out if its machines differ in speed by over 10%, since it could be for any of them."""
     priced = defaultdict(list)
     for point in points:
         for offer in offers(point, prices, among):
@@ -56,7 +56,7 @@ def machine_spread(points: Iterable[Point]) -> float:
 
 
 def unequal_machines(points: Iterable[Point], apart: float = _UNEQUAL) -> tuple[Point, Point] | None:
-    """A fast machine's best point and a clearly slower machine's, on the most GPUs at which there is one.
+    """The best points of a fast machine and a clearly slower one, at the largest GPU count that shows such a gap.
 
     The fastest and slowest tenths of a fleet do not count."""
 

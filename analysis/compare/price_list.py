@@ -42,8 +42,8 @@ _LENGTH = rf"(\d+(?:\.\d+)?)\D*?({'|'.join(_HOURS)})"
 _ONLY_A_TERM = re.compile(
     rf"(\W|\d|\b(commit|reserv|requir)\w*|contract|min(imum)?|prepaid|term|({'|'.join(_HOURS)})s?)++"
 )
-_LEAST_RENT = 0.04  # of any GPU for an hour. Less under Monthly or Annual is the hourly rate for that term.
-_DEEPEST_DISCOUNT = 0.4  # of the hourly rent. Less for a longer period may be a fee, or for fewer GPUs or hours.
+_LEAST_PER_HOUR = 0.04  # for any GPU. A monthly or yearly price that comes to less is probably an hourly one.
+_LEAST_SHARE = 0.4  # of the hourly rent. A monthly price that comes to less may be a fee, or for fewer GPUs or hours.
 _MONTHS_DIFFER = 0.02  # clouds count 720, 730 or 744 hours
 _MOST_WATTS_PER_GPU = 2000  # for one GPU and its share of the server. More must be the whole server's.
 
@@ -155,7 +155,7 @@ def _for_each_term(row: Row, units: dict[str, Unit]) -> list[Offer]:
     if len(terms) > 1:
         offers = [offer for names in terms if (offer := _offer(row, {name: units[name] for name in names}))]
         shares = [offer.per_gpu / offers[0].per_gpu for offer in offers]
-        if _DEEPEST_DISCOUNT <= min(shares) < 1 - _MONTHS_DIFFER and max(shares) <= 1 + _MONTHS_DIFFER:
+        if _LEAST_SHARE <= min(shares) < 1 - _MONTHS_DIFFER and max(shares) <= 1 + _MONTHS_DIFFER:
             return offers
     return [offer] if (offer := _offer(row, units)) else []
 
@@ -176,7 +176,7 @@ def _offer(row: Row, units: dict[str, Unit]) -> Offer | None:
         first = first or for_one
         if not math.isclose(for_one, first, rel_tol=_MONTHS_DIFFER if units[column].term else 0.01, abs_tol=0.005):
             raise row.error(column, f"does not agree with {row.headings[columns[0]]}. Keep one, or give each a row")
-        if units[column].term and for_one < _LEAST_RENT:
+        if units[column].term and for_one < _LEAST_PER_HOUR:
             raise row.error(column, "is too low for that period. If it is for an hour, write /hr after it")
     if ownership and price / gpus < 50:
         raise row.error(columns[0], "is too low to buy a card. Put an hourly rate under price_per_hour")
@@ -255,7 +255,8 @@ def _device_and_count(row: Row) -> tuple[str, int | None]:
 
 def _amount(row: Row, column: str, unit: Unit, count: int | None) -> tuple[float, int]:
     """The price, and how many GPUs it covers."""
-    price = (row.number(column) or 0) if HOURS[unit.period or "year"] < HOURS["month"] else _large_number(row, column)
+    is_large = unit.period in (None, "month", "year")
+    price = _large_number(row, column) if is_large else row.number(column) or 0
     if not 1e-6 < price < 1e12:
         raise row.error(column, "cannot be a price. Give one above 0, or leave the cell empty")
     if unit.covers == "node" and not count:

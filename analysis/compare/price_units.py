@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from scalemark.analysis.compare.price_headings import PRICE_COLUMNS
 from scalemark.analysis.compare.prices import HOURS
-from scalemark.importers.rows import Row
+from scalemark.importers.rows import Row, without_markup
 
 # The unit that may follow the number in a cell.
 _PER = r"(?: ?/ ?| per | an? |[- ])"
@@ -14,7 +14,6 @@ _PRICE_UNIT = re.compile(
     r"|(?P<month>month|mo)|(?P<year>year|yr)|(?P<gpu>gpu|card)|(?P<node>node|instance|server))\.?$",
     re.IGNORECASE,
 )
-_BOLD = re.compile(r"\*\*([^*]+)\*\*")
 _UNITS = {
     "electricity_per_kwh": rf"{_PER}kwh",
     "watts": r" ?w(atts)?",
@@ -23,7 +22,7 @@ _UNITS = {
     "lifetime_months": r" ?months?",
     "gpus": r" ?([x\xd7]|gpus?)",
 }
-# These differ from a price's heading, such as $/month, only in the signs that matching drops.
+# A column named Month holds dates. It matches $/month, since headings are matched without punctuation.
 _DATE_HEADING = re.compile(r"((gpu|card|node|server|machine)[ _])?(day|month|mo|year|yr)", re.IGNORECASE)
 
 
@@ -34,8 +33,8 @@ class Unit(NamedTuple):
 
 
 def take(row: Row) -> dict[str, Unit]:
-    """Strips Markdown's bold and the units from the cells, and returns the unit of each price."""
-    row.cells.update({name: _BOLD.sub(r"\1", cell) for name, cell in row.cells.items() if isinstance(cell, str)})
+    """Strips Markdown and the units from the cells, and returns the unit of each price."""
+    row.cells.update({name: without_markup(cell) for name, cell in row.cells.items() if isinstance(cell, str)})
     for column, unit in _UNITS.items():
         if isinstance(cell := row.cells.get(column), str) and len(cell) < 60:
             row.cells[column] = re.sub(rf"(?<=.){unit}$", "", cell, flags=re.IGNORECASE)
@@ -48,7 +47,7 @@ def _unit(row: Row, column: str) -> Unit:
     """The period next to the number counts: $2/hr under Monthly is an hour's price, for a month's term."""
     words = column.split("_")
     while isinstance(cell := row.cells[column], str) and len(cell) < 60 and (match := _PRICE_UNIT.search(cell)):
-        row.cells[column] = cell[: match.start()]
+        row.cells[column] = without_markup(cell[: match.start()])
         words.append(match.lastgroup or "")
     periods, covers = [word for word in words if word in HOURS], {"gpu", "node"}.intersection(words)
     if len(covers) > 1:

@@ -250,6 +250,7 @@ def test_a_card_is_ranked_by_its_runs_on_one_node():
         ("device,Hourly,Monthly\nH100,3,2160", 0),
         ("| GPU | Price |\n|---|---|\n| **H100** | **$3.00/hr** |", 0),
         ("device,price_per_hour\nH100,**$3.00**/hr", 0),
+        ("device,price\nH100,`$3.00/hr`", 0),
     ],
 )
 def test_a_rent_for_any_period_is_costed_by_the_hour_and_commits_to_that_period(tmp_path, text, term):

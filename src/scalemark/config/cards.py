@@ -106,7 +106,8 @@ def plugs_in(card: str | None) -> bool:
 
 
 def fewest_lanes(card: str | None, widest: float) -> float:
-    """Of a sound link. widest is NVML's maximum, which may show a server's x8 slot, or a desktop's x4, as x16.
+    """The narrowest healthy link. widest is NVML's maximum, which may show an x8 slot, or a desktop's x4, as x16.
+
     A module has no slot, so its link should reach that maximum."""
     if not plugs_in(card):
         return max(8, widest)

@@ -39,6 +39,11 @@ class Row(NamedTuple):
     root: int | None
     halves: list[Half]
 
+    @property
+    def series(self) -> tuple[str, str | None, int | None]:
+        """Rows that share this differ only in size."""
+        return self.type, self.operation, self.root
+
 
 class Rank(NamedTuple):
     number: int
@@ -165,7 +170,7 @@ def _cycles(rows: list[Row]) -> list[list[Row]]:
     """With -N, the sizes of each type, operation and root are run again and again."""
     series: dict[tuple[str, str | None, int | None], list[Row]] = {}
     for row in rows:
-        series.setdefault((row.type, row.operation, row.root), []).append(row)
+        series.setdefault(row.series, []).append(row)
     cycles: list[list[Row]] = [[]]
     for each in series.values():
         # Rounding can repeat a size within a cycle, so the same size twice starts one only if there is no other.
@@ -198,7 +203,7 @@ def _timings(rows: list[Row]) -> tuple[list[Timing], int]:
 
 
 def _lost_row(rows: list[Row], unread: list[int]) -> str | None:
-    """A smaller row decides nothing, since the closing line counts its wrong values."""
+    """Only the largest size matters: it gives the bandwidth, and the closing line counts every row's wrong values."""
     if unread and all(row.size <= max(unread) for row in rows):
         return f"the row for {max(unread):,} bytes is broken up or cut short"
     return None
@@ -207,17 +212,17 @@ def _lost_row(rows: list[Row], unread: list[int]) -> str | None:
 def _collapse(rows: list[Row]) -> str | None:
     """A run is judged by the best figure of its two largest sizes, of any type or root. That would hide a fall.
 
-    Other types and operations than training's can be much slower by design, so they are held only to themselves."""
+    Types and operations that training does not use can be slower by design, so each is compared only with itself."""
     large = [row for row in rows if 2 * row.size >= _STEADY_BYTES]
     largest = max((row.size for row in large), default=0)
     last = [row for row in large if 2 * row.size >= largest]
-    own: dict[object, float] = {}  # the best of each type, operation and root
+    own: dict[object, float] = {}  # the best of each series
     for row in last:
-        own[row[1:4]] = max(own.get(row[1:4], 0), *(half.busbw for half in row.halves))
+        own[row.series] = max(own.get(row.series, 0), *(half.busbw for half in row.halves))
     overall = max(own.values(), default=0)
     for row in last:
         if row.size == largest >= _STEADY_BYTES:
-            best = overall if _is_for_training(row) else own[row[1:4]]
+            best = overall if _is_for_training(row) else own[row.series]
             worst = min((half.busbw for half in row.halves if half.microseconds), default=best)
             if 2 * worst < best < LARGEST:
                 return f"busbw fell from {best:.3g} to {worst:.3g} GB/s at the largest size"
@@ -230,14 +235,14 @@ def _is_for_training(row: Row) -> bool:
 
 def _stall(rows: list[Row]) -> str | None:
     """No change of algorithm makes a message take twice as long as a larger one."""
-    quickest: dict[object, float] = {}  # by type, operation and root, of the larger sizes
+    quickest: dict[object, float] = {}  # of the larger sizes in each series
     for row in sorted(rows, key=lambda row: -row.size):
         times = [half.microseconds for half in row.halves if 0 < half.microseconds < LARGEST]
         if times and row.size >= _STEADY_BYTES:
-            larger = quickest.get(row[1:4], LARGEST)
+            larger = quickest.get(row.series, LARGEST)
             if min(times) > 2 * larger:
                 return f"{row.size:,} bytes took {min(times) / larger:.0f} times as long as a larger size"
-            quickest[row[1:4]] = min(larger, max(times))
+            quickest[row.series] = min(larger, max(times))
     return None
 
 
