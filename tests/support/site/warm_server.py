@@ -35,6 +35,7 @@ _QUIET_MLFLOW = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_DISABLE_AGENT_HINT"
 _NAMESPACES = ("net", "uts", "ipc", "mnt")
 _MALLOC_OPTIONS = {"MALLOC_TRIM_THRESHOLD_": -1, "MALLOC_MMAP_MAX_": -4}  # mallopt's numbers
 _LIBC = ctypes.CDLL(None, use_errno=True)
+_PIDFD_OPEN = 434  # the system call. conda's Python has no os.pidfd_open.
 
 
 def accept(kind, listener):
@@ -93,7 +94,7 @@ def _fork_and_watch(client, streams, kill):
         return
     with contextlib.suppress(OSError):
         client.send(b"%d" % pid)
-    select.select([client, os.pidfd_open(pid)], [], [])  # for either to end
+    select.select([client, _LIBC.syscall(_PIDFD_OPEN, pid, 0)], [], [])  # for either to end
     with contextlib.suppress(OSError):
         kill(pid, signal.SIGKILL)
     with contextlib.suppress(OSError):
