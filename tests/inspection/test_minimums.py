@@ -57,11 +57,18 @@ def test_every_table_of_a_contract_binds(tmp_path):
         ("collective,gpus,busbw (Gb/s)\nalltoall,8,900\ngpus,collective,busbw\n8,allreduce,400\n", "gigabits"),
         ("Minimums in FP32\ngpus,images/s\n8,20000\n", "named precision"),
         ("H100 nodes\ngpus,images/s\n8,20000\nA100 nodes\ngpus,images/s\n8,9000\n", "named device"),
+        ("model,gpus,images/s\nvgg16,1,1500\n,8,11000\n", "line 3 has no model"),
+        ("device,precision,gpus,images/s\nH100,fp32,1,900\n,,8,7000\n", "line 3 has no precision"),
     ],
 )
 def test_a_term_that_would_not_be_tested_is_refused(tmp_path, text, words):
     with pytest.raises(BadInput, match=words):
         read(tmp_path, text)
+
+
+def test_a_row_with_the_default_model_may_stand_first(tmp_path):
+    found = read(tmp_path, "model,gpus,images/s\n,8,20000\nvgg16,8,11000\n")
+    assert [run.spec.get("model") for run in found.training] == [None, "vgg16"]
 
 
 def test_a_figure_alone_on_another_sheet_is_not_dropped(tmp_path):

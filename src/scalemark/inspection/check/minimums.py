@@ -55,6 +55,7 @@ def read(path: Path) -> Minimums:
     training = [dataclasses.replace(row, titles=()) for row in rows if _is_for_training(row)]
     if training and not sheet.headings.keys() & headings.RATES:
         raise BadInput(f"{path}, line {training[0].line} has no usable figure. Fill it in, or delete that row.")
+    _refuse_merged_cells(training)
     runs = table.runs_of(dataclasses.replace(sheet, rows=training, extra_columns=[])) if training else []
     return Minimums(
         [_usable(path, run.record(path.absolute(), {})) for run in runs],
@@ -128,6 +129,18 @@ def _refuse_terms_in_titles(rows: list[Row]) -> None:
             if not row.text(column):
                 raise BadInput(
                     f"{row.place} stands under a title that says {word}. Give it in a column named {column}."
+                )
+
+
+def _refuse_merged_cells(training: list[Row]) -> None:
+    """Saved as CSV, a merged cell fills only its first row. The others would be tested with the default."""
+    for above, row in itertools.pairwise(training):
+        for name in ("model", "precision"):
+            written = above.text(name)
+            if written and written != "resnet50" and name in row.headings and not row.text(name):
+                raise BadInput(
+                    f"{row.place} has no {name}, so it may mean {one_line(written, 40)}, as above, or the default. "
+                    "Fill it in, or for the default move that row to the top."
                 )
 
 

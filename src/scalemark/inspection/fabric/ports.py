@@ -82,7 +82,7 @@ def judge(
 
 
 def _blame_sockets(judgement: Judgement, nodes: Mapping[str, NodeLinks]) -> None:
-    """TCP on every node singles out none. Otherwise it fails each node that used it, and explains why that is slow."""
+    """Fails each node that used TCP beside faster ports. If every node did, the fleet fails and no node is blamed."""
     advice = (
         "Check NCCL_IB_DISABLE, NCCL_IB_HCA, and that the ranks can see /dev/infiniband. "
         "EFA and Slingshot need NCCL's Libfabric plugin."
