@@ -4,7 +4,6 @@ A node that cannot be reached is left out: it may be dead, which is for an inspe
 
 import dataclasses
 import uuid
-import weakref
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ from scalemark.config.schema import Settings
 from scalemark.datasets.catalogue import Dataset
 from scalemark.datasets.find import Location
 from scalemark.datasets.generate import MEAN_BYTES
+from scalemark.driver import lifetime
 from scalemark.driver.launch import allocation, failures, preflight, watch
 from scalemark.driver.launch.access import Access
 from scalemark.driver.launch.command import Launch
@@ -28,7 +28,6 @@ from scalemark.store.records import Store
 _TIMEOUT = 3600  # listing a million files on a cold network file system takes minutes
 _QUIET_SECONDS = 5
 _MEETING = f"scalemark-checkpoint-{uuid.uuid4().hex}"
-_answers = weakref.WeakKeyDictionary[Access, dict[str, dict[str, Answer]]]()
 
 
 @dataclass(frozen=True)
@@ -113,12 +112,18 @@ def _ask(
     nodes = allocation.find(settings)
     nodes = dataclasses.replace(nodes, hosts=hosts or nodes.hosts)
     assert nodes.access
-    known, key = _answers.setdefault(nodes.access, {}), digest([question, hosts])
+    known, key = _known(nodes.access), digest([question, hosts])
     if key not in known:
         mounts = {str(NODE_CACHE): True} if action == "generate" else {}
         size, patient = len(nodes.hosts), settings.changed({"timeout": _TIMEOUT})
         known[key] = _answers_to(Launch(action, patient, nodes, size, size, gpus=False, mounts=mounts), question, title)
     return known[key]
+
+
+@lifetime.cache
+def _known(_access: Access) -> dict[str, dict[str, Answer]]:
+    """What these nodes have answered, by question and host."""
+    return {}
 
 
 def _answers_to(launch: Launch, question: Question, title: str) -> dict[str, Answer]:

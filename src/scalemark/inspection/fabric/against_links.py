@@ -147,7 +147,8 @@ def _slow_logs(judgement: NetworkJudgement, lagging: Sequence[_Timed]) -> None:
         reason = f"In {source(each)}, {each.collective} gave {gb_s:.3g} of {due.gb_s:.3g} GB/s over {due.links}."
         reason += f" In all, {len(lagging):,} runs are low." if len(lagging) > 1 else ""
         advice = "Test again with the same sizes as the healthy logs."
-        advice = advice if run.finished else "It stopped early: repeat it."
+        if not run.finished:
+            advice = "It stopped early: repeat it."
         judgement.add_missing(TEST, f"{reason} {advice}", tuple(sorted(hosts)))
 
 

@@ -34,7 +34,7 @@ def uncompared(
     """A pass needs each host to have been set against its links, over the network if any run used it.
 
     For CPU ranks, peers are enough."""
-    live = any(run.stage != "log" for run in judgement.measurements)
+    live = judgement.live
     networked = len(judgement.hosts) > 1 if live else any(len(run.measurement.hosts) > 1 for run in rated)
     on_cpu = any(ran_on_cpu(run.measurement) for run in rated)
     compared = [run for run in rated if run in checked or (on_cpu and run.share is not None)]

@@ -98,13 +98,12 @@ def judge(
     unblamed = [run for run in launches if not has_suspect(run, blame) or (run.reference and not run.slow)]
     named = capacity.in_fleet(links, nodes)
     checked = judge_rates(judgement, unblamed, nodes, named, crossings.crowded)
-    live = any(run.stage != "log" for run in measurements)
     uncompared(judgement, blame, launches, checked, nodes, named)
     unfilled_nics(judgement, checked, crossings, nodes, named)
     outpaced(judgement, blame, launches, crossings)
     lesser_builds(judgement)
     unequal_nodes(judgement, measurements)
-    if not live:
+    if not judgement.live:
         absent_logs(judgement, blame)
         unsteady_logs(judgement, blame)
     elif not refused and not blame.no_pair_works:
@@ -144,8 +143,7 @@ def _spare_shared(judgement: NetworkJudgement, rated: Sequence[Rated]) -> None:
 def _spare_racks(judgement: NetworkJudgement) -> None:
     """If NVLink joins some nodes, then a sound node in another rack looks slow."""
     slow = [each for each in judgement.suspects if 0 < (each.share or 0) < shares.LIMIT]
-    live = any(run.stage != "log" for run in judgement.measurements)
-    if (slow or live) and any(map(capacity.may_bypass_nics, judgement.measurements)):
+    if (slow or judgement.live) and any(map(capacity.may_bypass_nics, judgement.measurements)):
         judgement.checks = [check for check in judgement.checks if check not in slow]
         reason = "NVLink may join some of these nodes, so their speeds cannot be compared. Set NCCL_MNNVL_ENABLE=0."
         judgement.add_missing(TEST, reason)

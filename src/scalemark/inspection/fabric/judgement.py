@@ -19,6 +19,11 @@ class NetworkJudgement(Judgement):
     healthy_rates: list[str] = field(default_factory=list)  # the notes that report a healthy rate
 
     @property
+    def live(self) -> bool:
+        """Whether scalemark launched any of the runs. Otherwise all come from logs."""
+        return any(run.stage != "log" for run in self.measurements)
+
+    @property
     def exclude(self) -> list[str]:
         """The suspect nodes, and one end of each suspect link: both, if either could be the cause."""
         nodes = {each.target.host for each in self.suspects if each.target.host}
