@@ -39,7 +39,7 @@ def ran_on(run: Result, host: str) -> bool:
 
 
 def by_offer(points: Iterable[Point], prices: Prices | None, among: Collection[str]) -> dict[Offer, list[Point]]:
-    """The points that each row prices. A quote that names a host prices only that machine's.
+    """The measured points that each row of the price list applies to. A quote with a host gets only that host's.
 
     A named quote is left out if its machines differ in speed by over 10%, since it could be for any of them."""
     priced = defaultdict(list)

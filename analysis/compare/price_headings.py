@@ -34,7 +34,7 @@ def _to_buy(of: tuple[str, ...]) -> tuple[str, ...]:
 
 
 # The columns that may hold a row's price, in order of preference. A bare "price" could be either kind,
-# so it is a rent only if its cell says so, and a purchase only beside a lifetime.
+# so it counts as a rent if its cell has a unit such as /hr, and as a purchase if the table has a lifetime column.
 RENT_COLUMNS = {
     f"price_per_{name}{period}": _to_rent(of, period)
     for period in _PERIODS

@@ -66,9 +66,9 @@ def find_or_write_index(shard: Path) -> tuple[Path, Records]:
 
 
 def label_range(shards: Sequence[tuple[Path, Records]]) -> range:
-    """From 1, unless a record has label 0: TensorFlow's converter reserves 0 for a background class.
+    """The range of the labels. It starts at 1 unless a label is 0, since TensorFlow's converter reserves 0.
 
-    It reads the first records, and the last of each shard in case they are in the order of their classes."""
+    It samples the first records, and each shard's last in case the records are sorted by class."""
     labels: list[int] = []
     left = _LABELS_TO_READ
     for shard, records in shards:

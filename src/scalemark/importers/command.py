@@ -126,7 +126,7 @@ class _Writer:
             self._summary.collectives.append(test)
 
     def _misread(self, test: Measurement) -> Result | None:
-        """The record that an earlier release made of this log, if it has another id."""
+        """This log's stored record, if 0.2.0 gave it another id. Importing again corrects it and adds no copy."""
         for old in self._store.load(self._stored_ids.intersection(measurements.former_ids(test))):
             if old.probe and old.probe.get("sizes") in ([], test.sizes):  # other rows would be another log's
                 return old

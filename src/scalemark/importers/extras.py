@@ -200,7 +200,7 @@ def _read_micro_batches(table: Table, runs: list[RowRun]) -> None:
     """A micro-batch is our batch, and accumulation makes up the rest of a GPU's share of the global batch."""
     micro = next(filter(_MICRO_BATCH.fullmatch, table.extra_columns), "")
     steps = next(filter(_ACCUMULATION.fullmatch, table.extra_columns), "")
-    # A strong-scaling curve would get another `accumulate` at each GPU count, and so fall apart.
+    # With a fixed global batch, `accumulate` would differ at each GPU count, and the rows would not form one curve.
     if not steps and (not micro or _scales_one_global_batch(runs)):
         return
     for _, run, row_cells in runs:

@@ -73,7 +73,7 @@ def runs_of(table: Table) -> list[Run]:
 
 
 def _refuse_split_rates(table: Table) -> None:
-    """With no quotes around it, 16,000 is two cells. If the row's last cell was empty, it still fits its headings."""
+    """An unquoted 16,000 splits into 16 and 000. That goes unseen if the row's last column was left out."""
     for row in table.rows if table.delimiter == "," else ():
         names = list(row.cells)
         for index, ((name, cell), (_, rest)) in enumerate(pairwise(row.cells.items()), 1):

@@ -192,8 +192,8 @@ def _not_shared(judgement: AcceptJudgement) -> list[Check]:
 
 def _unexplained(objections: Sequence[Check]) -> list[Check]:
     """A slow GPU slows its node and its cluster too, and a lost one leaves its node short of the order. A node that
-    failed is tested again after its repair, which settles any doubt about it. Another process on a GPU puts all of its
-    node's figures in doubt, and mixed cards do that to the figures of every group."""
+    failed is tested again after its repair, which settles any doubt about it. Another process on a GPU explains its
+    node's inconclusive figures, and mixed cards explain inconclusive training and network tests."""
     failures = [check.target for check in objections if check.verdict == FAIL]
     smallest = {host: _size(target) for target in sorted(failures, key=_size, reverse=True) for host in target.hosts}
     failed = {target.host for target in failures}

@@ -133,7 +133,7 @@ def _refuse_terms_in_titles(rows: list[Row]) -> None:
 
 
 def _refuse_merged_cells(training: list[Row]) -> None:
-    """Saved as CSV, a merged cell fills only its first row. The others would be tested with the default."""
+    """A spreadsheet's merged cell is saved to CSV in its first row only. The rows below would get the default."""
     for above, row in itertools.pairwise(training):
         for name in ("model", "precision"):
             written = above.text(name)
